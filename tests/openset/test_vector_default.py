@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from kinsift.openset.calibration import calibrate
 from kinsift.openset.methods.vector_default import vector_default
-from kinsift.openset.methods.vector_parts import local_kernel
+from kinsift.openset.methods.vector_parts import distances
 from kinsift.openset.methods.vector_parts.columns import Columns
 from kinsift.openset.methods.vector_parts.forest import Forest
 from kinsift.openset.methods.vector_parts.fusion import PRIOR, learn_weights
@@ -138,25 +138,42 @@ def test_trials_never_learn_from_what_they_score(seed):
 
 @pytest.mark.parametrize(
     ("metric", "name", "unit"),
-    [(local_kernel.MANHATTAN, "cityblock", 1), (local_kernel.SQUARED, "sqeuclidean", 1), (2, "hamming", 6)],
+    [
+        (distances.MANHATTAN, "cityblock", 1),
+        (distances.SQUARED, "sqeuclidean", 1),
+        (distances.MISMATCHES, "hamming", 37),
+    ],
 )
 def test_the_local_fit_is_kernel_ridge_on_the_nearest_rows_of_each_class(metric, name, unit):
     rng = np.random.default_rng(0)
-    sizes = [5, 1, 8] if name == "hamming" else [30, 1, 12]  # whole distances tie, so there every row must be taken
+    sizes = [5, 1, 8] if name == "hamming" else [150, 1, 12]  # whole distances tie, so there every row must be taken
     y = np.repeat(range(3), sizes)
-    rows, queries = (rng.normal(size=(n, 6)).round(0 if name == "hamming" else 5).astype("f4") for n in (len(y), 4))
+    rows, queries = (3 * rng.random((n, 37), "f4") for n in (len(y), 4))
+    if name == "hamming":
+        rows, queries = rows.astype("u2"), queries.astype("u2")
     kernel = LocalKernel(rows, np.cumsum([0, *sizes]), metric)
     assert kernel.mean_distance == pytest.approx(unit * cdist(rows, rows, name).mean(), rel=0.03)
-    found = kernel.fit_around(queries, np.zeros((4, 3), bool))
+    found = kernel.fit_around(queries, np.empty(0, int))
     gaps, among = (unit * cdist(each, rows, name) / kernel.mean_distance for each in (queries, rows))
     for query, gap in enumerate(gaps):
         order = gap.argsort()
         near = np.concatenate([order[y[order] == label][:8] for label in range(3)])
         ridge = KernelRidge(0.1, kernel="precomputed").fit(np.exp(-1.5 * among[near][:, near]), np.eye(3)[y[near]])
         expected = ridge.predict(np.exp(-1.5 * gap[None, near]))
-        assert found.fitted[query] == pytest.approx(expected[0], abs=1e-4)
+        assert found.fitted[query] == pytest.approx(expected[0, found.classes[query]], abs=1e-4)
         assert found.misfit[query] == pytest.approx(cdist(expected, np.eye(3), "sqeuclidean").min(), abs=1e-4)
         assert found.gap[query] == pytest.approx(gap.min(), rel=1e-5)
+
+
+def test_among_many_classes_the_nearest_and_the_favoured_are_searched():
+    rng = np.random.default_rng(0)
+    y = np.repeat(range(70), rng.integers(1, 12, 70))
+    rows, queries = (rng.random((n, 5), "f4") for n in (len(y), 9))
+    kernel = LocalKernel(rows, np.cumsum([0, *np.bincount(y)]), distances.SQUARED)
+    by_class = np.minimum.reduceat(cdist(queries, rows), kernel.starts[:-1], axis=1).argsort(axis=1)
+    assert np.array_equal(kernel.fit_around(queries, np.empty(0, int)).classes, by_class[:, :6])
+    farthest = (by_class[:, -16:] + 70 * np.arange(9)[:, None]).ravel()
+    assert np.array_equal(kernel.fit_around(queries, farthest).classes, by_class[:, -16:-10])
 
 
 def test_the_forest_votes_like_scikit_learns_extra_trees():

@@ -79,12 +79,20 @@ def _walk(
     x: np.ndarray, roots: np.ndarray, column: np.ndarray, threshold: np.ndarray, target: np.ndarray
 ) -> np.ndarray:
     leaves = np.empty((len(x), len(roots)), np.int32)
+    rows, nodes = np.empty(len(x), np.uint32), np.empty(len(x), np.uint64)
     for tree, root in enumerate(roots):
         for row in range(len(x)):
-            node = root
-            while column[node] != LEAF:
-                node = root + target[node] + (x[row, column[node]] > threshold[node])
-            leaves[row, tree] = node - root
+            rows[row], nodes[row], leaves[row, tree] = row, root, 0
+        # All rows take a step together, with no branch to mispredict. Those that reach a leaf drop out.
+        walking = len(x) if column[root] != LEAF else 0
+        while walking:
+            left = np.uint64(0)
+            for i in range(walking):
+                walker, node = rows[i], nodes[i]
+                child = target[node] + (x[walker, np.uint32(column[node])] > threshold[node])
+                leaves[walker, tree], rows[left], nodes[left] = child, walker, root + child
+                left += np.uint64(column[nodes[left]] != LEAF)
+            walking = int(left)
     return leaves
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.special import entr
 
 from kinsift.openset.methods.vector_parts.columns import Columns
+from kinsift.openset.methods.vector_parts.distances import MANHATTAN, MISMATCHES, SQUARED
 from kinsift.openset.methods.vector_parts.forest import Forest
-from kinsift.openset.methods.vector_parts.local_kernel import MANHATTAN, MISMATCHES, SQUARED, LocalKernel
+from kinsift.openset.methods.vector_parts.local_kernel import LocalFit, LocalKernel
 from kinsift.openset.methods.vector_parts.threads import in_threads
 from kinsift.openset.methods.vector_parts.whitening import Whitening
 from kinsift.openset.recognizer import Recognition, Vectors
@@ -62,8 +63,8 @@ class Panel:
 
     def recognize(self, x: Vectors, weights: np.ndarray) -> Recognition:
         def judge(chunk: Vectors) -> tuple[np.ndarray, ...]:
-            doubts, supports = self._opinions(chunk)
-            return doubts.novelty(weights), *self._names(supports, weights)
+            doubts, votes, fits = self._opinions(chunk)
+            return doubts.novelty(weights), *self._names(votes, fits, weights)
 
         return Recognition(*self._in_chunks(judge, x))
 
@@ -75,21 +76,26 @@ class Panel:
         parts = in_threads(lambda start: function(x[start : start + CHUNK]), range(0, x.shape[0], CHUNK))
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
-    def _opinions(self, x: Vectors) -> tuple[Doubts, list[np.ndarray]]:
-        """The doubts about each row, and with each doubt the support that its member gives every class."""
+    def _opinions(self, x: Vectors) -> tuple[Doubts, np.ndarray, list[LocalFit]]:
+        """The doubts about each row, the votes behind the first, and the fit behind each of the others."""
         views = self._views(x)
-        votes = self.forest.votes(views[1].astype(np.int64), len(self.classes))
-        favoured = votes >= FAVOURED_VOTES
+        votes = self.forest.votes(views[1], len(self.classes))
+        favoured = np.flatnonzero(votes >= FAVOURED_VOTES)
         weighted, leaves, plain, *white = map(LocalKernel.fit_around, self._kernels, views, repeat(favoured))
         doubts = [entr(votes).sum(axis=1), weighted.misfit, leaves.misfit, plain.misfit]
         doubts += [member.gap for member in (weighted, plain, *white)]
-        supports = [votes, *(member.fitted for member in (weighted, leaves, plain, weighted, plain, *white))]
         beyond = np.log(np.maximum(plain.gap / self._breadth, 1))
-        return Doubts(np.log(FLOOR + np.column_stack(doubts)), beyond), supports
+        return (
+            Doubts(np.log(FLOOR + np.column_stack(doubts)), beyond),
+            votes,
+            [weighted, leaves, plain, weighted, plain, *white],
+        )
 
-    def _names(self, supports: list[np.ndarray], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        support = sum(map(np.multiply, weights, supports), np.zeros(()))
-        rows, best = np.arange(len(support)), support.argmax(axis=1)
+    def _names(self, votes: np.ndarray, fits: list[LocalFit], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, support = np.arange(len(votes)), weights[0] * votes
+        for weight, fit in zip(weights[1:], fits, strict=True):
+            support[rows[:, None], fit.classes] += weight * fit.fitted
+        best = support.argmax(axis=1)
         enough = RUNNER_UP * support[rows, best]
         support[rows, best] = -np.inf
         second = support.argmax(axis=1)
@@ -97,8 +103,17 @@ class Panel:
 
     def _views(self, x: Vectors) -> list[np.ndarray]:
         selected = self.columns.select(x)
-        views = [self.columns.weigh(selected), self.forest.leaves(selected).astype(np.float32), self.columns.sketch(x)]
+        views = [self.columns.weigh(selected), self._leaves(selected), self.columns.sketch(x)]
         return [*views, self.whitening.directions(views[0])] if self.whitening else views
+
+    def _leaves(self, selected: np.ndarray) -> np.ndarray:
+        return self.forest.leaves(selected).astype(self._leaf_type)
+
+    @cached_property
+    def _leaf_type(self) -> type:
+        """The narrower, the more are compared at once. It must also hold a count of the trees."""
+        most = max(np.diff(self.forest.roots, append=len(self.forest.column)).max(), len(self.forest.roots))
+        return np.uint16 if most < 1 << 16 else np.uint32
 
     @cached_property
     def _kernels(self) -> list[LocalKernel]:
