@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from compiled import FAMILIES
 from running import COMMAND, kinsift, records
+from sklearn.datasets import make_blobs
 from toy_samples import KINDS, take, toy
 
 import kinsift as library
@@ -138,6 +139,18 @@ def test_the_audit_finds_a_wrong_label_and_an_alias(world, tmp_path):
     kinsift("train", folder, "-o", tmp_path / "m")
     found = [(line["finding"], line["family"], line["looks_like"]) for line in records("audit", tmp_path / "m")]
     assert found == [("alias", "cornus", "dogwood"), ("mislabelled", "birch", "alder")]
+
+
+@pytest.mark.parametrize("families", [2, 5])
+def test_the_audit_of_a_table_finds_only_the_planted_alias(families):
+    x, y = make_blobs(30 * families, 10, centers=families, cluster_std=4, random_state=2)
+    assert _aliases(library.OpenSetClassifier().fit(x, y)) == []
+    y[np.flatnonzero(y == 0)[::2]] = 9
+    assert _aliases(library.OpenSetClassifier().fit(x, y).rename(0, 7)) == [(7, 9)]
+
+
+def _aliases(model):
+    return [(each.family, each.looks_like) for each in model.audit() if each.finding == "alias"]
 
 
 def test_an_odn_model_enrols_from_either_start():

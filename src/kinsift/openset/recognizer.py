@@ -99,3 +99,10 @@ class Recognizer(ABC):
         and on what `fit` learned, never on earlier refits. Methods that fit slowly override this.
         """
         return self.fit(data, run)
+
+    def narrow(self, data: TrainingSet, classes: np.ndarray, run: Run) -> HeldOut | None:
+        """Forget all samples but `data`, whose classes were numbered `classes`. None means that the threshold holds.
+
+        Methods whose refit is mostly calibration override this.
+        """
+        return self.refit(data, run)

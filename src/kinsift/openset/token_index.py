@@ -75,6 +75,9 @@ class TokenIndex:
         means = np.where(own > 0, emphasis / own.clip(1), 1)
         return cls(sets, tokens, holders, bounds, postings, emphases, totals + WEIGHT_FLOOR, means)
 
+    def __deepcopy__(self, _: object) -> TokenIndex:
+        return self  # large, and never changed
+
     def holders_of(self, tokens: np.ndarray) -> np.ndarray:
         found, places = locate(tokens, self.tokens)
         holders = np.zeros(len(tokens), np.uint8)

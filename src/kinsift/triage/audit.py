@@ -74,7 +74,7 @@ def _cross_named(model: Model, folds: np.ndarray, what: str, progress: Progress)
         progress(f"leaving {what} out", int(fold), FOLDS)
         tested, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         if len(kept):
-            trial = model.with_references(model.references[kept])
+            trial = model.narrowed(kept)
             judged = trial.judge_vectors(model.references.x[tested])
             names = np.searchsorted(model.families, trial.families)[judged.nearest]
             naming.names[tested], naming.scores[tested] = np.where(judged.rejected, -1, names), judged.novelty

@@ -185,14 +185,23 @@ class Model:
         held_out = recognizer.refit(_training_set(references, self.extra), Run(self.recipe.seed, progress=progress))
         return self._recalibrated(recognizer, references, held_out)
 
+    def narrowed(self, rows: np.ndarray) -> Model:
+        """For a trial: this model with only these of its samples. It keeps its threshold where the method allows."""
+        references, recognizer = self.references[rows], copy.deepcopy(self.recognizer)
+        classes = np.searchsorted(self.families, np.unique(references.labels))
+        if self.renumbering is not None:
+            classes = np.argsort(self.renumbering)[classes]
+        held_out = recognizer.narrow(_training_set(references, self.extra), classes, Run(self.recipe.seed))
+        return self._recalibrated(recognizer, references, held_out)
+
     def retrained(self, references: References, device: str = "auto", progress: Progress = silent) -> Model:
         """The same recipe and features, trained afresh on another set of samples."""
         recognizer = self.recipe.build(self.kind)[1]
         held_out = recognizer.fit(_training_set(references, self.extra), Run(self.recipe.seed, device, progress))
         return self._recalibrated(recognizer, references, held_out)
 
-    def _recalibrated(self, recognizer: Recognizer, references: References, held_out: HeldOut) -> Model:
-        calibration = calibrate(held_out, self.recipe.false_unknown_rate)
+    def _recalibrated(self, recognizer: Recognizer, references: References, held_out: HeldOut | None) -> Model:
+        calibration = calibrate(held_out, self.recipe.false_unknown_rate) if held_out else self.calibration
         return replace(self, recognizer=recognizer, references=references, calibration=calibration, renumbering=None)
 
 

@@ -83,6 +83,9 @@ class TokenNeighbours(Recognizer):
         loosest = 1 - float(np.interp(np.log(data.n_classes), np.log(sizes), similarities))
         return HeldOut(novelty[known], novelty[~known], labels[~known], loosest, 1 - CHANCE_SIMILARITY)
 
+    def narrow(self, data: TrainingSet, classes: np.ndarray, run: Run) -> None:
+        self.index, self.classes = TokenIndex.build(sparse.csr_array(data.x), data.y, self._background_holders), data.y
+
     def recognize(self, x: Vectors) -> Recognition:
         x = sparse.csr_array(x)
         novelty, nearest, runner_up = np.ones(x.shape[0]), np.zeros(x.shape[0], int), np.full(x.shape[0], -1)

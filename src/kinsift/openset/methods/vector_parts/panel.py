@@ -61,6 +61,9 @@ class Panel:
         whitening = Whitening.fit(columns.weigh(selected), starts) if whiten else None
         return cls(x, rows, classes, starts, columns, forest, whitening)
 
+    def __deepcopy__(self, _: object) -> Panel:
+        return self  # large, and never changed
+
     def recognize(self, x: Vectors, weights: np.ndarray) -> Recognition:
         def judge(chunk: Vectors) -> tuple[np.ndarray, ...]:
             doubts, votes, fits = self._opinions(chunk)
