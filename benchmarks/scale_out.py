@@ -38,15 +38,16 @@ def cluster_of(workers):
 
 
 def compare(name, corpus, options_for):
-    seconds, results = [], []
+    seconds, results = {}, set()
     for workers in (1, 2):
         with options_for(workers) as options:
-            start = time.perf_counter()
-            results.append(list(map_batches(digests, [corpus], options, kind="program")))
-            seconds.append(time.perf_counter() - start)
-    assert results[0] == results[1]
-    one, two = seconds
-    print(f"{name}: {len(results[0])} programs, one worker {one:.2f} s, two {two:.2f} s, {one / two:.2f}x, identical")
+            for command in ("first", "next") if options.scheduler else ("any",):
+                start = time.perf_counter()
+                results.add(tuple(map_batches(digests, [corpus], options, kind="program")))
+                seconds.setdefault(command, []).append(time.perf_counter() - start)
+    assert len(results) == 1
+    for command, (one, two) in seconds.items():
+        print(f"{name}, {command} command: one worker {one:.2f} s, two {two:.2f} s, {one / two:.2f}x, identical")
 
 
 @contextmanager

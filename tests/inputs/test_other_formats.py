@@ -3,11 +3,13 @@ import json
 
 import numpy as np
 import pytest
-from input_files import CAPE, DREBIN, EDGE_LIST, SHA, TABLE, ember_record, json_lines, written
+from input_files import CAPE, DREBIN, EDGE_LIST, SHA, TABLE, corrupted, ember_record, json_lines, written
 from PIL import Image
 from sklearn.feature_extraction import FeatureHasher
 
-from kinsift.inputs.read import ReadOptions, read_all, read_training
+from kinsift.inputs import reader
+from kinsift.inputs.read import ReadOptions, read_all, read_batches, read_training
+from kinsift.inputs.workers import TaskFailed, Workers
 
 
 def test_traces(read):
@@ -122,3 +124,31 @@ def test_a_model_gets_only_its_own_kind(read, alder):
     assert "holds traces, but the model takes table rows" in read("x.jsonl", '["a"]', "table").failures[0].reason
     assert "not a file of graphs" in read("x.csv", "id,size\na,1\n", "graph").failures[0].reason
     assert "not a program" in read("x.csv", TABLE, "program").failures[0].reason
+
+
+@pytest.mark.parametrize("bundles_crash", [False, True])
+def test_small_files_read_together_give_what_each_gives_alone(tmp_path, monkeypatch, bundles_crash):
+    picture = written(lambda file: Image.fromarray(np.eye(9, dtype=np.uint8)).save(file, "PNG"))
+    for number in range(120):
+        name, data = [("png", picture), ("edgelist", EDGE_LIST), ("txt", DREBIN)][number // 40]
+        data = data if isinstance(data, bytes) else data.encode()
+        (tmp_path / f"{number:03}.{name}").write_bytes(data if number % 3 else corrupted(data, number))
+    run, tasks = Workers.run, []
+
+    def watched(workers, task, *arguments, **options):
+        tasks.append(task)
+        if bundles_crash and task.endswith("read_bundle"):
+            raise TaskFailed("the reader crashed")
+        return run(workers, task, *arguments, **options)
+
+    def everything():
+        batches = read_batches([tmp_path], ReadOptions(cache=False))
+        return [(batch.origins, batch.failures, [str(each) for each in batch.samples]) for batch in batches]
+
+    monkeypatch.setattr(Workers, "run", watched)
+    together = everything()
+    assert any(task.endswith("read_bundle") for task in tasks)
+    assert bundles_crash or len(tasks) < 60
+    monkeypatch.setattr(reader, "_SMALL_BYTES", -1)
+    assert together == everything()
+    assert sum(len(failures) for _, failures, _ in together) > 5

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 Kind: TypeAlias = Literal["program", "table", "sequence", "graph", "image"]
@@ -21,9 +22,9 @@ class InputError(ValueError):
     """The input as a whole cannot be used. The message names the cause and the way out."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes six times as long to make, and tables have millions
 class Origin:
-    """Where a sample came from, and what came with it."""
+    """Where a sample came from, and what came with it. Never changed once made."""
 
     id: str  # a path, "archive.zip!member", or a row's id
     sha256: str | None = None
@@ -33,10 +34,6 @@ class Origin:
     date: str | None = None  # ISO 8601
     group: str | None = None  # samples that the user marked as duplicates share one
     row: int | None = None  # its place among the rows of its table, from 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Millions cross the pipe from workers, and this is several times quicker than the default.
-        return Origin, (self.id, self.sha256, self.sha1, self.md5, self.family, self.date, self.group, self.row)
 
     def with_hashes(self, data: bytes) -> Origin:
         sha256, sha1, md5 = (hashlib.new(name, data, usedforsecurity=False) for name in ("sha256", "sha1", "md5"))
@@ -64,6 +61,11 @@ class Batch:
     samples: Any
     failures: list[Failure] = field(default_factory=list)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Millions of origins cross the pipe from workers, and columns do so several times as fast as objects.
+        columns = [list(map(part, self.origins)) for part in _ORIGIN_PARTS]
+        return _from_columns, (self.kind, columns, self.samples, self.failures)
+
     @classmethod
     def failed(cls, origin: Origin, reason: str) -> Batch:
         return cls("program", [], [], [Failure(origin, reason)])
@@ -79,6 +81,13 @@ class Batch:
         kept = self.take([row for row in range(len(self.origins)) if row not in reasons])
         refused = [Failure(self.origins[row], reason) for row, reason in sorted(reasons.items())]
         return replace(kept, failures=self.failures + refused)
+
+
+_ORIGIN_PARTS = [attrgetter(part.name) for part in fields(Origin)]
+
+
+def _from_columns(kind: Kind, columns: list[list[Any]], samples: Any, failures: list[Failure]) -> Batch:
+    return Batch(kind, list(map(Origin, *columns)), samples, failures)
 
 
 def take_rows(samples: Any, rows: Any) -> Any:

@@ -23,7 +23,7 @@ from kinsift.programs.program import EXTRACTOR_VERSION
 
 CONNECT_SECONDS = 30
 _VERSION = f"kinsift {__version__} with extractor {EXTRACTOR_VERSION}"
-_CHUNK_FILES = 16
+_CHUNK_FILES = 8
 _LARGEST_CHUNK = 256
 _CHUNK_BYTES = 32 << 20
 _CHUNKS_AHEAD = 4  # per thread of the cluster

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from typing import Any
 from weakref import WeakValueDictionary
 
 from kinsift.inputs import store
@@ -16,11 +17,12 @@ from kinsift.programs.program import Program
 _MOST_REFUSALS = 10_000
 
 
-def extract_entry(emit: Callable[[bytes], None], data: bytes, base_address: int | None) -> None:
-    """The worker's task."""
+def extract_entry(emit: Callable[[Any], None], data: bytes, base_address: int | None, for_store: bool) -> None:
+    """The worker's task: the program, and its entry if the store wants one."""
     from kinsift.programs.read import read_program
 
-    emit(store.encode(read_program(data, base_address=base_address)))
+    program = read_program(data, base_address=base_address)
+    emit((program, store.encode(program) if for_store else None))
 
 
 def _modules_for(data: bytes) -> list[str]:
@@ -60,10 +62,9 @@ class Extractor:
                 raise TaskFailed(reason)
             program = self._alive.get(sha256) or (self._store and self._store.get(sha256))
             if not program:
+                task = f"{__name__}:extract_entry", data, self._options.base_address, bool(self._store)
                 try:
-                    (entry,) = self._workers.run(
-                        f"{__name__}:extract_entry", data, self._options.base_address, preload=_modules_for(data)
-                    )
+                    ((program, entry),) = self._workers.run(*task, preload=_modules_for(data))
                 except TaskFailed as error:
                     if len(self._refusals) >= _MOST_REFUSALS:
                         self._refusals.clear()
@@ -71,6 +72,5 @@ class Extractor:
                     raise
                 if self._store:
                     self._store.put(sha256, entry)
-                program = store.decode(entry)
             self._alive[sha256] = program
             return program

@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_IO_THREADS": "1"}
+# Readers free and take the same memory over and over. glibc would hand it back each time, and Dask tells it to.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
 CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
 
 
@@ -26,7 +28,7 @@ def _interpreter(module: str, seconds: float, **streams: Any) -> subprocess.Pope
         f"import sys; sys.path[:] = sys.argv[2:]; from {__package__}.{module} import serve; serve(float(sys.argv[1]))"
     )
     command = [sys.executable, "-c", code, str(seconds), *path]
-    return subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | _ONE_THREAD, **streams)
+    return subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | _ONE_THREAD | _KEEP_MEMORY, **streams)
 
 
 class _Forked:

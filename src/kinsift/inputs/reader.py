@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, groupby, islice
 from typing import Any, Self
 
 from kinsift.inputs.batch import PLURALS, Batch, Failure, Kind
@@ -18,6 +19,8 @@ from kinsift.inputs.workers import TaskFailed, Workers
 
 _FILES_AHEAD = 64  # per worker: enough that one slow file leaves none idle
 _ARCHIVES_AHEAD = 2
+_SMALL_BYTES = 64 << 10
+_BUNDLE_FILES = 32
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,17 @@ Item = File | Failure | Piece
 Finish = Callable[[Iterable[Piece]], Iterable[Any]]
 
 
+@dataclass(frozen=True)
+class _Bundle:
+    """Small files that go to a worker together, since the trip costs more than reading one."""
+
+    files: list[tuple[Format, File]]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for _, file in self.files)
+
+
 class Reader:
     """Keeps its workers warm until it is closed. Several threads may read through one."""
 
@@ -64,19 +78,17 @@ class Reader:
         """Each file or row comes out once, in order. With `kind`, samples of any other kind are failures."""
         threads = self.options.workers
         parse = partial(self._pieces, kind=kind, extractor=Extractor(self.options, self._workers))
-        unpacked = flat_map_in_order(self.unpack, files, threads=threads, ahead=_ARCHIVES_AHEAD)
-        with (
-            closing(unpacked),
-            closing(flat_map_in_order(parse, unpacked, threads=threads, ahead=_FILES_AHEAD)) as pieces,
-        ):
-            yield from pieces
+        unpacked = flat_map_in_order(self.unpack, self._bundled(files, kind), threads=threads, ahead=_ARCHIVES_AHEAD)
+        parsed = flat_map_in_order(parse, self._bundled(unpacked, kind), threads=threads, ahead=_FILES_AHEAD)
+        with closing(unpacked), closing(parsed):
+            yield from chain.from_iterable(parsed)
 
     def holds_data(self, file: File, kind: Kind | None) -> bool:
         with suppress(OSError):
             return self._format(file, kind) is not None
         return False
 
-    def unpack(self, file: Item) -> Iterator[Item]:
+    def unpack(self, file: Item | _Bundle) -> Iterator[Any]:
         if not isinstance(file, File):
             yield file
             return
@@ -90,11 +102,41 @@ class Reader:
         except OSError as error:
             yield Failure(file.origin, describe_os_error(error))
 
-    def _pieces(self, item: Item, kind: Kind | None, extractor: Extractor) -> Iterator[Piece]:
-        if isinstance(item, File):
-            yield from (Piece(batch, item.id, item.size) for batch in self._parse(item, kind, extractor))
+    def _bundled(self, items: Iterable[Item | _Bundle], kind: Kind | None) -> Iterator[Item | _Bundle]:
+        for is_light, run in groupby((self._if_light(item, kind) for item in items), lambda pair: bool(pair[0])):
+            if is_light:
+                while files := list(islice(run, _BUNDLE_FILES)):
+                    yield _Bundle(files)
+            else:
+                yield from (item for _, item in run)
+
+    def _if_light(self, item: Item | _Bundle, kind: Kind | None) -> tuple[Any, Any]:
+        """The format and the file in memory, if it may join a bundle. Otherwise None and the item."""
+        if kind != "program" and isinstance(item, File) and item.size <= _SMALL_BYTES:
+            with suppress(OSError):
+                content = item.read(_SMALL_BYTES + 1)
+                file = replace(item, content=content)
+                if len(content) == item.size and not archive_format(file.id, content):
+                    format = self._format(file, kind)
+                    if format and format.light and kind in (None, *format.kinds):
+                        return format, file
+        return None, item
+
+    def _pieces(self, item: Item | _Bundle, kind: Kind | None, extractor: Extractor) -> Iterator[list[Piece]]:
+        if isinstance(item, _Bundle):
+            batches = [None] * len(item.files)
+            with suppress(TaskFailed):
+                (batches,) = self._workers.run("kinsift.inputs.formats.task:read_bundle", item.files, self.options)
+            # What failed is read again alone, which tells whose fault it was, and why.
+            yield [
+                Piece(each, file.id, file.size)
+                for (_, file), batch in zip(item.files, batches, strict=True)
+                for each in ([batch] if batch else self._parse(file, kind, extractor))
+            ]
+        elif isinstance(item, File):
+            yield from ([Piece(batch, item.id, item.size)] for batch in self._parse(item, kind, extractor))
         else:
-            yield item if isinstance(item, Piece) else Piece.failed(item, item.reason)
+            yield [item if isinstance(item, Piece) else Piece.failed(item, item.reason)]
 
     def _format(self, file: File, kind: Kind | None) -> Format | None:
         if kind == "program" or self.options.base_address is not None:

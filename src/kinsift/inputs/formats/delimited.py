@@ -12,6 +12,7 @@ HEAD_LINES = 200
 _SEPARATORS = "\t;,|"  # on a tie the first wins: decimal commas are common, stray tabs are not
 
 
+@lru_cache(1 << 12)
 def column_key(name: str) -> str:
     """Equal for spellings of one column's name."""
     return re.sub(r"[\s_-]+", "_", name.lstrip("#\ufeff").strip().strip('"').casefold())
@@ -24,7 +25,7 @@ def _dialect(separator: str, strict: bool) -> csv.Dialect:
 
 def split_line(line: str, separator: str) -> list[str]:
     if '"' not in line and separator != " ":
-        return [cell.strip() for cell in line.split(separator)]
+        return list(map(str.strip, line.split(separator)))
     try:
         return [cell.strip() for cell in next(csv.reader([line], _dialect(separator, False)), [])]
     except csv.Error:

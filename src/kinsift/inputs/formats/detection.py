@@ -33,6 +33,7 @@ _NUMBERED_EDGES = re.compile(r"(#.*\n)*(\d+[ \t,]\d+\r?\n){2}")
 class Format:
     reader: str  # "module:function" in this package
     kinds: tuple[Kind, ...]
+    light: bool = False  # a small file holds one small sample
 
 
 TEXT_TABLE = Format("text_tables:read_text_table", ("table",))
@@ -40,9 +41,9 @@ PARQUET = Format("tables:read_parquet", ("table",))
 ARRAYS = Format("arrays:read_arrays", ("table", "image", "graph"))
 JSON_LINES = Format("json_lines:read_json_lines", ("sequence", "table"))
 JSON = Format("traces:read_json", ("sequence",))
-DREBIN = Format("drebin:read_drebin", ("table",))
-EDGE_LIST = Format("edge_lists:read_edge_list", ("graph",))
-IMAGE = Format("images:read_image", ("image",))
+DREBIN = Format("drebin:read_drebin", ("table",), light=True)
+EDGE_LIST = Format("edge_lists:read_edge_list", ("graph",), light=True)
+IMAGE = Format("images:read_image", ("image",), light=True)
 
 _TEXT_SUFFIXES = {
     "csv": TEXT_TABLE,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
-from kinsift.inputs.batch import Batch
+from kinsift.inputs.batch import Batch, InputError
 from kinsift.inputs.formats.task import origin_of_derived
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
@@ -24,9 +25,16 @@ def fit_image(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
+def _opened(stream: BinaryIO) -> Image.Image:
+    try:
+        return Image.open(stream, formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise InputError("damaged: the picture's header cannot be read") from None
+
+
 def read_image(file: File, options: ReadOptions) -> Iterator[Batch]:
     options.limits.check_file_size(file.size)
-    with file.open() as stream, Image.open(stream, formats=_FORMATS) as image:
+    with file.open() as stream, _opened(stream) as image:
         if image.mode.startswith("I"):  # 16 bits, which Pillow would clip
             pixels = (np.asarray(image) >> 8).astype(np.uint8)
         else:

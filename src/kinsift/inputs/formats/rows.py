@@ -26,24 +26,16 @@ DESCRIBING_COLUMNS = frozenset(name for names in _COLUMNS.values() for name in n
 def row_origins(file: File, columns: Mapping[str, Sequence[Any]], rows: Sequence[int]) -> list[Origin]:
     """`columns` are keyed by `column_key`, and `rows` count from 0. A row without an id is `file#1`, `file#2`, ..."""
     found = [next((columns[name] for name in names if name in columns), None) for names in _COLUMNS.values()]
-    has_families = found[list(_COLUMNS).index("family")] is not None
-    texts = [repeat(None) if column is None else map(_text, column) for column in found]
-    origins = []
-    for row, id, sha256, sha1, md5, family, date, group in zip(rows, *texts, strict=False):
-        hashes = {hash_name(text): text.lower() for text in (id, sha256, sha1, md5) if text and len(text) >= 32}
-        origins.append(
-            Origin(
-                id or f"{file.id}#{row + 1}",
-                hashes.get("sha256"),
-                hashes.get("sha1"),
-                hashes.get("md5"),
-                family if has_families else file.family,
-                date,
-                group,
-                row,
-            )
-        )
-    return origins
+    absent = [None] * len(rows)
+    ids, *hashed, families, dates, groups = (absent if column is None else list(map(_text, column)) for column in found)
+    hashes: dict[str | None, list[Any]] = {name: absent.copy() for name in ("sha256", "sha1", "md5")}
+    for column in (ids, *hashed):
+        for place, text in enumerate(() if column is absent else column):
+            if text and len(text) >= 32 and (name := hash_name(text)):
+                hashes[name][place] = text.lower()
+    named = [id or f"{file.id}#{row + 1}" for id, row in zip(ids, rows, strict=True)]
+    labels = repeat(file.family) if families is absent else families
+    return list(map(Origin, named, *hashes.values(), labels, dates, groups, rows))
 
 
 def record_origin(file: File, record: Mapping[str, Any], row: int) -> Origin:
@@ -53,6 +45,8 @@ def record_origin(file: File, record: Mapping[str, Any], row: int) -> Origin:
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
         return value.strip() or None
+    if isinstance(value, int):
+        return str(value)
     if value is None or value != value:
         return None
     if isinstance(value, bytes):

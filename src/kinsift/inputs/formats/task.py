@@ -32,6 +32,19 @@ def read_data(emit: Callable[[Batch], None], format: Format, file: File, options
         raise InputError("the file holds no samples")
 
 
+def read_bundle(
+    emit: Callable[[list[Batch | None]], None], files: list[tuple[Format, File]], options: ReadOptions
+) -> None:
+    """One batch for each file of a light format, or None where it fails."""
+    batches: list[Batch | None] = []
+    for format, file in files:
+        try:
+            read_data(batches.append, format, file, options)
+        except Exception:
+            batches.append(None)
+    emit(batches)
+
+
 @contextmanager
 def open_text(file: File) -> Iterator[io.TextIOWrapper]:
     """UTF-8, 16 or 32, gzipped or not, with any line ends. Bytes that are none of these become U+FFFD."""

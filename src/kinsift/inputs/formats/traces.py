@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from kinsift.inputs.batch import Batch, Failure, InputError, Origin
@@ -50,11 +51,15 @@ def calls_of(record: dict[str, Any]) -> list[str]:
         raise InputError("has no `calls` field that lists names or numbers")
     if not calls:
         raise InputError("the trace holds no calls")
-    # One object per name keeps long traces small, here and on the way to the parent.
-    names = {call: sys.intern(str(call).strip()) for call in distinct}
-    if any("\ufffd" in name for name in names.values()):
+    return list(map(_name_of, calls))
+
+
+@lru_cache(1 << 16)
+def _name_of(call: str | int) -> str:
+    """One object per name keeps long traces small, here and on the way to the parent."""
+    if "\ufffd" in (name := str(call).strip()):
         raise InputError(NOT_UTF8)
-    return list(map(names.__getitem__, calls))
+    return sys.intern(name)
 
 
 def _sandbox_calls(behavior: dict[str, Any]) -> list[str]:
