@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -76,6 +77,10 @@ def _root(
 
 
 def run() -> None:
+    gc.set_threshold(100_000)  # imports, rows and records are many objects and next to no cycles
+    # Typer works out the options of every command that it holds, which would take as long as a short one.
+    named = [each for each in app.registered_commands if [getattr(each.callback, "__name__", "")] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     # A name that the terminal's encoding lacks must not end the batch.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from kinsift.inputs.batch import Batch
+from kinsift.programs.columns import distinct
 from kinsift.programs.program import Program
 
 COLUMNS = ("id", "sha256", "format", "architecture", "functions", "imports", "strings", "opaque", "error")
@@ -49,7 +51,7 @@ def _functions(program: Program) -> list[dict[str, Any]]:
 
 def _targets(sites: np.ndarray, names: list[Any], count: int) -> list[list[Any]]:
     """For each function, the distinct things that it calls."""
-    pairs = np.unique(sites[:, 0].astype(np.int64) << 32 | sites[:, 1])
+    pairs = distinct(sites[:, 0].astype(np.int64) << 32 | sites[:, 1])
     targets = [names[target] for target in (pairs & 0xFFFFFFFF).tolist()]
     bounds = np.searchsorted(pairs >> 32, np.arange(count + 1)).tolist()
-    return [targets[bounds[function] : bounds[function + 1]] for function in range(count)]
+    return [targets[start:end] for start, end in pairwise(bounds)]

@@ -20,8 +20,9 @@ def write_records(
 ) -> None:
     """Stream records to stdout. JSON lines hold every field, CSV the `columns`, and the table may show fewer."""
     if format == "jsonl":
+        encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
         for record in records:
-            print(json.dumps(record, allow_nan=False))
+            sys.stdout.write(f"{encode(record)}\n")
     elif format == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(columns)

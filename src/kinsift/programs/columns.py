@@ -26,8 +26,14 @@ def distinct(*columns: NDArray) -> NDArray[np.int64]:
 
 
 def distinct_pairs(left: NDArray, right: NDArray) -> NDArray[np.int64]:
-    rows = np.column_stack([left, right]).astype(np.int64)[np.lexsort([right, left])]
-    return rows[np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)][: len(rows)]]
+    """The sorted, distinct rows. `left` is not negative."""
+    if right.itemsize > 4:
+        values = distinct(right)
+        rows = distinct_pairs(left, values.searchsorted(right).astype(np.int32))
+        return np.column_stack([rows[:, 0], values[rows[:, 1]]])
+    lowest = np.iinfo(right.dtype).min
+    keys = distinct(left.astype(np.int64) << 32 | right.astype(np.int64) - lowest)
+    return np.column_stack([keys >> 32, (keys & 0xFFFFFFFF) + lowest])
 
 
 def find(ascending: NDArray, values: NDArray) -> NDArray[np.int64]:

@@ -38,11 +38,13 @@ class Linkage:
         """For each transfer, the address that it reaches and the index of the import; -1 for what it is not."""
         indirect = (flows == Flow.CALL_INDIRECT) | (flows == Flow.JUMP_INDIRECT)
         onward = look_up(self.jump_islands, targets)
-        targets = np.where(~indirect & (onward >= 0), onward, targets)
-        place = np.where(indirect, targets, look_up(self.thunks, targets))
-        imported = look_up(self.slots, place)
-        through = look_up(self.image.pointers, place)
-        address = np.where(indirect | (place >= 0) & self.is_stub(targets), through, targets)
+        address = np.where(~indirect & (onward >= 0), onward, targets)
+        place = np.where(indirect, address, look_up(self.thunks, address))
+        rows, imported = np.flatnonzero(place >= 0), np.full(len(place), -1)
+        imported[rows] = look_up(self.slots, place[rows])
+        rows = rows[indirect[rows] | self.is_stub(address[rows])]
+        address[indirect] = -1
+        address[rows] = look_up(self.image.pointers, place[rows])
         return np.where(imported >= 0, -1, address), imported
 
     def is_stub(self, addresses: NDArray) -> NDArray[np.bool_]:

@@ -95,6 +95,11 @@ def _describe(code: int) -> tuple[int, int]:
     return name_hash(name), next((flow for flow, names in _FLOWS.items() if re.fullmatch(names, name)), Flow.PLAIN)
 
 
+def _looked_up(table: NDArray[np.uint8], keys: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """`table[keys]`, without widening each key to eight bytes."""
+    return np.frombuffer(np.ascontiguousarray(keys).tobytes().translate(table.data), np.uint8).reshape(keys.shape)
+
+
 class _Batch:
     def __init__(self, image: Image, states: NDArray) -> None:
         self.image, self.states = image, states
@@ -103,9 +108,10 @@ class _Batch:
         described = np.zeros((2, present[-1] + 1), np.uint32)
         described[:, present] = np.transpose([_describe(form) for form in present.tolist()])
         self.forms, self.opcode, self.flow = forms, described[0].take(forms), described[1].take(forms).astype(np.uint8)
-        self.kinds = _KINDS.take(states["kinds"].T) | _REGISTER_KINDS.take(states["registers"].T)
-        self.first, self.second = _NUMBERS.take(states["registers"].T[:2])
-        self.base = _NUMBERS.take(states["base"])
+        kinds, registers = states["kinds"].T, states["registers"].T
+        self.kinds = _looked_up(_KINDS, kinds) | _looked_up(_REGISTER_KINDS, registers)
+        self.first, self.second = _looked_up(_NUMBERS, registers[:2])
+        self.base = _looked_up(_NUMBERS, states["base"])
         self.displacement = states["displacement"].astype(np.int32)
         self.target = np.full(len(states), -1, np.int32)
         self.is_lea = self.opcode == _LEA
@@ -176,7 +182,7 @@ class _Batch:
         kind[thread], target[thread] = _THREAD, -1
         spread = np.zeros(len(self.states), np.uint8)
         spread[rows] = kind
-        self.kinds = np.where(is_memory, spread, self.kinds)
+        self.kinds ^= is_memory * (spread ^ _FIELD)
 
         self.target[rows] = target
         accesses = (self.flow[rows] == Flow.PLAIN) & ~self.is_lea[rows]
