@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
+from kinsift.openset.blas import one_blas_thread
+
 KERNEL_WIDTH = 0.75
 
 
@@ -18,7 +20,9 @@ def lime_weights(
     masks = rng.random((trials, parts)) >= rng.random((trials, 1))
     masks[0] = True
     closeness = np.exp(-(1 - masks.mean(axis=1)) / KERNEL_WIDTH**2)
-    return Ridge().fit(masks, outcome(masks), closeness).coef_
+    outcomes = outcome(masks)
+    with one_blas_thread():
+        return Ridge().fit(masks, outcomes, closeness).coef_
 
 
 def submodular_pick(explanations: Sequence[Mapping[Hashable, float]], count: int) -> list[int]:

@@ -15,7 +15,7 @@ from kinsift.openset.methods.vector_parts.columns import Columns
 from kinsift.openset.methods.vector_parts.distances import MANHATTAN, MISMATCHES, SQUARED
 from kinsift.openset.methods.vector_parts.forest import Forest
 from kinsift.openset.methods.vector_parts.local_kernel import LocalFit, LocalKernel
-from kinsift.openset.methods.vector_parts.threads import in_threads
+from kinsift.openset.methods.vector_parts.threads import even_slices, in_threads
 from kinsift.openset.methods.vector_parts.whitening import Whitening
 from kinsift.openset.recognizer import Recognition, Vectors
 
@@ -76,7 +76,7 @@ class Panel:
 
     def _in_chunks(self, function: Callable[[Vectors], tuple[np.ndarray, ...]], x: Vectors) -> list[np.ndarray]:
         _ = self._breadth  # builds the kernels once, before the threads start
-        parts = in_threads(lambda start: function(x[start : start + CHUNK]), range(0, x.shape[0], CHUNK))
+        parts = in_threads(lambda rows: function(x[rows]), even_slices(x.shape[0], CHUNK))
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     def _opinions(self, x: Vectors) -> tuple[Doubts, np.ndarray, list[LocalFit]]:

@@ -8,14 +8,27 @@ from typing import TypeVar
 
 import numba
 
+from kinsift.openset.blas import one_blas_thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def _threads() -> int:
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def even_slices(count: int, most: int) -> list[slice]:
+    """Of at most `most` rows each, and so many that every thread has the same work."""
+    parts = -(-count // most)
+    parts = min(parts + -parts % _threads(), max(parts, count * 8 // most))
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Results in order. The variable NUMBA_NUM_THREADS limits the threads."""
-    threads = min(len(items), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    threads = min(len(items), _threads())
     if threads <= 1:
         return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
