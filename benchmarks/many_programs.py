@@ -16,7 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 import kinsift
 from kinsift.features.program_tokens import ProgramTokens
 from kinsift.inputs.batch import Batch, Origin
-from kinsift.openset.token_index import token_weights, tokens_of
+from kinsift.openset.token_index import tokens_of
 from kinsift.triage.discover.discovery import Discoverer
 from kinsift.triage.model import Model
 from kinsift.triage.recipe import Recipe
@@ -87,8 +87,7 @@ def query(variants, sizes):
 def exact_novelty(model, tokens, family):
     """By comparing the query with every reference of its family."""
     recognizer, rows = model.recognizer, np.flatnonzero(model.references.labels == family)
-    weights, parts = token_weights(recognizer.holders(tokens)), np.array_split(rows, 1 + len(rows) // 500)
-    return 1 - max(recognizer.fuse(recognizer.index.exact_overlaps(tokens, weights, part)).max() for part in parts)
+    return 1 - max(recognizer.shares(tokens, row).sum() for row in rows)
 
 
 def discover(variants, sizes):

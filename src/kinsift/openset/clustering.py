@@ -104,7 +104,7 @@ def _links(x: sparse.csr_array, known: TokenNeighbours, progress: Progress) -> s
     index = TokenIndex.build(x, np.zeros(x.shape[0], int), known.holders)
     for row in range(x.shape[0]):
         tokens = tokens_of(x, row)
-        others, overlaps = index.overlaps(tokens, token_weights(index.holders_of(tokens)))
+        others, overlaps = index.overlaps(tokens)
         similarities = known.fuse(overlaps)
         progress("comparing", row, x.shape[0])
         best = np.argsort(-similarities, kind="stable")[:LINKS]

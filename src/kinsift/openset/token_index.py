@@ -9,6 +9,7 @@ A row's values are emphases: they share out the weight among those of its tokens
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -79,59 +80,65 @@ class TokenIndex:
         return self  # large, and never changed
 
     def holders_of(self, tokens: np.ndarray) -> np.ndarray:
+        return self._look_up(tokens)[0]
+
+    def _look_up(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         found, places = locate(tokens, self.tokens)
         holders = np.zeros(len(tokens), np.uint8)
         holders[found] = self.holders[places]
-        return holders
+        return holders, found, places
 
-    def overlaps(self, tokens: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def overlaps(self, tokens: np.ndarray, least_holders: np.ndarray | int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The rows that share a weighted token with this set, and their overlaps, as channels x those rows.
 
         Where lists were cut short, only the best rows' overlaps are exact, and the others' too low.
         """
-        found, places = locate(tokens, self.tokens)
-        starts = self.bounds[places]
+        holders, found, places = self._look_up(tokens)
+        weights, starts = token_weights(np.maximum(holders, least_holders)), self.bounds[places]
         lengths = self.bounds[places + 1] - starts
-        entries, channels = _runs(starts, lengths), np.repeat(tokens[found] >> CHANNEL_SHIFT, lengths)
-        met = self.postings[entries]
-        gains = self._gains(np.repeat(weights[found], lengths), self.emphases[entries], channels, met)
+        entries = _runs(starts, lengths)
+        met = self.postings.take(entries).astype(np.intp)
         seen = np.zeros(self.sets.shape[0], bool)
         seen[met] = True
         rows = np.flatnonzero(seen)
-        place = np.empty(len(seen), np.int64)
+        place = np.empty(len(seen), np.intp)
         place[rows] = np.arange(len(rows))
-        met, scales = place[met], self._scales(tokens, weights, rows)
-        overlaps = np.bincount(channels * len(rows) + met, gains, scales.size).reshape(scales.shape) * scales
-        if (lengths == LONGEST_LIST).any():
-            rare = np.bincount(met, gains * np.repeat(lengths < LONGEST_LIST, lengths), len(rows))
-            best = np.union1d(*(np.argsort(-score)[:RECHECKED] for score in ((overlaps**2).sum(axis=0), rare)))
-            overlaps[:, best] = self.exact_overlaps(tokens, weights, rows[best])
+        # Four sums for each channel and row: by whether a list was cut, and whether its token has emphases.
+        is_cut, is_own = lengths == LONGEST_LIST, weights[found] == 1
+        kinds = (2 * is_cut + is_own) * len(self.totals) + (tokens[found] >> CHANNEL_SHIFT)
+        amounts = np.repeat(weights[found], lengths)
+        np.copyto(amounts, self.emphases.take(entries), where=np.repeat(is_own, lengths))
+        cells, shape = np.repeat(kinds * len(rows), lengths) + place.take(met), (2, 2, len(self.totals), len(rows))
+        sums = np.bincount(cells, amounts, math.prod(shape)).reshape(shape)
+        whole, cut = sums[:, 0] + sums[:, 1] / self.mean_emphases[:, rows]
+        scales = self._scales(tokens, weights, rows)
+        overlaps = (whole + cut) * scales
+        if len(missed := found[is_cut]):
+            best = {at for score in (overlaps**2, whole) for at in np.argsort(-score.sum(axis=0))[:RECHECKED].tolist()}
+            for at in best:
+                shared, gains = self._shared(tokens[missed], weights[missed], rows[at])
+                recounted = np.bincount(tokens[missed[shared]] >> CHANNEL_SHIFT, gains, len(self.totals))
+                overlaps[:, at] = (whole[:, at] + recounted) * scales[:, at]
         return rows, overlaps
 
-    def exact_overlaps(self, tokens: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        places, owners, parts = self.contributions(tokens, weights, rows)
-        cells = (tokens[places] >> CHANNEL_SHIFT) * len(rows) + owners
-        return np.bincount(cells, parts, len(self.totals) * len(rows)).reshape(len(self.totals), -1)
+    def contributions(self, tokens: np.ndarray, weights: np.ndarray, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each token shared with `row`: its place in `tokens`, and its part of their overlap."""
+        shared, gains = self._shared(tokens, weights, row)
+        return shared, gains * self._scales(tokens, weights, np.array([row]))[tokens[shared] >> CHANNEL_SHIFT, 0]
 
-    def contributions(self, tokens: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For each token shared with one of `rows`: its place in `tokens`, which row, and its part of their overlap."""
-        starts = self.sets.indptr[rows]
-        lengths = self.sets.indptr[rows + 1] - starts
-        entries = _runs(starts, lengths)
-        found, places = locate(self.sets.indices[entries], tokens)
-        channels, owners = tokens[places] >> CHANNEL_SHIFT, np.repeat(np.arange(len(rows)), lengths)[found]
-        gains = self._gains(weights[places], self.sets.data[entries[found]], channels, rows[owners])
-        return places, owners, gains * self._scales(tokens, weights, rows)[channels, owners]
-
-    def _gains(self, weights: np.ndarray, emphases: np.ndarray, channels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return np.where(weights == 1, emphases / self.mean_emphases[channels, rows], weights)
+    def _shared(self, tokens: np.ndarray, weights: np.ndarray, row: int) -> tuple[np.ndarray, np.ndarray]:
+        shared, places = locate(tokens, tokens_of(self.sets, row))
+        emphases = self.sets.data[self.sets.indptr[row] + places]
+        stressed = emphases / self.mean_emphases[:, row][tokens[shared] >> CHANNEL_SHIFT]
+        return shared, np.where(weights[shared] == 1, stressed, weights[shared])
 
     def _scales(self, tokens: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """What turns shared weight into overlap, as channels x rows."""
         totals = self.totals[:, rows]
         own = np.bincount(tokens >> CHANNEL_SHIFT, weights, len(totals))[: len(totals), None] + WEIGHT_FLOOR
-        growth = (own / totals).clip(1)
-        return growth**-GROWTH_POWER * (growth / USUAL_GROWTH).clip(1) ** (GROWTH_POWER - 0.5) / totals
+        growth = np.log(np.maximum(own / totals, 1))
+        unusual = np.maximum(growth - math.log(USUAL_GROWTH), 0)
+        return np.exp(-GROWTH_POWER * growth - (0.5 - GROWTH_POWER) * unusual) / totals
 
 
 def token_weights(holders: np.ndarray) -> np.ndarray:
