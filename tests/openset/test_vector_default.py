@@ -119,7 +119,7 @@ def test_large_classes_are_cut_first():
 
 @pytest.mark.parametrize("options", [{"trees": 0}, {"max_rows": "many"}])
 def test_senseless_options_are_refused(options):
-    with pytest.raises(ValueError, match="positive whole number"):
+    with pytest.raises(ValueError, match="whole number above 0"):
         vector_default(**options)
 
 

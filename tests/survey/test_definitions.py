@@ -17,7 +17,7 @@ from sklearn.neighbors import KernelDensity
 from toy_samples import draw, toy
 
 from kinsift.openset.batches import Stream
-from kinsift.openset.holdout import fingerprints
+from kinsift.openset.digests import fingerprints
 from kinsift.openset.methods import (
     asg,
     counterfactual,

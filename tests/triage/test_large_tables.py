@@ -1,7 +1,17 @@
+import json
+import tracemalloc
+
 import numpy as np
+import pandas as pd
+import pytest
+from running import kinsift
 from sklearn.datasets import make_blobs
 
-from kinsift import OpenSetClassifier
+from kinsift import OpenSetClassifier, load
+from kinsift.inputs import shelf
+from kinsift.inputs.read import ReadOptions, read_training
+from kinsift.triage.recipe import Recipe
+from kinsift.triage.streaming import chooser
 
 X, Y = make_blobs([300, 200, 6], 8, shuffle=False, random_state=0)
 
@@ -26,3 +36,51 @@ def test_enrolled_rows_are_all_kept():
     model = trained(np.flatnonzero(Y < 2))
     model.enroll(X[Y == 2], 2)
     assert list(np.bincount(model.model_.references.labels)) == [50, 50, 6]
+
+
+def save(path, rows):
+    ids, families, codes = rows.astype(str), Y[rows].astype(str), np.abs(X[rows] * 9).astype(int)
+    if path.suffix == ".csv":
+        pd.DataFrame(X[rows]).add_prefix("c").assign(id=ids, family=families).to_csv(path, index=False)
+    elif path.suffix == ".jsonl":
+        lines = zip(ids, families, codes.tolist(), strict=True)
+        path.write_text("".join(json.dumps({"id": i, "family": f, "calls": c}) + "\n" for i, f, c in lines))
+    elif "graphs" in path.name:
+        edges = {"src": codes[:, :4].ravel() % 7, "dst": codes[:, 4:].ravel() % 7}
+        np.savez(path, **edges, edge_offsets=4 * np.arange(len(rows) + 1), id=ids, family=families)
+    else:
+        np.savez(path, X=X[rows], id=ids, family=families)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.npz", "traces.jsonl", "graphs.npz"])
+def test_the_command_keeps_the_same_samples_however_they_are_ordered_or_split_into_files(tmp_path, name):
+    kept = []
+    for files in (1, 3):
+        (folder := tmp_path / str(files)).mkdir()
+        for number, rows in enumerate(np.array_split(np.random.default_rng(files).permutation(len(Y)), files)):
+            save(folder / f"{number}-{name}", rows)
+        said = kinsift("train", folder, "-o", tmp_path / "m", "--option", "max_rows=80", "--option", "trees=9").stderr
+        assert "406 samples of the largest families were left out" in said
+        references = load(tmp_path / "m").model_.references
+        assert references.labels.tolist() == [str(Y[int(id)]) for id in references.ids]
+        assert np.unique(references.labels, return_counts=True)[1].tolist() == [47, 47, 6]
+        kept.append(references.digests.tolist() if "graphs" in name else sorted(references.ids))
+    assert kept[0] == kept[1]
+
+
+def test_samples_that_are_left_out_are_never_all_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "_MEMORY_BYTES", 1 << 20)
+    rng = np.random.default_rng(0)
+    for number in range(50):
+        np.savez(tmp_path / f"{number}.npz", X=rng.random((32, 4096)), family=np.arange(32) % 2)
+    monkeypatch.setattr("kinsift.inputs.reader._FILES_AHEAD", 2)
+    choose = chooser(Recipe(options={"max_rows": 80}))
+    read_training([tmp_path / "0.npz"], ReadOptions(jobs=1), choose=choose)  # for its imports
+    tracemalloc.start()
+    try:
+        batch, _ = read_training([tmp_path], ReadOptions(jobs=1), choose=choose)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert batch.samples.shape == (100, 4096)
+    assert peak < 15 << 20  # of 50 MiB

@@ -42,7 +42,7 @@ def train(
     from kinsift.triage.model_file import check_destination, locked
     from kinsift.triage.outlook import outlook
     from kinsift.triage.recipe import Recipe
-    from kinsift.triage.streaming import condenser
+    from kinsift.triage.streaming import chooser, condenser
 
     recipe = Recipe(
         method,
@@ -59,7 +59,7 @@ def train(
     check_destination(output)
     condense = condenser(recipe)
     with progress_display() as progress:
-        batch, notes = read_training(inputs, reading, progress=progress, condense=condense)
+        batch, notes = read_training(inputs, reading, progress=progress, condense=condense, choose=chooser(recipe))
         for note in notes:
             say(note)
         extra = read_extra(batch.kind, recipe, background, unlabelled, reading, progress, condense)
@@ -85,8 +85,6 @@ def train(
 def _say_what_was_learned(model: Model, families: list[str | None], opaque: int, output: Path) -> None:
     if opaque:
         say(f"{opaque} opaque samples (packed, or nearly without code) were left out; `kinsift extract` lists them.")
-    if spare := len(families) - opaque - len(model.references):
-        say(f"{spare} samples of the largest families were left out; --option max_rows=N learns from more.")
     if lost := sorted(set(map(str, families)) - set(model.families)):
         say(f"These families had opaque samples only, and are not in the model: {', '.join(lost)}.")
     say(f"Learned {len(model.families)} families from {len(model.references)} samples: {output}")

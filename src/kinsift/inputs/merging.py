@@ -29,10 +29,10 @@ def join_batches(batches: Sequence[Batch], kind: Kind = "program") -> Batch:
     if not filled:
         return Batch(kind, [], [], failures)
     origins = [origin for batch in filled for origin in batch.origins]
-    return Batch(filled[0].kind, origins, _stack([batch.samples for batch in filled]), failures)
+    return Batch(filled[0].kind, origins, stack_samples([batch.samples for batch in filled]), failures)
 
 
-def _stack(parts: list[Any]) -> Any:
+def stack_samples(parts: list[Any]) -> Any:
     first = parts[0]
     if len(parts) == 1:
         return first

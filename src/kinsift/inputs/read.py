@@ -16,7 +16,8 @@ from kinsift.inputs.label_file import LabelFile
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.reader import Finish, Piece, Reader
-from kinsift.inputs.training import main_batch, training_set
+from kinsift.inputs.shelf import empty_shelf
+from kinsift.inputs.training import Choose, main_batch, taken_off, training_set
 from kinsift.inputs.walk import File, printable_name, walk
 
 __all__ = [
@@ -75,7 +76,7 @@ def read_all(
     """Everything in one batch, labelled or not. Files unlike most of the others are failures."""
     labels = LabelFile.read(options.labels) if options.labels else None
     pieces = _read(_files(paths, options), options, kind, partial(_condensed, condense), progress)
-    return _labelled(main_batch(list(pieces), kind), labels)
+    return _labelled(main_batch(pieces, kind), labels)
 
 
 def read_training(
@@ -85,13 +86,17 @@ def read_training(
     kind: Kind | None = None,
     progress: Progress | None = None,
     condense: Condense | None = None,
+    choose: Choose | None = None,
 ) -> tuple[Batch, list[str]]:
     """One batch of labelled samples of one kind, and notes on all that was left out. Raises InputError if empty."""
     if absent := [path for path in paths if not Path(path).exists()]:
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
     labels = LabelFile.read(options.labels) if options.labels else None
     pieces = _read(_files(paths, options), options, kind, partial(_condensed, condense), progress)
-    return training_set(main_batch(list(pieces), kind), labels)
+    with empty_shelf() as shelf:
+        batch, notes = training_set(main_batch(pieces, kind, shelf), labels)
+        batch, more_notes = taken_off(shelf, batch, choose)
+    return batch, notes + more_notes
 
 
 def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None) -> list[Batch]:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from kinsift.inputs.batch import PLURALS, Batch, Failure, InputError, Kind, Origin
 from kinsift.inputs.dates import with_iso_dates
 from kinsift.inputs.families import UNKNOWN, common_spellings, family_key, is_unlabelled
 from kinsift.inputs.label_file import LabelFile
-from kinsift.inputs.merging import join_batches, layout_of
+from kinsift.inputs.merging import join_batches, layout_of, stack_samples
 from kinsift.inputs.reader import Piece
+from kinsift.inputs.shelf import Shelf
+
+# From a batch of tickets, and its samples in parts, to the rows to keep or None for all.
+Choose = Callable[[Batch, Iterable[Any]], Any]
 
 # A table outweighs the few pictures beside it, but a label file not the programs that it lies among.
 _LABEL_WEIGHT = 5
@@ -19,12 +24,20 @@ _EXAMPLES = 3
 _REASONS_SHOWN = 5
 
 
-def main_batch(pieces: Sequence[Piece], kind: Kind | None) -> Batch:
-    """Merge the files of the commonest layout. The samples of the others become failures."""
+def main_batch(source: Iterable[Piece], kind: Kind | None, shelf: Shelf | None = None) -> Batch:
+    """Merge the files of the commonest layout. The samples of the others become failures.
+
+    With a `shelf`, the batch holds tickets.
+    """
+    pieces, layouts = [], []
+    shared: dict[Hashable, Hashable] = {}  # a layout holds every column's name
+    for piece in source:
+        layout = layout_of(piece.batch, any_image_size=True) if piece.batch.origins else None
+        layouts.append(shared.setdefault(layout, layout))
+        pieces.append(replace(piece, batch=shelf.put(piece.batch)) if shelf else piece)
     files: dict[Hashable, set[str]] = defaultdict(set)
     labelled_files: dict[Hashable, set[str]] = defaultdict(set)
     samples: Counter[Hashable] = Counter()
-    layouts = [layout_of(piece.batch, any_image_size=True) if piece.batch.origins else None for piece in pieces]
     for piece, layout in zip(pieces, layouts, strict=True):
         if layout is not None:
             files[layout].add(piece.file)
@@ -51,10 +64,6 @@ def training_set(batch: Batch, labels: LabelFile | None) -> tuple[Batch, list[st
     if labels:
         origins, notes = _join(batch, labels)
         batch = replace(batch, origins=origins)
-    if hasattr(batch.samples, "columns"):
-        from kinsift.inputs.formats.tables import without_stray_text
-
-        batch = without_stray_text(batch)
     notes = failure_notes(batch.failures) + notes
     if not batch.origins:
         raise InputError("; ".join(["nothing could be read" if notes else "there are no files to read", *notes]))
@@ -85,6 +94,20 @@ def training_set(batch: Batch, labels: LabelFile | None) -> tuple[Batch, list[st
     if len(kept) < len(origins):
         batch = replace(batch.take(kept), failures=batch.failures)
     return batch, notes + date_notes
+
+
+def taken_off(shelf: Shelf, batch: Batch, choose: Choose | None) -> tuple[Batch, list[str]]:
+    """The samples behind a batch of tickets, or those that `choose` picks."""
+    rows, notes = choose and choose(batch, shelf.samples(batch.samples)), []
+    if rows is not None and (spare := len(batch.origins) - len(rows)):
+        notes.append(f"{spare} samples of the largest families were left out; --option max_rows=N learns from more.")
+        batch = replace(batch.take(rows), failures=batch.failures)
+    batch, failed = replace(batch, samples=stack_samples(list(shelf.samples(batch.samples)))), len(batch.failures)
+    if hasattr(batch.samples, "columns"):
+        from kinsift.inputs.formats.tables import without_stray_text
+
+        batch = without_stray_text(batch)
+    return batch, failure_notes(batch.failures[failed:]) + notes
 
 
 def failure_notes(failures: Sequence[Failure]) -> list[str]:

@@ -1,11 +1,8 @@
-"""Which samples a slow learner sets aside, and how it later knows those that it has seen."""
+"""Which samples a slow learner sets aside."""
 
 from __future__ import annotations
 
 import numpy as np
-import xxhash
-
-from kinsift.openset.recognizer import Vectors
 
 # A 5% threshold needs 19 scores; past a few thousand, more add nothing.
 _FEWEST_GROUPS, _MOST_GROUPS = 40, 1500
@@ -20,14 +17,3 @@ def held_out_rows(y: np.ndarray, groups: np.ndarray, share: float, seed: int) ->
     spare = np.setdiff1d(rank, first_of_class)
     count = round(min(max(share * len(names), min(_FEWEST_GROUPS, 2 * share * len(names))), _MOST_GROUPS))
     return np.isin(rank, spare[::-1][: max(count, share > 0)])
-
-
-def fingerprints(x: Vectors) -> np.ndarray:
-    """A 64-bit hash of each row."""
-    if isinstance(x, np.ndarray):
-        contents = (row.astype(np.float32).tobytes() for row in x)
-    else:
-        values, columns = x.data.astype(np.float32), x.indices.astype(np.int64)
-        spans = map(slice, x.indptr[:-1], x.indptr[1:])
-        contents = (values[span].tobytes() + columns[span].tobytes() for span in spans)
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, contents), np.uint64, x.shape[0])

@@ -80,6 +80,11 @@ class Recognizer(ABC):
     # True where the method's published rule, not the calibrated threshold, decides by default.
     prefers_published_rule = False
 
+    @property
+    def rows_worth_keeping(self) -> int | None:
+        """Past so many training samples, the largest classes are cut."""
+        return None
+
     @abstractmethod
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         """Learn the classes afresh."""

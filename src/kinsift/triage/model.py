@@ -98,7 +98,7 @@ class Model:
         _check_needs(recipe, extra)
         featurizer.fit(samples)
         references = _references(kind, featurizer, samples, labels, origins)
-        references = references.ordered(most=getattr(recognizer, "rows_worth_keeping", None))
+        references = references.ordered(most=recognizer.rows_worth_keeping)
         extra = ExtraData(
             None if extra.background is None else featurizer.transform(extra.background),
             None if extra.background_labels is None else np.unique(extra.background_labels, return_inverse=True)[1],

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
-import xxhash
 from scipy import sparse
 
 from kinsift.inputs.batch import Origin
-from kinsift.openset.methods.vector_parts.sampling import first_of_each_class
+from kinsift.openset.digests import row_digests
 from kinsift.openset.recognizer import Vectors
+from kinsift.triage.thinning import fair_sample
 
 
 @dataclass(frozen=True)
@@ -70,11 +69,7 @@ class References:
         """
         order = np.lexsort((np.array(self.sha256, "S"), self.labels, self.digests))
         if most is not None and len(self) > most:
-            y = np.unique(self.labels, return_inverse=True)[1]
-            # Copies go last, or a few samples that were collected many times would fill their family's share.
-            is_copy = np.append(False, (np.diff(self.digests[order]) == 0) & (np.diff(y[order]) == 0))
-            kept = first_of_each_class(order[np.argsort(is_copy, kind="stable")], y, most, most)
-            order = order[np.isin(order, kept)]
+            order = fair_sample(order, self.digests, self.labels, most)
         return self[order]
 
     def duplicate_groups(self) -> np.ndarray:
@@ -94,11 +89,3 @@ def stack_rows(parts: Sequence[Vectors]) -> Vectors:
     if any(sparse.issparse(part) for part in parts):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.concatenate(parts)
-
-
-def row_digests(x: Vectors) -> np.ndarray:
-    if isinstance(x, np.ndarray):
-        rows = (row.tobytes() for row in x)
-    else:
-        rows = (x.indices[a:b].astype(np.int64).tobytes() + x.data[a:b].tobytes() for a, b in pairwise(x.indptr))
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, x.shape[0])

@@ -1,17 +1,22 @@
-"""Training and classifying from files without holding every program, here or on a cluster."""
+"""Training and classifying from files without holding every sample, here or on a cluster."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from kinsift.inputs.batch import Batch
 from kinsift.inputs.options import ReadOptions
 from kinsift.openset.recognizer import Progress
 from kinsift.triage import verdicts
 from kinsift.triage.model import Model
 from kinsift.triage.recipe import Recipe
+from kinsift.triage.thinning import rows_to_keep
+
+if TYPE_CHECKING:
+    from kinsift.inputs.training import Choose
 
 
 def classify_paths(
@@ -22,6 +27,16 @@ def classify_paths(
 
     judge = partial(verdicts.classify, model)
     return map_batches(judge, paths, model.fitted_reading(reading), kind=model.kind, progress=progress)
+
+
+def chooser(recipe: Recipe) -> Choose:
+    """What picks the samples that this recipe can use."""
+
+    def choose(batch: Batch, parts: Iterable[Any]) -> Any:
+        most = recipe.build(batch.kind)[1].rows_worth_keeping
+        return None if most is None or len(batch.origins) <= most else rows_to_keep(batch, parts, most)
+
+    return choose
 
 
 def condenser(recipe: Recipe) -> Callable[[Any], Any] | None:

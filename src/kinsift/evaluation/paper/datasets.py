@@ -14,7 +14,7 @@ import xxhash
 
 from kinsift.evaluation.paper.download import download
 from kinsift.inputs.batch import Kind, Origin, take_rows
-from kinsift.openset.holdout import fingerprints
+from kinsift.openset.digests import fingerprints
 from kinsift.openset.recognizer import Progress
 from kinsift.triage.recipe import Recipe
 from kinsift.triage.references import References

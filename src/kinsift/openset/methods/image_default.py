@@ -17,8 +17,9 @@ from torch.nn.functional import batch_norm, cross_entropy, normalize
 
 from kinsift.openset.batches import Batch
 from kinsift.openset.detectors.few_shot import FewShotNearest
+from kinsift.openset.digests import fingerprints
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.holdout import fingerprints, held_out_rows
+from kinsift.openset.holdout import held_out_rows
 from kinsift.openset.losses.registry import parse_loss
 from kinsift.openset.methods.network import Network, Outputs, check_options
 from kinsift.openset.muon import Muon

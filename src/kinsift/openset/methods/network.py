@@ -18,9 +18,10 @@ from kinsift.openset.batches import Batch, Stream
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.detectors.knn import KNearest
 from kinsift.openset.detectors.registry import build_detector
+from kinsift.openset.digests import fingerprints
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.encoders.registry import build_encoder, check_encoder
-from kinsift.openset.holdout import fingerprints, held_out_rows
+from kinsift.openset.holdout import held_out_rows
 from kinsift.openset.linear_head import LinearHead
 from kinsift.openset.losses.registry import NamedLoss, parse_loss
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors

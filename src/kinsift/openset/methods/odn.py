@@ -26,7 +26,7 @@ from torch.nn.functional import cross_entropy
 
 from kinsift.openset.batches import Batch
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
-from kinsift.openset.holdout import fingerprints
+from kinsift.openset.digests import fingerprints
 from kinsift.openset.linear_head import LinearHead
 from kinsift.openset.methods.survey_parts.classifier import Classifier, train_head
 from kinsift.openset.methods.survey_parts.samples import needed

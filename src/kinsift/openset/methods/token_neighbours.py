@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kinsift.openset.choices import positive
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.openset.token_index import (
     CHANNEL_SHIFT,
@@ -52,10 +53,18 @@ class _Trial(NamedTuple):
 
 @dataclass
 class TokenNeighbours(Recognizer):
+    max_rows: int = 100_000  # the index is held in memory
     index: TokenIndex = field(init=False)
     classes: np.ndarray = field(init=False)
     common: np.ndarray = field(init=False)  # the background's tokens, sorted
     weights: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        positive(max_rows=self.max_rows)
+
+    @property
+    def rows_worth_keeping(self) -> int:
+        return self.max_rows
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         x, self.classes = sparse.csr_array(data.x), data.y
@@ -109,7 +118,7 @@ class TokenNeighbours(Recognizer):
 
     def shares(self, tokens: np.ndarray, row: int) -> np.ndarray:
         """What each of `tokens` adds to its set's similarity to a training row. The shares add up to it."""
-        places, _, parts = self.index.contributions(tokens, token_weights(self.holders(tokens)), np.array([row]))
+        places, parts = self.index.contributions(tokens, token_weights(self.holders(tokens)), row)
         channels, shares = tokens[places] >> CHANNEL_SHIFT, np.zeros(len(tokens))
         overlaps = np.bincount(channels, parts, len(self.weights))
         shares[places] = parts * (self.weights * overlaps)[channels] / self.fuse(overlaps).clip(1e-12)
@@ -133,7 +142,7 @@ class TokenNeighbours(Recognizer):
         return np.maximum(self.index.holders_of(tokens), self._background_holders(tokens))
 
     def overlaps(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.index.overlaps(tokens, token_weights(self.holders(tokens)))
+        return self.index.overlaps(tokens, self._background_holders(tokens))
 
     def _background_holders(self, tokens: np.ndarray) -> np.ndarray:
         holders = np.zeros(len(tokens), np.uint8)

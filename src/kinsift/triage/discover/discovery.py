@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kinsift.openset.clustering import cluster_token_sets, cluster_vectors, without_singletons
+from kinsift.openset.digests import row_digests
 from kinsift.openset.methods.token_neighbours import TokenNeighbours
 from kinsift.openset.recognizer import Progress, Vectors, silent
 from kinsift.openset.token_index import MOST_CLASSES
@@ -27,7 +28,7 @@ from kinsift.triage.discover.traits import (
     tally,
 )
 from kinsift.triage.model import Model
-from kinsift.triage.references import row_digests, stack_rows
+from kinsift.triage.references import stack_rows
 from kinsift.triage.verdicts import Judged, Verdict
 
 CLUSTERINGS = ("default", "pcn")

@@ -11,6 +11,7 @@ import numpy as np
 
 from kinsift.features.program_tokens import ProgramTokens
 from kinsift.inputs.batch import Batch
+from kinsift.openset.digests import row_digests
 from kinsift.openset.methods.token_neighbours import TokenNeighbours
 from kinsift.openset.recognizer import Progress, Vectors, silent
 from kinsift.triage.explain.evidence import Evidence, Explanation, Neighbour
@@ -19,7 +20,6 @@ from kinsift.triage.explain.parts import Parts, parts_of, region_grid
 from kinsift.triage.explain.programs import ProgramEvidence
 from kinsift.triage.learned.traces import call_weights
 from kinsift.triage.model import Model
-from kinsift.triage.references import row_digests
 from kinsift.triage.verdicts import Judged, judge
 
 NEIGHBOURS = 3

@@ -16,8 +16,8 @@ from kinsift.openset.batches import Batch, Rows, Stream
 from kinsift.openset.choices import positive
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.knn import KNearest
+from kinsift.openset.digests import fingerprints
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.holdout import fingerprints
 from kinsift.openset.methods.learned.assembly import assembled
 from kinsift.openset.methods.learned.inner_rules import GradientStep, InnerRule, LSTMStep, Weights
 from kinsift.openset.methods.network import Network
