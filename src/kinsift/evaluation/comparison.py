@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from kinsift.evaluation.metrics import METRICS, mean_interval, open_set_metrics
 from kinsift.evaluation.splits import UNKNOWN_PARTS, Split, make_splits, one_per_group, time_cutoff
 from kinsift.inputs.batch import Batch
 from kinsift.openset.calibration import calibrate
-from kinsift.openset.recognizer import HeldOut, Progress, silent
+from kinsift.openset.recognizer import HeldOut, Progress, Vectors, silent
 from kinsift.triage.model import ExtraData, Model
 from kinsift.triage.recipe import Recipe
 from kinsift.triage.references import References
@@ -75,6 +76,8 @@ def compare(
     protocol.check()
     result = Evaluation()
     progress("finding duplicates", 0, 0)
+    if batch.kind == "program" and all(map(_has_default_features, recipes.values())):  # tokenised once, for every split
+        batch = replace(batch, samples=list(map(Recipe().build("program")[0].condense, batch.samples)))
     batch, families, splits = prepare(batch, labels, protocol, result)
     names = [*recipes, *(BASELINES if protocol.baselines else ())]
     refusals: dict[str, str] = {}
@@ -85,11 +88,13 @@ def compare(
             if name in refusals:
                 continue
             progress(f"evaluating {name}", number * len(names) + position, len(splits) * len(names))
-            start = time.perf_counter()
             try:
-                found = (
-                    trial.method(recipes[name], extra, device) if name in recipes else trial.baseline(name, protocol)
-                )
+                if name in recipes:
+                    score = partial(trial.method, recipes[name], extra, device)
+                else:
+                    score = partial(trial.baseline, name, trial.vectors, protocol)
+                start = time.perf_counter()
+                found = score()
                 seconds = time.perf_counter() - start
                 figures = open_set_metrics(families[split.test], unknown, *found)
             except (ValueError, ModuleNotFoundError) as error:
@@ -101,6 +106,10 @@ def compare(
     result.runs = [run for run in result.runs if run["method"] not in refusals]
     result.warnings += refusals.values()
     return result
+
+
+def _has_default_features(recipe: Recipe) -> bool:
+    return recipe.method == "default" and not recipe.is_combination and recipe.views is None
 
 
 @dataclass(frozen=True)
@@ -119,9 +128,13 @@ class _Trial:
         judged = model.judge(self.test.samples)
         return model.families[judged.nearest], judged.novelty, judged.rejected
 
-    def baseline(self, name: str, protocol: Protocol) -> tuple[np.ndarray, ...]:
+    @cached_property
+    def vectors(self) -> list[Vectors]:
         featurizer = Recipe().build(self.train.kind)[0].fit(self.train.samples)
-        train, test = (featurizer.transform(part.samples) for part in (self.train, self.test))
+        return [featurizer.transform(part.samples) for part in (self.train, self.test)]
+
+    def baseline(self, name: str, vectors: list[Vectors], protocol: Protocol) -> tuple[np.ndarray, ...]:
+        train, test = vectors
         scores = BASELINES[name](train, self.labels, test, protocol.seed)
         threshold = calibrate(HeldOut(scores.held_out), protocol.false_unknown_rate).threshold
         return scores.nearest, scores.novelty, scores.novelty > threshold

@@ -28,6 +28,9 @@ def combine(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
     return mix(folded)
 
 
+def hash_text(text: str) -> int:
+    return xxhash.xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
+
+
 def hash_texts(texts: Sequence[str]) -> np.ndarray:
-    encoded = (text.encode(errors="surrogatepass") for text in texts)
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(texts))
+    return np.fromiter(map(hash_text, texts), np.uint64, len(texts))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts, mix
+from kinsift.programs.columns import distinct
 from kinsift.programs.program import Program
 
 VIEWS = ("code", "imports", "strings")
@@ -62,9 +64,9 @@ class _Tokenizer:
     def call_edges(self) -> Found:
         """A function is known by the imports that it calls, which outlasts a change of compiler."""
         sites = self.program.import_calls.astype(np.int64)
-        distinct = np.unique(sites[:, 0] << 32 | sites[:, 1])
+        pairs = distinct(sites[:, 0] << 32 | sites[:, 1])
         roles = np.zeros(len(self.sizes), np.uint64)
-        np.add.at(roles, distinct >> 32, self.import_hashes[distinct & 0xFFFFFFFF])
+        np.add.at(roles, pairs >> 32, self.import_hashes[pairs & 0xFFFFFFFF])
         callers, callees = self.program.calls[roles[self.program.calls].all(axis=1)].T
         return combine(roles[callers], roles[callees]), callers
 
@@ -155,12 +157,12 @@ class ProgramTokens(Featurizer):
         tokens, sources = self.occurrences(sample)
         locating = _LOCATES[tokens >> HASH_BITS]
         functions = sources[locating]
-        distinct, first, inverse = np.unique(tokens[locating], return_index=True, return_inverse=True)
-        elsewhere = np.bincount(inverse, functions != functions[first][inverse], len(distinct)) > 0
+        marks, first, inverse = np.unique(tokens[locating], return_index=True, return_inverse=True)
+        elsewhere = np.bincount(inverse, functions != functions[first][inverse], len(marks)) > 0
         # Of several identical functions, any one will do.
-        kept = ~elsewhere | (distinct >> HASH_BITS == 0)
+        kept = ~elsewhere | (marks >> HASH_BITS == 0)
         addresses = sample.addresses[functions[first[kept]]]
-        return Condensed(*_distinct(sample, tokens, sources), distinct[kept], addresses, sample.opaque)
+        return Condensed(*_distinct(sample, tokens, sources), marks[kept], addresses, sample.opaque)
 
     def occurrences(self, program: Program) -> Found:
         """Every token with its repeats, and the function, import or string behind each, as its channel's view says."""
@@ -186,16 +188,19 @@ def _as_tokens(hashes: np.ndarray, channel: int) -> np.ndarray:
 
 def _distinct(program: Program, tokens: np.ndarray, sources: np.ndarray) -> Found:
     """Each token once, in order, with its emphasis where it first occurs."""
-    distinct, first = np.unique(tokens, return_index=True)
-    sources, places = sources[first], np.zeros(len(distinct))
-    for number, channel in enumerate(CHANNELS):
-        if channel.fades:
-            part = slice(*np.searchsorted(distinct, [number << HASH_BITS, number + 1 << HASH_BITS]))
-            in_code = channel.view == "code"
-            places[part] = (
-                program.bounds[sources[part]] / program.bounds[-1] if in_code else sources[part] / len(program.strings)
-            )
-    return distinct, (255 * np.exp(-FADING * places)).round().astype(np.uint8)
+    parts, places = [], []
+    # The tokens come channel by channel, which is order enough to find the cuts.
+    cuts = tokens.searchsorted(np.arange(len(CHANNELS) + 1) << HASH_BITS)
+    for channel, (start, end) in zip(CHANNELS, pairwise(cuts), strict=True):
+        if channel.fades and end > start:
+            part, first = np.unique(tokens[start:end], return_index=True)
+            found, in_code = sources[start + first], channel.view == "code"
+            places.append(program.bounds[found] / program.bounds[-1] if in_code else found / len(program.strings))
+        else:
+            part = distinct(tokens[start:end])
+            places.append(np.zeros(len(part)))
+        parts.append(part)
+    return np.concatenate(parts), (255 * np.exp(-FADING * np.concatenate(places))).round().astype(np.uint8)
 
 
 def _rows(columns: list[np.ndarray], values: list[np.ndarray]) -> sparse.csr_array:
