@@ -5,6 +5,8 @@ python benchmarks/many_programs.py CORPUS query|discover [--sizes 1000 10000 100
 
 import argparse
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -32,8 +34,8 @@ class Variants:
     """Family f is one real program with its instructions, constants and strings recoded by f. Imports stay."""
 
     def __init__(self, corpus):
-        paths = [path for path in sorted(corpus.glob("*/*")) if path.stat().st_size < LARGEST_FILE][::8]
-        self.bases = [program for _, program in kinsift.extract(*paths)]
+        self.paths = [path for path in sorted(corpus.glob("*/*")) if path.stat().st_size < LARGEST_FILE][::8]
+        self.bases = [program for _, program in kinsift.extract(*self.paths)]
 
     def make(self, family, number):
         base, rng = self.bases[family % len(self.bases)], np.random.default_rng([family, number])
@@ -79,9 +81,13 @@ def query(variants, sizes):
             model.save(path := Path(folder) / "model")
             start, size = time.process_time(), path.stat().st_size / 1e6
             Model.load(path)
-            loading = time.process_time() - start
+            loading, start = time.process_time() - start, time.perf_counter()
+            command = [sys.executable, "-m", "kinsift", "classify", path, variants.paths[0], "--no-cache"]
+            subprocess.run(command, capture_output=True, check=True)
+            cold = time.perf_counter() - start
         print(f"{count}: {ms:.2f} ms a query, family right {right:.3f}, exact neighbour {np.mean(gaps < 1e-9):.2f},")
-        print(f"  score at most {gaps.max():.4f} above the exact one; file {size:.0f} MB, loads in {loading:.2f} s")
+        print(f"  score at most {gaps.max():.4f} above the exact one; file {size:.0f} MB, loads in {loading:.2f} s,")
+        print(f"  kinsift classify takes {cold:.2f} s for one new file")
 
 
 def exact_novelty(model, tokens, family):

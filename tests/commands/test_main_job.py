@@ -30,6 +30,15 @@ def test_later_releases_are_named_and_other_families_are_not(world, tmp_path, vi
     assert {line["verdict"] for line in lines[4:]} == {"unknown"}
 
 
+def test_past_the_most_programs_each_family_keeps_its_share(world, tmp_path):
+    folder = shutil.copytree(world / "train", tmp_path / "train")
+    shutil.copytree(world / "unseen", folder / "many")
+    said = kinsift("train", folder, "-o", tmp_path / "m", "--option", "max_rows=22").stderr
+    assert "6 samples of the largest families were left out" in said
+    assert "Learned 5 families from 22 samples" in said
+    assert [line["family"] for line in records("classify", tmp_path / "m", world / "new")] == list(FAMILIES[:4])
+
+
 def test_a_line_has_the_promised_fields_alone_or_in_a_batch(world):
     first = records("classify", world / "model", world / "new")[0]
     assert list(first) == ["id", "sha256", "verdict", "family", "nearest", "score", "p_value", "reason"]

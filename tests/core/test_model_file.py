@@ -1,16 +1,20 @@
 import json
+import mmap
 import pickle
 import random
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytest
 import safetensors.numpy
 from running import kinsift, records
 
-from kinsift.triage import model_file
+from kinsift.inputs.read import ReadOptions, read_batches
+from kinsift.triage import mapped_arrays, model_file
 from kinsift.triage.model import ExtractorMismatchWarning, Model
 from kinsift.triage.model_file import ModelError
+from kinsift.triage.verdicts import classify
 
 
 def forge(path, tree, format=model_file.FORMAT_VERSION):
@@ -32,13 +36,40 @@ def test_the_same_input_gives_the_same_bytes_in_any_order(world, tmp_path):
     assert (tmp_path / "again").read_bytes() == (world / "model").read_bytes()
 
 
-def test_any_damage_is_refused(model):
+@pytest.fixture
+def all_are_large(monkeypatch):
+    monkeypatch.setattr(model_file, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(mapped_arrays, "_in_use", WeakKeyDictionary())
+
+
+def test_arrays_left_in_the_file_are_those_that_were_written(tmp_path, all_are_large):
+    kinds = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
+    arrays = [np.arange(3 * size).reshape(size, 3).astype(kind) for kind in kinds for size in (0, 5)] + [np.array(7)]
+    model_file.write(arrays, tmp_path / "m")
+    for back, array in zip(model_file.read(tmp_path / "m", in_place=True), arrays, strict=True):
+        assert isinstance(back.base, mmap.mmap)
+        np.testing.assert_array_equal(back, array, strict=True)
+
+
+def test_a_model_left_in_its_file_may_be_replaced_but_not_written_over(world, model, all_are_large):
+    batches = list(read_batches([world / "new"], ReadOptions()))
+    expected, replaced = list(classify(Model.load(model), batches)), Model.load(model, in_place=True)
+    kinsift("remove", model, "alder")
+    assert list(classify(replaced, batches)) == expected
+    overwritten = Model.load(model, in_place=True)
+    model.write_bytes(b"")
+    with pytest.raises(ModelError, match="written over"):
+        next(classify(overwritten, batches))
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_any_damage_is_refused(model, in_place, all_are_large):
     whole, chance = model.read_bytes(), random.Random(0)
     for trial in range(60):
         at = chance.randrange(len(whole) if trial % 2 else 2000)
         model.write_bytes(whole[:at] if trial % 3 == 0 else whole[:at] + bytes([whole[at] ^ 0x51]) + whole[at + 1 :])
         with pytest.raises(ModelError):
-            Model.load(model)
+            Model.load(model, in_place=in_place)
 
 
 def test_foreign_and_newer_files_are_refused(tmp_path):

@@ -34,7 +34,7 @@ def explain(
     from kinsift.triage.explain.explainer import Explainer, summing_up
     from kinsift.triage.model import Model
 
-    model = Model.load(model_path)
+    model = Model.load(model_path, in_place=True)
     if pictures and model.kind != "image":
         raise ValueError("--pictures is for models of images: `kinsift report` draws the others")
     reading = model.fitted_reading(reading)

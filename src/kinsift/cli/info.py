@@ -11,7 +11,7 @@ def info(model_path: opt.ModelPath, format: opt.OutputFormat = opt.Format.table)
     from kinsift.triage.model import Model
     from kinsift.triage.summary import summary
 
-    facts = summary(Model.load(model_path))
+    facts = summary(Model.load(model_path, in_place=True))
     if format == "jsonl":
         write_records([facts], format, ())
         return

@@ -113,9 +113,12 @@ class Model:
         return model
 
     @classmethod
-    def load(cls, path: Path | str, encoder: Any = None) -> Model:
-        """Open a model file. A model trained with the user's own module needs a like `encoder` to load weights into."""
-        model = model_file.read(Path(path))
+    def load(cls, path: Path | str, encoder: Any = None, *, in_place: bool = False) -> Model:
+        """Open a model file. A model trained with the user's own module needs a like `encoder` to load weights into.
+
+        `in_place` suits a command that only asks the model: see `model_file.read`.
+        """
+        model = model_file.read(Path(path), in_place=in_place)
         if not isinstance(model, cls):
             raise ModelError(f"{path} is not a kinsift model")
         if encoder is not None:

@@ -17,10 +17,12 @@ import xxhash
 from scipy import sparse
 
 from kinsift.atomic import replacing
+from kinsift.triage.mapped_arrays import mapped_arrays, written_over
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "kinsift"
 _TREE = "tree"
+_LARGE_BYTES = 256 << 20
 _SAVED_PACKAGES = ("kinsift.features.", "kinsift.openset.", "kinsift.triage.")
 
 
@@ -66,17 +68,21 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def read(path: Path) -> Any:
+def read(path: Path, *, in_place: bool = False) -> Any:
+    """With `in_place`, a large file is not copied to memory. Its user must then call `check_unchanged`."""
     if not path.is_file():
         raise ModelError(f"{path} is not a model file" if path.exists() else f"there is no model at {path}")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        with safetensors.safe_open(path, "numpy", backend="pread") as file:
             if _HEADER_KEY not in (file.metadata() or {}):
                 raise ModelError(f"{path} is not a kinsift model")
             header = json.loads(file.metadata()[_HEADER_KEY])
             if header["format"] > FORMAT_VERSION:
                 raise ModelError(f"{path} has format {header['format']}, newer than this kinsift reads: upgrade it")
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+            if in_place and path.stat().st_size > _LARGE_BYTES:
+                arrays = mapped_arrays(path, file)
+            else:
+                arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         if _checksum(arrays) != header["checksum"]:
             raise ModelError(f"{path} is damaged: its checksum does not match")
         return _decode(json.loads(arrays[_TREE].tobytes()), arrays)
@@ -84,6 +90,11 @@ def read(path: Path) -> Any:
         raise
     except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise ModelError(f"{path} is damaged or is not a kinsift model") from error
+
+
+def check_unchanged() -> None:
+    if path := written_over():
+        raise ModelError(f"{path} was written over while it was in use: run the command again")
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from kinsift.inputs.batch import Batch
 from kinsift.triage.model import Judgement, Model
-from kinsift.triage.model_file import ModelError
+from kinsift.triage.model_file import ModelError, check_unchanged
 
 _PROBES = 32
 NOT_BENIGN = '"unknown" means like no family in the model. It does not mean benign.'
@@ -43,12 +43,15 @@ class Judged:
 
 def judge(model: Model, batches: Iterable[Batch]) -> Iterator[Judged]:
     for batch in batches:
+        check_unchanged()  # first too, since reading a file that was cut short would end the process
         for part, judgement in _judged_parts(model, batch):
             found = list(_verdicts(model, part, judgement)) if judgement else []
             errors = [
                 Verdict(each.origin.id, each.origin.sha256, "error", reason=each.reason) for each in part.failures
             ]
+            check_unchanged()
             yield Judged(part, judgement, found + errors)
+    check_unchanged()
 
 
 def classify(model: Model, batches: Iterable[Batch]) -> Iterator[Verdict]:
