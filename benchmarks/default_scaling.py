@@ -1,6 +1,6 @@
 """Time and peak memory of `kinsift train` and `classify` on synthetic Parquet tables: 256 features, 2,000 families.
 
-python benchmarks/default_scaling.py FOLDER 10000 100000 1000000 [--steps write train classify] [--verdicts N]
+python benchmarks/default_scaling.py FOLDER 10000 100000 1000000 [--steps write train classify recall] [--verdicts N]
 
 Families are Gaussian clouds whose sizes fall off as 1 / rank. The table to classify is as long as the training table,
 and half its rows come from other families. Memory is the peak over a command and all its workers.
@@ -20,8 +20,12 @@ import numpy as np
 import psutil
 import pyarrow as pa
 from pyarrow import parquet
+from sklearn.metrics import pairwise_distances_argmin_min
+
+import kinsift
 
 FAMILIES, FEATURES = 2000, 256
+RECALLED = 2000
 
 
 def write_table(path, y, rng):
@@ -82,8 +86,20 @@ def classify(stem, _, most):
     print(f"{len(verdicts)} verdicts: known named rightly {np.mean(right):.3f}, unknown named {np.mean(wrong):.3f}")
 
 
+def recall(stem, *_):
+    """How often the search by all columns finds the nearest of the rows that were learned from."""
+    model = kinsift.load(f"{stem}.kinsift").model_
+    frame = next(parquet.ParquetFile(f"{stem}-test.parquet").iter_batches(RECALLED)).to_pandas()
+    panel, x = model.recognizer.panel, model.featurizer.transform(frame)
+    exact = pairwise_distances_argmin_min(x, panel.x[panel.rows])[1] ** 2
+    found = panel._opinions(x)[2][2].gap * panel._kernels[2].mean_distance
+    for name, rows in ("known", (known := frame.family.isin(model.families).to_numpy())), ("unknown", ~known):
+        excess = found[rows] / exact[rows] - 1
+        print(f"{name}: nearest row found {np.mean(excess < 1e-4):.3f}, squared distance {excess.mean():.4f} too high")
+
+
 def main():
-    steps = {"write": write, "train": train, "classify": classify}
+    steps = {"write": write, "train": train, "classify": classify, "recall": recall}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("rows", nargs="+", type=int)
