@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from program_samples import exports, seeds
 
-from kinsift.programs import columns
+from kinsift import columns
 from kinsift.programs.native import extract
 from kinsift.programs.program import EXTRACTOR_VERSION, UnreadableProgram
 from kinsift.programs.read import looks_like_program, read_program
@@ -118,6 +118,19 @@ def test_damaged_files_give_a_sound_program_or_a_refusal(files):
 
 def test_damaged_exports_give_a_sound_program_or_a_refusal():
     check_corruptions(exports(compiled.build(compiled.family_source("alder", functions=4), "pe32", "-O2")), 30)
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.uint32, np.int64])
+def test_pairs_and_groups_agree_with_plain_loops(kind):
+    chance, limits = np.random.default_rng(0), np.iinfo(kind)
+    for count in (0, 1, 200):
+        left = chance.integers(9, size=count)
+        right = chance.choice(np.array([limits.min, limits.min + 1, 0, 7, limits.max], kind), count)
+        expected = sorted(set(zip(left.tolist(), right.tolist(), strict=True)))
+        assert list(map(tuple, columns.distinct_pairs(left, right).tolist())) == expected
+        assert columns.places_in_runs(left).tolist() == [place for size in left for place in range(size)]
+    groups = [[row for row in range(count) if left[row] == label] for label in range(9)]
+    assert [rows.tolist() for rows in columns.rows_by_label(left)] == groups
 
 
 def test_interval_masks_agree_with_plain_loops():

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinsift.columns import places_in_runs
+
 UNKNOWN_PARTS = 3  # each split holds out one such part of the families
 TEST_SHARE = 0.25
 
@@ -65,7 +67,7 @@ def _share_of_each_family(families: np.ndarray, rng: np.random.Generator) -> np.
     order = np.lexsort((rng.random(len(families)), families))
     sizes = np.bincount(families)
     quotas = np.where(sizes > 1, np.maximum(np.round(sizes * TEST_SHARE), 1), 0)
-    places = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[families[order]]
+    places = places_in_runs(sizes)
     chosen = np.empty(len(order), bool)
     chosen[order] = places < quotas[families[order]]
     return chosen

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kinsift.columns import distinct
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts, mix
-from kinsift.programs.columns import distinct
 from kinsift.programs.program import Program
 
 VIEWS = ("code", "imports", "strings")

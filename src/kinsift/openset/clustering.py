@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
+from kinsift.columns import rows_by_label
 from kinsift.openset.methods.token_neighbours import TokenNeighbours
 from kinsift.openset.recognizer import Progress, Vectors, silent
 from kinsift.openset.token_index import CHANNEL_SHIFT, WEIGHT_FLOOR, TokenIndex, token_weights, tokens_of
@@ -116,8 +117,7 @@ def _links(x: sparse.csr_array, known: TokenNeighbours, progress: Progress) -> s
 def _small_parts(links: sparse.csr_array, rows: np.ndarray, least: float) -> Iterator[np.ndarray]:
     """Connected parts, with weaker links cut until each part is small enough."""
     labels = connected_components(links[rows][:, rows] >= least, directed=False)[1]
-    order = np.argsort(labels, kind="stable")
-    for part in np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1):
+    for part in map(rows.take, rows_by_label(labels)):
         if len(part) <= MOST_AT_ONCE:
             yield part
         else:

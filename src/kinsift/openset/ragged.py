@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kinsift.adjacency import checked_adjacency
 from kinsift.openset.recognizer import Vectors
 
 COLUMNS = 2**31 - 1
@@ -45,19 +46,6 @@ class Graph(NamedTuple):
 
     def restricted(self, nodes: np.ndarray) -> Graph:
         return Graph(self.edges[nodes][:, nodes], self.features[nodes])
-
-
-def checked_adjacency(links: Any, name: str = "the graph") -> sparse.csr_array:
-    """A copy in canonical form, with its weights."""
-    shape: Any = getattr(links, "shape", ())
-    if len(shape) != 2 or shape[0] != shape[1]:
-        raise ValueError(f"{name} is not a square adjacency matrix: its shape is {shape}")
-    edges = sparse.csr_array(links, dtype=np.float32, copy=True)
-    if not np.isfinite(edges.data).all():
-        raise ValueError(f"{name} has an edge whose weight is infinite or NaN")
-    edges.sum_duplicates()
-    edges.eliminate_zeros()
-    return edges
 
 
 def pack_traces(traces: Iterable[np.ndarray]) -> sparse.csr_array:

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kinsift.columns import find, spread
+
 CHANNEL_SHIFT = 58
 
 # A token in n classes weighs n ** -RARITY, and past MOST_CLASSES nothing.
@@ -96,7 +98,7 @@ class TokenIndex:
         holders, found, places = self._look_up(tokens)
         weights, starts = token_weights(np.maximum(holders, least_holders)), self.bounds[places]
         lengths = self.bounds[places + 1] - starts
-        entries = _runs(starts, lengths)
+        entries = spread(starts, lengths)
         met = self.postings.take(entries).astype(np.intp)
         seen = np.zeros(self.sets.shape[0], bool)
         seen[met] = True
@@ -152,14 +154,9 @@ def tokens_of(x: sparse.csr_array, row: int) -> np.ndarray:
 
 def locate(tokens: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of `tokens` are in the sorted `among`, and where."""
-    places = np.searchsorted(among, tokens)
-    found = np.flatnonzero(among.take(places, mode="clip") == tokens) if len(among) else places[:0]
+    places = find(among, tokens)
+    found = np.flatnonzero(places >= 0)
     return found, places[found]
-
-
-def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`lengths[i]` consecutive numbers from each `starts[i]`, end to end."""
-    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
 def _index_slice(
@@ -183,5 +180,5 @@ def _index_slice(
     for total, amounts in zip(sums, (weights[number], own, own * emphases), strict=True):
         total += np.bincount(cells, amounts, total.size).reshape(total.shape)
     lengths = np.bincount(number, minlength=len(tokens)).clip(max=LONGEST_LIST) * (weights > 0)
-    listed, holders = _runs(np.flatnonzero(first), lengths), holders.clip(max=MOST_CLASSES + 1).astype(np.uint8)
+    listed, holders = spread(np.flatnonzero(first), lengths), holders.clip(max=MOST_CLASSES + 1).astype(np.uint8)
     return _Slice(tokens, holders, lengths.astype(np.uint8), rows[listed].astype(np.int32), emphases[listed])

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from kinsift.columns import distinct
 from kinsift.inputs.batch import Batch
-from kinsift.programs.columns import distinct
 from kinsift.programs.program import Program
 
 COLUMNS = ("id", "sha256", "format", "architecture", "functions", "imports", "strings", "opaque", "error")

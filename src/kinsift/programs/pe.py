@@ -9,8 +9,8 @@ import lief
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift.columns import distinct, integers, pairs
 from kinsift.programs.bytecode.dotnet import read_dotnet
-from kinsift.programs.columns import distinct, integers, pairs
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_REGIONS, Image, Region, file_part, lay_out, text

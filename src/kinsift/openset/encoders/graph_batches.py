@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from kinsift.columns import places_in_runs
 from kinsift.openset.ragged import Graph
 from kinsift.openset.recognizer import Vectors
 
@@ -94,7 +95,7 @@ def sampled(links: sparse.csr_array, most: int) -> sparse.csr_array:
     degrees = np.diff(links.indptr)
     counts = np.minimum(degrees, most)
     rows = np.repeat(np.arange(len(counts)), counts)
-    turns = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    turns = places_in_runs(counts)
     starts = (torch.rand(len(counts), dtype=torch.float64).numpy() * degrees).astype(np.int64)
     places = (turns * degrees[rows] + starts[rows]) // counts[rows]
     return _links(links.indices[links.indptr[rows] + places], counts, links.shape[1])

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kinsift.columns import places_in_runs
 from kinsift.openset.choices import positive
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.openset.token_index import (
@@ -173,7 +174,7 @@ def _trial_sample(y: np.ndarray) -> np.ndarray:
     if len(y) <= TRIAL_ROWS:
         return np.ones(len(y), bool)
     order = np.argsort(y, kind="stable")
-    ranks = np.arange(len(y)) - np.searchsorted(y[order], y[order])
+    ranks = places_in_runs(np.bincount(y))
     return np.isin(np.arange(len(y)), order[ranks < TRIAL_ROWS_OF_CLASS][:TRIAL_ROWS])
 
 

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from kinsift.columns import distinct, distinct_pairs
 from kinsift.programs.bytecode import dalvik
 from kinsift.programs.bytecode.dex_file import DexFile
 from kinsift.programs.bytecode.methods import link, owners, walk
-from kinsift.programs.columns import distinct, distinct_pairs
 from kinsift.programs.literals import keep_strings
 from kinsift.programs.program import (
     MAX_FUNCTIONS,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift.columns import distinct, distinct_pairs
 from kinsift.programs.bytecode import il
 from kinsift.programs.bytecode.metadata import Metadata, compressed_number
 from kinsift.programs.bytecode.methods import link, owners, walk
-from kinsift.programs.columns import distinct, distinct_pairs
 from kinsift.programs.literals import keep_strings
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.packing import packed_stub

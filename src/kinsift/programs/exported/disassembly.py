@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift.columns import distinct_pairs, find, spread
 from kinsift.programs.bytecode.methods import link
-from kinsift.programs.columns import distinct_pairs, find, spread
 from kinsift.programs.literals import keep_strings
 from kinsift.programs.native.code import Code, Flow, sweep
 from kinsift.programs.native.image import Image, Region

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.programs.columns import integers, pairs
+from kinsift.columns import integers, pairs
 from kinsift.programs.program import UnreadableProgram, check_limit
 
 MAX_SPAN = 2**31 - 2**16

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.programs.columns import distinct, pairs, spread
+from kinsift.columns import distinct, pairs, places_in_runs
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
 
@@ -62,7 +62,7 @@ def read_switches(image: Image, code: Code, starts: NDArray) -> Switches:
     # Jumps that share a table could otherwise make the work quadratic.
     most = max(8, min(_MAX_CASES, 8 * len(code) // len(rows)))
     counts = np.clip(room // width, 0, most) * (best > 0)
-    which, index = np.repeat(np.arange(len(rows)), counts), spread(np.zeros_like(counts), counts)
+    which, index = np.repeat(np.arange(len(rows)), counts), places_in_runs(counts)
     found = targets(which, index, origin, width)
     good = fits(which, found)
     # A case may have been moved out to a cold part, so only an entry that is not code at all ends the table.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kinsift.columns import rows_by_label
 from kinsift.openset.clustering import cluster_token_sets, cluster_vectors, without_singletons
 from kinsift.openset.digests import row_digests
 from kinsift.openset.methods.token_neighbours import TokenNeighbours
@@ -108,7 +109,7 @@ class Discoverer:
         x, self._vectors = stack_rows(self._vectors), []
         x = x[first]
         labels = self._labels(x, progress)
-        groups, positions = _rows_by_label(labels), _rows_by_label(labels[copy_of])
+        groups, positions = _members(labels), _members(labels[copy_of])
         with ledger or nullcontext({}) as remembered:
             ids = name_clusters([[self._keys[row] for row in first[group]] for group in groups], remembered)
         traits = self._common_traits(x, groups, first)
@@ -172,7 +173,5 @@ def _with_entries(x: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((x.data[places], x.indices[places], np.searchsorted(places, x.indptr)), x.shape)
 
 
-def _rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(labels, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-    return [group for group in groups if labels[group[0]] >= 0]
+def _members(labels: np.ndarray) -> list[np.ndarray]:
+    return [group for group in rows_by_label(labels) if labels[group[0]] >= 0]

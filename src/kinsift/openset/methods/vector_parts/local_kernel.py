@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from kinsift.columns import spread
 from kinsift.openset.methods.vector_parts.distances import BLOCK, measure, padded
 from kinsift.openset.methods.vector_parts.sampling import fair_shares
 
@@ -86,7 +87,7 @@ class LocalKernel:
         """The first rows of each class, and their classes. The last is repeated to fill a block."""
         shares = fair_shares(np.diff(self.starts), SCOUTS, least=2)
         classes = np.repeat(np.arange(len(shares)), shares)
-        rows = np.arange(len(classes)) + (self.starts[:-1] - np.cumsum(shares) + shares)[classes]
+        rows = spread(self.starts[:-1], shares)
         places = np.arange(len(rows) + -len(rows) % BLOCK).clip(max=len(rows) - 1)
         return rows[places].astype(np.uint32), classes[places].astype(np.uint32)
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kinsift.columns import places_in_runs
+
 FOLDS = 5
 ENOUGH_HELD_OUT = 1000  # then a 5% rate is known to within 0.7 points
 CLASS_FOLDS = 3
@@ -37,7 +39,7 @@ def first_of_each_class(rows: np.ndarray, y: np.ndarray, total: int, most: int) 
     """Each class's fair share of `total`, and at most `most`, from the front of `rows`. Sorted by class."""
     rows = rows[np.argsort(y[rows], kind="stable")]
     sizes = np.bincount(y[rows])
-    ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    ranks = places_in_runs(sizes)
     return rows[ranks < fair_shares(np.minimum(sizes, most), total, least=4)[y[rows]]]
 
 

@@ -76,3 +76,14 @@ def covered(size: int, starts: NDArray, ends: NDArray) -> NDArray[np.bool_]:
 def spread(starts: NDArray, counts: NDArray) -> NDArray[np.int64]:
     """range(start, start + count) for every pair, joined."""
     return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
+def places_in_runs(sizes: NDArray) -> NDArray[np.int64]:
+    """range(size) for every size, joined."""
+    return spread(np.zeros_like(sizes), sizes)
+
+
+def rows_by_label(labels: NDArray) -> list[NDArray[np.int64]]:
+    """The rows of each label that occurs, both in ascending order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
