@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,3 +85,11 @@ def test_samples_that_are_left_out_are_never_all_in_memory(tmp_path, monkeypatch
         tracemalloc.stop()
     assert batch.samples.shape == (100, 4096)
     assert peak < 15 << 20  # of 50 MiB
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_temporary_folder_is_named_as_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "SpooledTemporaryFile", lambda _: Path("/dev/full").open("wb"))  # noqa: SIM115
+    save(tmp_path / "rows.npz", np.arange(9))
+    with pytest.raises(ValueError, match=r"No space left.*TMPDIR"):
+        read_training([tmp_path], ReadOptions())

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, Any
 
 import numpy as np
 
-from kinsift.inputs.batch import Batch, take_rows
+from kinsift.inputs.batch import Batch, InputError, take_rows
 
 _MEMORY_BYTES = 128 << 20
 
@@ -29,7 +29,13 @@ class Shelf:
         if not batch.origins:
             return batch
         self._offsets.append(self._file.tell())
-        pickle.dump(batch.samples, self._file, pickle.HIGHEST_PROTOCOL)
+        try:
+            pickle.dump(batch.samples, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        except OSError as error:
+            raise InputError(
+                f"samples cannot wait in {gettempdir()} ({error.strerror}): set TMPDIR to a folder with room for them"
+            ) from error
         self._bounds.append(self._bounds[-1] + len(batch.origins))
         return replace(batch, samples=np.arange(*self._bounds[-2:]))
 
@@ -45,5 +51,9 @@ class Shelf:
 @contextmanager
 def empty_shelf() -> Iterator[Shelf]:
     """Past a size it moves to a file without a name, which no one else can open and which goes with the process."""
-    with SpooledTemporaryFile(_MEMORY_BYTES) as file:
+    file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115 - closing a full disk's file would hide the first error
+    try:
         yield Shelf(file)
+    finally:
+        with suppress(OSError):
+            file.close()
