@@ -12,6 +12,7 @@ from running import kinsift, records
 
 from kinsift.inputs.read import ReadOptions, read_batches
 from kinsift.triage import mapped_arrays, model_file
+from kinsift.triage.explain.explainer import Explainer
 from kinsift.triage.model import ExtractorMismatchWarning, Model
 from kinsift.triage.model_file import ModelError
 from kinsift.triage.verdicts import classify
@@ -60,6 +61,15 @@ def test_a_model_left_in_its_file_may_be_replaced_but_not_written_over(world, mo
     model.write_bytes(b"")
     with pytest.raises(ModelError, match="written over"):
         next(classify(overwritten, batches))
+
+
+def test_no_evidence_comes_from_a_model_that_was_written_over_within_a_batch(world, model, all_are_large):
+    explanations = Explainer(Model.load(model, in_place=True)).explain(read_batches([world / "new"], ReadOptions()))
+    assert next(explanations).evidence
+    with model.open("ab") as file:
+        file.write(b"\0")
+    with pytest.raises(ModelError, match="written over"):
+        next(explanations)
 
 
 @pytest.mark.parametrize("in_place", [False, True])

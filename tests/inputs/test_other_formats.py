@@ -30,6 +30,10 @@ def test_traces_as_a_list_or_as_lines_under_either_suffix(read, name):
     )
 
 
+def test_a_numbered_call_is_the_same_with_a_decimal_point(read):
+    assert read("t.jsonl", '{"calls": [1, 1.0, 2]}\n').samples == [["1", "1", "2"]]
+
+
 def test_cape_repeats_calls_and_untangles_threads(read):
     batch = read("report.json", json.dumps(CAPE))
     assert batch.samples == [["NtOpenFile", "NtClose", "NtClose", "NtClose", "Sleep"]]

@@ -31,7 +31,7 @@ def classify(
     from kinsift.triage.model import Model
     from kinsift.triage.streaming import classify_paths
 
-    model = Model.load(model_path, in_place=True)
+    model = Model.load(model_path, in_place=not reading.scheduler)  # a cluster gets a copy
     counts: Counter[str] = Counter()
     with progress_display() as progress:
         found = classify_paths(model, inputs, reading, progress)

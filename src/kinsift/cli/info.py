@@ -9,9 +9,11 @@ def info(model_path: opt.ModelPath, format: opt.OutputFormat = opt.Format.table)
     """Describe a model: its method, threshold and families."""
     from kinsift.outputs.records import write_records
     from kinsift.triage.model import Model
+    from kinsift.triage.model_file import check_unchanged
     from kinsift.triage.summary import summary
 
     facts = summary(Model.load(model_path, in_place=True))
+    check_unchanged()
     if format == "jsonl":
         write_records([facts], format, ())
         return

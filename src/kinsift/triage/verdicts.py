@@ -51,7 +51,6 @@ def judge(model: Model, batches: Iterable[Batch]) -> Iterator[Judged]:
             ]
             check_unchanged()
             yield Judged(part, judgement, found + errors)
-    check_unchanged()
 
 
 def classify(model: Model, batches: Iterable[Batch]) -> Iterator[Verdict]:

@@ -51,7 +51,8 @@ def calls_of(record: dict[str, Any]) -> list[str]:
         raise InputError("has no `calls` field that lists names or numbers")
     if not calls:
         raise InputError("the trace holds no calls")
-    return list(map(_name_of, calls))
+    names = {call: _name_of(call) for call in distinct}
+    return list(map(names.__getitem__, calls))
 
 
 @lru_cache(1 << 16)

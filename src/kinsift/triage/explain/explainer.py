@@ -20,6 +20,7 @@ from kinsift.triage.explain.parts import Parts, parts_of, region_grid
 from kinsift.triage.explain.programs import ProgramEvidence
 from kinsift.triage.learned.traces import call_weights
 from kinsift.triage.model import Model
+from kinsift.triage.model_file import check_unchanged
 from kinsift.triage.verdicts import Judged, judge
 
 NEIGHBOURS = 3
@@ -38,7 +39,9 @@ class Explainer:
 
     def explain(self, batches: Iterable[Batch]) -> Iterator[Explanation]:
         for judged in judge(self.model, batches):
-            yield from self.explanations(judged)
+            for explanation in self.explanations(judged):
+                check_unchanged()
+                yield explanation
 
     def explanations(self, judged: Judged) -> Iterator[Explanation]:
         featurizer, recognizer = self.model.featurizer, self.model.recognizer
