@@ -92,4 +92,5 @@ def test_a_full_temporary_folder_is_named_as_the_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(shelf, "SpooledTemporaryFile", lambda _: Path("/dev/full").open("wb"))  # noqa: SIM115
     save(tmp_path / "rows.npz", np.arange(9))
     with pytest.raises(ValueError, match=r"No space left.*TMPDIR"):
-        read_training([tmp_path], ReadOptions())
+        read_training([tmp_path], ReadOptions(), choose=chooser(Recipe()))
+    assert len(read_training([tmp_path], ReadOptions())[0].origins) == 9  # with nothing to choose, nothing is put aside

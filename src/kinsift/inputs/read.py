@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -17,7 +18,7 @@ from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.reader import Finish, Piece, Reader
 from kinsift.inputs.shelf import empty_shelf
-from kinsift.inputs.training import Choose, main_batch, taken_off, training_set
+from kinsift.inputs.training import Choose, main_batch, taken_off, training_set, without_strays
 from kinsift.inputs.walk import File, printable_name, walk
 
 __all__ = [
@@ -93,10 +94,13 @@ def read_training(
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
     labels = LabelFile.read(options.labels) if options.labels else None
     pieces = _read(_files(paths, options), options, kind, partial(_condensed, condense), progress)
-    with empty_shelf() as shelf:
+    with empty_shelf() if choose else nullcontext() as shelf:
         batch, notes = training_set(main_batch(pieces, kind, shelf), labels)
-        batch, more_notes = taken_off(shelf, batch, choose)
-    return batch, notes + more_notes
+        if shelf and choose:
+            batch, left_out = taken_off(shelf, batch, choose)
+            notes += left_out
+    batch, strays = without_strays(batch)
+    return batch, notes + strays
 
 
 def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None) -> list[Batch]:

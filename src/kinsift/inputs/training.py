@@ -96,18 +96,23 @@ def training_set(batch: Batch, labels: LabelFile | None) -> tuple[Batch, list[st
     return batch, notes + date_notes
 
 
-def taken_off(shelf: Shelf, batch: Batch, choose: Choose | None) -> tuple[Batch, list[str]]:
-    """The samples behind a batch of tickets, or those that `choose` picks."""
-    rows, notes = choose and choose(batch, shelf.samples(batch.samples)), []
+def taken_off(shelf: Shelf, batch: Batch, choose: Choose) -> tuple[Batch, list[str]]:
+    """The samples that `choose` picks from a batch of tickets, and a note on the rest."""
+    rows, notes = choose(batch, shelf.samples(batch.samples)), []
     if rows is not None and (spare := len(batch.origins) - len(rows)):
         notes.append(f"{spare} samples of the largest families were left out; --option max_rows=N learns from more.")
         batch = replace(batch.take(rows), failures=batch.failures)
-    batch, failed = replace(batch, samples=stack_samples(list(shelf.samples(batch.samples)))), len(batch.failures)
-    if hasattr(batch.samples, "columns"):
-        from kinsift.inputs.formats.tables import without_stray_text
+    return replace(batch, samples=stack_samples(list(shelf.samples(batch.samples)))), notes
 
-        batch = without_stray_text(batch)
-    return batch, failure_notes(batch.failures[failed:]) + notes
+
+def without_strays(batch: Batch) -> tuple[Batch, list[str]]:
+    """A table without the rows that have text in a column of numbers, and notes on those."""
+    if not hasattr(batch.samples, "columns"):
+        return batch, []
+    from kinsift.inputs.formats.tables import without_stray_text
+
+    kept = without_stray_text(batch)
+    return kept, failure_notes(kept.failures[len(batch.failures) :])
 
 
 def failure_notes(failures: Sequence[Failure]) -> list[str]:
