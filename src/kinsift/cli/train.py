@@ -77,13 +77,12 @@ def train(
         )
         with locked(output):
             model.save(output)
-        opaque = sum(bool(program.opaque) for program in batch.samples) if batch.kind == "program" else 0
-        _say_what_was_learned(model, families, opaque, output)
+        _say_what_was_learned(model, families, output)
         say(outlook(model, device, progress).sentence())
 
 
-def _say_what_was_learned(model: Model, families: list[str | None], opaque: int, output: Path) -> None:
-    if opaque:
+def _say_what_was_learned(model: Model, families: list[str | None], output: Path) -> None:
+    if opaque := len(families) - len(model.references):
         say(f"{opaque} opaque samples (packed, or nearly without code) were left out; `kinsift extract` lists them.")
     if lost := sorted(set(map(str, families)) - set(model.families)):
         say(f"These families had opaque samples only, and are not in the model: {', '.join(lost)}.")

@@ -76,7 +76,8 @@ def compare(
     protocol.check()
     result = Evaluation()
     progress("finding duplicates", 0, 0)
-    if batch.kind == "program" and all(map(_has_default_features, recipes.values())):  # tokenised once, for every split
+    if batch.kind == "program" and all(recipe.is_default and recipe.views is None for recipe in recipes.values()):
+        # Tokenised once, for every split.
         batch = replace(batch, samples=list(map(Recipe().build("program")[0].condense, batch.samples)))
     batch, families, splits = prepare(batch, labels, protocol, result)
     names = [*recipes, *(BASELINES if protocol.baselines else ())]
@@ -106,10 +107,6 @@ def compare(
     result.runs = [run for run in result.runs if run["method"] not in refusals]
     result.warnings += refusals.values()
     return result
-
-
-def _has_default_features(recipe: Recipe) -> bool:
-    return recipe.method == "default" and not recipe.is_combination and recipe.views is None
 
 
 @dataclass(frozen=True)

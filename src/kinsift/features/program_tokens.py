@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinsift.columns import distinct
+from kinsift.columns import distinct, distinct_pairs
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts, mix
 from kinsift.programs.program import Program
@@ -63,10 +63,9 @@ class _Tokenizer:
 
     def call_edges(self) -> Found:
         """A function is known by the imports that it calls, which outlasts a change of compiler."""
-        sites = self.program.import_calls.astype(np.int64)
-        pairs = distinct(sites[:, 0] << 32 | sites[:, 1])
+        functions, imports = distinct_pairs(*self.program.import_calls.T).T
         roles = np.zeros(len(self.sizes), np.uint64)
-        np.add.at(roles, pairs >> 32, self.import_hashes[pairs & 0xFFFFFFFF])
+        np.add.at(roles, functions, self.import_hashes[imports])
         callers, callees = self.program.calls[roles[self.program.calls].all(axis=1)].T
         return combine(roles[callers], roles[callees]), callers
 

@@ -22,7 +22,7 @@ class InputError(ValueError):
     """The input as a whole cannot be used. The message names the cause and the way out."""
 
 
-@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes six times as long to make, and tables have millions
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes five times as long to make, and tables have millions
 class Origin:
     """Where a sample came from, and what came with it. Never changed once made."""
 

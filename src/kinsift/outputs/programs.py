@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kinsift.columns import distinct
+from kinsift.columns import distinct_pairs
 from kinsift.inputs.batch import Batch
 from kinsift.programs.program import Program
 
@@ -51,7 +51,7 @@ def _functions(program: Program) -> list[dict[str, Any]]:
 
 def _targets(sites: np.ndarray, names: list[Any], count: int) -> list[list[Any]]:
     """For each function, the distinct things that it calls."""
-    pairs = distinct(sites[:, 0].astype(np.int64) << 32 | sites[:, 1])
-    targets = [names[target] for target in (pairs & 0xFFFFFFFF).tolist()]
-    bounds = np.searchsorted(pairs >> 32, np.arange(count + 1)).tolist()
+    callers, called = distinct_pairs(*sites.T).T
+    targets = [names[target] for target in called.tolist()]
+    bounds = np.searchsorted(callers, np.arange(count + 1)).tolist()
     return [targets[start:end] for start, end in pairwise(bounds)]

@@ -50,7 +50,7 @@ class ExtraData:
 
     def warn_if_unused(self, recipe: Recipe, kind: Kind) -> None:
         needs, plain = recipe.registered.needs or "", recipe.method == "default"
-        goodware = plain and kind == "program" and not recipe.is_combination
+        goodware = recipe.is_default and kind == "program"
         pretraining = plain and kind == "sequence" and recipe.is_combination
         for name, given, used in (
             ("background", self.background, "background" in needs or goodware),

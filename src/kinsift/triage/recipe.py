@@ -36,6 +36,10 @@ class Recipe:
         return bool(self._parts)
 
     @property
+    def is_default(self) -> bool:
+        return self.method == "default" and not self.is_combination
+
+    @property
     def name(self) -> str:
         names = [f"{role} {_name_of(part)}" for role, part in self._parts.items()]
         return ", ".join(names if names and self.method == "default" else [self.method, *names])
@@ -76,7 +80,7 @@ class Recipe:
         self.check()
         if kind not in self.registered.inputs:
             raise ValueError(f"{self.method} takes {', '.join(self.registered.inputs)} input, not {kind}")
-        if self.views is not None and (kind != "program" or self.method != "default" or self.is_combination):
+        if self.views is not None and (kind != "program" or not self.is_default):
             raise ValueError("views apply only to programs under the default method")
         try:
             if self._reads_ragged:
@@ -96,7 +100,7 @@ class Recipe:
                 from kinsift.features.behaviour import BehaviourTokens
 
                 return BehaviourTokens()
-            case "program" if self.method == "default" and not self.is_combination:
+            case "program" if self.is_default:
                 from kinsift.features.program_tokens import ProgramTokens
 
                 return ProgramTokens() if self.views is None else ProgramTokens(self.views)

@@ -28,8 +28,7 @@ def rows_to_keep(batch: Batch, parts: Iterable[Any], most: int) -> np.ndarray:
         digests = hash_texts([origin.sha256 or "" for origin in batch.origins])
     else:
         digests = np.concatenate(list(map(_digests, parts)))
-    numbers = {family: number for number, family in enumerate(sorted({str(each.family) for each in batch.origins}))}
-    labels = np.array([numbers[str(origin.family)] for origin in batch.origins])
+    labels = np.array([origin.family for origin in batch.origins])
     return np.sort(fair_sample(np.lexsort((labels, digests)), digests, labels, most))
 
 

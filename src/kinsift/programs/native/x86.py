@@ -182,7 +182,7 @@ class _Batch:
         kind[thread], target[thread] = _THREAD, -1
         spread = np.zeros(len(self.states), np.uint8)
         spread[rows] = kind
-        self.kinds ^= is_memory * (spread ^ _FIELD)
+        self.kinds ^= is_memory * (spread ^ _FIELD)  # np.where(is_memory, spread, kinds), but quicker
 
         self.target[rows] = target
         accesses = (self.flow[rows] == Flow.PLAIN) & ~self.is_lea[rows]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kinsift.columns import distinct_pairs
 from kinsift.features.program_tokens import CHANNELS, HASH_BITS, ProgramTokens
 from kinsift.openset.methods.token_neighbours import TokenNeighbours
 from kinsift.openset.token_index import token_weights
@@ -28,8 +29,7 @@ class ProgramEvidence:
         self.program, self.recognizer = program, recognizer
         occurrences, sources = featurizer.occurrences(program)
         self.tokens, token = np.unique(occurrences, return_inverse=True)
-        pairs = np.unique(token.astype(np.int64) << 32 | sources)
-        self.token, self.source = pairs >> 32, pairs & 0xFFFFFFFF
+        self.token, self.source = distinct_pairs(token, sources).T.copy()
         self.channel = self.tokens[self.token] >> HASH_BITS
         self.view = _VIEW_OF_CHANNEL[self.channel]
         self.holders = recognizer.holders(self.tokens)[self.token]

@@ -19,7 +19,7 @@ from kinsift.columns import spread
 from kinsift.openset.methods.vector_parts.distances import BLOCK, measure, padded
 from kinsift.openset.methods.vector_parts.sampling import fair_shares
 
-NEIGHBOURS = BLOCK  # from each class
+NEIGHBOURS = 8  # from each class; a multiple of BLOCK
 CLASSES = 6
 SHARPNESS = 1.5  # the kernel is exp(-SHARPNESS * distance / the mean distance)
 RIDGE = 0.1

@@ -21,7 +21,8 @@ def _threads() -> int:
 def even_slices(count: int, most: int) -> list[slice]:
     """Of at most `most` rows each, and so many that every thread has the same work."""
     parts = -(-count // most)
-    parts = min(parts + -parts % _threads(), max(parts, count * 8 // most))
+    worth_a_thread = count * 8 // most  # slices of at least an eighth of `most`
+    parts = min(parts + -parts % _threads(), max(parts, worth_a_thread))
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
