@@ -18,7 +18,7 @@ from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score
 
 import kinsift
-from kinsift.triage.explain.programs import KINDS, ProgramEvidence
+from kinsift.analysis.explain.programs import KINDS, ProgramEvidence
 
 EXPLAINED = 10  # named samples per seed
 

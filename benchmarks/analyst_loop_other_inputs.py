@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 import kinsift
-from kinsift.triage.explain.explainer import Explainer
+from kinsift.analysis.explain.explainer import Explainer
 
 EXPLAINED = 12
 REMOVED = 5

@@ -22,12 +22,12 @@ from input_files import SHA, corrupted, data_files
 
 from kinsift.features.call_graph import CallGraphVector
 from kinsift.features.program_tokens import ProgramTokens
-from kinsift.inputs.batch import InputError
-from kinsift.inputs.dates import with_iso_dates
-from kinsift.inputs.label_file import LabelFile
+from kinsift.inputs.labels.dates import with_iso_dates
+from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.options import GIB, Limits, ReadOptions
 from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import walk
+from kinsift.samples import InputError
 
 MEMORY_CAP = 2 * GIB
 SECONDS = 60

@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from kinsift.evaluation.paper.datasets import NAMED
+from kinsift.model.model import Model
+from kinsift.model.recipe import Recipe
 from kinsift.openset.recognizer import silent
-from kinsift.triage.model import Model
-from kinsift.triage.recipe import Recipe
 
 # The known classes, by their number in the data set. CIFAR-10's first two sets are the same, as published.
 KNOWN = {

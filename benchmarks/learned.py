@@ -25,12 +25,12 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from kinsift import OpenSetClassifier
+from kinsift.api.nodes import NodeClassifier
 from kinsift.embeddings import DNGR, LINE
 from kinsift.evaluation.metrics import oscr
 from kinsift.evaluation.tuning import tune
-from kinsift.triage.learned.nodes import NodeClassifier
-from kinsift.triage.model import Model
-from kinsift.triage.recipe import Recipe
+from kinsift.model.model import Model
+from kinsift.model.recipe import Recipe
 
 GRAPH_ENCODERS = ("gcn", "graphsage", "jknet")
 ATTENTIONS = ("none", "additive", "global", "local")

@@ -16,13 +16,13 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 import kinsift
+from kinsift.analysis.discover.discovery import Discoverer
 from kinsift.features.program_tokens import ProgramTokens
-from kinsift.inputs.batch import Batch, Origin
-from kinsift.openset.token_index import tokens_of
-from kinsift.triage.discover.discovery import Discoverer
-from kinsift.triage.model import Model
-from kinsift.triage.recipe import Recipe
-from kinsift.triage.verdicts import judge
+from kinsift.model.model import Model
+from kinsift.model.recipe import Recipe
+from kinsift.model.verdicts import judge
+from kinsift.openset.methods.defaults.programs.token_index import tokens_of
+from kinsift.samples import Batch, Origin
 
 LARGEST_FILE = 200_000
 CHANGED = 0.03  # of a variant's instructions and strings

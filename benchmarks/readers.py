@@ -28,7 +28,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from input_files import ember_record, json_lines, seven_zipped, tarred, written, zipped
 
-from kinsift.inputs.label_file import LabelFile
+from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import walk

@@ -20,10 +20,10 @@ from distributed import LocalCluster
 from kinsift.inputs import store
 from kinsift.inputs.read import ReadOptions, map_batches, read_training
 from kinsift.inputs.walk import walk
+from kinsift.model.model import Model
+from kinsift.model.recipe import Recipe
+from kinsift.model.streaming import classify_paths, condenser
 from kinsift.outputs.programs import program_records
-from kinsift.triage.model import Model
-from kinsift.triage.recipe import Recipe
-from kinsift.triage.streaming import classify_paths, condenser
 
 
 def digests(batches):

@@ -16,7 +16,7 @@ from toy_samples import take, toy
 
 import kinsift
 from kinsift.inputs import store
-from kinsift.triage.model_file import FORMAT_VERSION
+from kinsift.model.file.container import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "released"
 SETTINGS = {

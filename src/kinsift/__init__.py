@@ -7,15 +7,15 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without scikit-learn or PyTorch.
 _HOMES = {
-    "OpenSetClassifier": "kinsift.triage.estimator",
+    "OpenSetClassifier": "kinsift.api.estimator",
     "evaluate": "kinsift.evaluation.api",
     "misp_event": "kinsift.outputs.exports",
     "stix_bundle": "kinsift.outputs.exports",
     "write_report": "kinsift.outputs.report.page",
-    "extract": "kinsift.triage.extraction",
+    "extract": "kinsift.api.extraction",
     "tune": "kinsift.evaluation.tuning",
-    "NodeClassifier": "kinsift.triage.learned.nodes",
-    "load": "kinsift.triage.estimator",
+    "NodeClassifier": "kinsift.api.nodes",
+    "load": "kinsift.api.estimator",
 }
 __all__ = sorted(_HOMES)
 

@@ -9,9 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 from toy_samples import toy
 
 import kinsift as library
-from kinsift.triage.discover.ledger import name_clusters
-from kinsift.triage.discover.rules import draft_rules
-from kinsift.triage.discover.traits import Trait
+from kinsift.analysis.discover.ledger import name_clusters
+from kinsift.analysis.discover.rules import draft_rules
+from kinsift.analysis.discover.traits import Trait
 
 
 def clusters(model, *inputs):

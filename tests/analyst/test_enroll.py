@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 from toy_samples import KINDS, take, toy
 
 import kinsift as library
-from kinsift.triage.model_file import ModelError
+from kinsift.model.file.container import ModelError
 
 
 def oldest(world, family):

@@ -10,8 +10,8 @@ from torch import nn
 from toy_samples import take, toy
 
 import kinsift as library
-from kinsift.triage.explain.lime import lime_weights, submodular_pick
-from kinsift.triage.explain.saliency import feedback_saliency
+from kinsift.analysis.explain.lime import lime_weights, submodular_pick
+from kinsift.analysis.explain.saliency import feedback_saliency
 
 
 def names_by_address(family, release):

@@ -10,12 +10,13 @@ import pytest
 import safetensors.numpy
 from running import kinsift, records
 
+from kinsift.analysis.explain.explainer import Explainer
 from kinsift.inputs.read import ReadOptions, read_batches
-from kinsift.triage import mapped_arrays, model_file
-from kinsift.triage.explain.explainer import Explainer
-from kinsift.triage.model import ExtractorMismatchWarning, Model
-from kinsift.triage.model_file import ModelError
-from kinsift.triage.verdicts import classify
+from kinsift.model.file import container as model_file
+from kinsift.model.file import mapped_arrays
+from kinsift.model.file.container import ModelError
+from kinsift.model.model import ExtractorMismatchWarning, Model
+from kinsift.model.verdicts import classify
 
 
 def forge(path, tree, format=model_file.FORMAT_VERSION):
@@ -96,7 +97,7 @@ def test_foreign_and_newer_files_are_refused(tmp_path):
             Model.load(path)
 
 
-@pytest.mark.parametrize("name", ["pathlib:Path", "kinsift.triage.model:Path", "kinsift.triage.model:_opaque"])
+@pytest.mark.parametrize("name", ["pathlib:Path", "kinsift.model.model:Path", "kinsift.model.model:_opaque"])
 def test_a_file_can_name_only_kinsifts_own_dataclasses(tmp_path, name):
     with pytest.raises(ModelError):
         Model.load(forge(tmp_path / "m", {"class": name, "fields": {}}))

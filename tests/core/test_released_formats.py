@@ -5,14 +5,14 @@ import zstandard
 from released_models import FOLDER, SETTINGS, queries, saved_fields
 
 import kinsift
-from kinsift.triage.model_file import FORMAT_VERSION
+from kinsift.model.file.container import FORMAT_VERSION
 
 
 def expected(version):
     return json.loads((FOLDER / f"format-{version}" / "expected.json").read_text())
 
 
-@pytest.mark.filterwarnings("ignore::kinsift.triage.model.ExtractorMismatchWarning")
+@pytest.mark.filterwarnings("ignore::kinsift.model.model.ExtractorMismatchWarning")
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_released_model_opens_and_answers_as_it_did(version, name, tmp_path):

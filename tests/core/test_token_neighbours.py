@@ -4,7 +4,7 @@ from scipy import sparse
 
 from kinsift.openset.calibration import calibrate
 from kinsift.openset.clustering import cluster_token_sets
-from kinsift.openset.methods.token_neighbours import TokenNeighbours
+from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
 from kinsift.openset.recognizer import Run, TrainingSet
 
 SECOND = 1 << 58

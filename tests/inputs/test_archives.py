@@ -9,7 +9,7 @@ import sys
 import pytest
 from input_files import seven_zipped, tarred, zipped
 
-from kinsift.inputs.archives import unpack
+from kinsift.inputs.containers.archives import unpack
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.walk import File
 
@@ -66,7 +66,7 @@ def test_archives_of_real_tools_need_their_password(tmp_path, command):
 def test_large_zipcrypto_members_take_the_compiled_cipher(tmp_path):
     members = {"large": random.Random(0).randbytes(1_500_000), "small": b"x"}
     assert unpacked(by_tool(tmp_path, ["zip", "-r", "-P", "infected"], members), passwords=("wrong",)) == members
-    assert "kinsift.inputs.zip_crypto" in sys.modules
+    assert "kinsift.inputs.containers.zip_crypto" in sys.modules
 
 
 def test_a_7z_filter_that_cannot_be_decoded_is_named(tmp_path):

@@ -14,10 +14,10 @@ from compiled import lay_out, program
 from input_files import TABLE, zipped
 
 from kinsift import OpenSetClassifier
-from kinsift.inputs import cluster
-from kinsift.inputs.batch import InputError
 from kinsift.inputs.read import Limits, ReadOptions, map_batches, read_all, read_batches
-from kinsift.triage.streaming import classify_paths
+from kinsift.inputs.workers import cluster
+from kinsift.model.streaming import classify_paths
+from kinsift.samples import InputError
 
 pytest.importorskip("distributed", reason="the cluster extra")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

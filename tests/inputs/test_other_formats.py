@@ -9,7 +9,7 @@ from sklearn.feature_extraction import FeatureHasher
 
 from kinsift.inputs import reader
 from kinsift.inputs.read import ReadOptions, read_all, read_batches, read_training
-from kinsift.inputs.workers import TaskFailed, Workers
+from kinsift.inputs.workers.pool import TaskFailed, Workers
 
 
 def test_traces(read):

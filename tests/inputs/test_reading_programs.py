@@ -9,11 +9,11 @@ import pytest
 from input_files import TABLE, corrupted, data_files, zipped
 
 from kinsift.inputs import store
-from kinsift.inputs.batch import InputError
 from kinsift.inputs.read import Limits, ReadOptions, join_batches, read_batches, read_training
 from kinsift.inputs.walk import walk
-from kinsift.inputs.workers import Workers
+from kinsift.inputs.workers.pool import Workers
 from kinsift.programs.read import read_program
+from kinsift.samples import InputError
 
 
 @pytest.fixture

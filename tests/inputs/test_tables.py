@@ -8,13 +8,13 @@ import pytest
 from input_files import TABLE, written
 from scipy import sparse
 
-from kinsift.inputs.batch import Origin
-from kinsift.inputs.dates import with_iso_dates
 from kinsift.inputs.formats import text_tables
 from kinsift.inputs.formats.tables import without_stray_text
+from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.read import join_batches, read_training
 from kinsift.inputs.walk import File
+from kinsift.samples import Origin
 
 FEATURES = {
     "size": [12345, 1234567, 880, 45000],

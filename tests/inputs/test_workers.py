@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kinsift.inputs import launch
 from kinsift.inputs.options import Limits
-from kinsift.inputs.ordered import flat_map_in_order
-from kinsift.inputs.workers import TaskFailed, Workers
+from kinsift.inputs.workers import launch
+from kinsift.inputs.workers.ordered import flat_map_in_order
+from kinsift.inputs.workers.pool import TaskFailed, Workers
 
 
 @pytest.fixture(
@@ -69,7 +69,7 @@ def test_no_worker_outlives_a_script_that_has_no_main_guard(stop, task, tmp_path
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"from kinsift.inputs import launch; launch.CAN_FORK = {forks}\n"
         "from contextlib import closing\n"
-        "from kinsift.inputs.workers import Limits, Workers\n"
+        "from kinsift.inputs.workers.pool import Limits, Workers\n"
         "with closing(Workers(Limits(seconds=1.5))) as workers:\n"
         f"    for pid in workers.run('worker_tasks:{task}'): print(pid, flush=True)\n"
     )

@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import cosine_similarity
 
 from kinsift.embeddings import DNGR, LINE, GloVe, SkipGram
+from kinsift.features.packed.programs import CallGraphs, co_call_graph
 from kinsift.openset.embeddings.nodes import ppmi, random_surfing
 from kinsift.openset.embeddings.tokens import cooccurrences
 from kinsift.programs.read import read_program
-from kinsift.triage.learned.programs import CallGraphs, co_call_graph
 
 
 def neighbours_agree(vectors, groups):

@@ -5,17 +5,17 @@ import pytest
 import torch
 from scipy import sparse
 
-from kinsift.openset import ragged
+from kinsift.features.packed.traces import novel_calls
+from kinsift.model.references import stack_rows
 from kinsift.openset.encoders.attention import ATTENTIONS
 from kinsift.openset.encoders.decoder import TraceDecoder
 from kinsift.openset.encoders.graph_batches import Linked, sampled, sampled_around
 from kinsift.openset.encoders.recurrent import GRUEncoder
 from kinsift.openset.encoders.registry import build_encoder
-from kinsift.openset.methods.learned.traces import pretrain
-from kinsift.openset.ragged import Graph, pack_graphs, pack_traces, unpack_graphs, unpack_traces
+from kinsift.openset.methods.networks.traces import pretrain
+from kinsift.openset.numerics import ragged
+from kinsift.openset.numerics.ragged import Graph, pack_graphs, pack_traces, unpack_graphs, unpack_traces
 from kinsift.openset.recognizer import Run
-from kinsift.triage.learned.traces import novel_calls
-from kinsift.triage.references import stack_rows
 
 CPU = torch.device("cpu")
 

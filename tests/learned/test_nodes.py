@@ -7,8 +7,8 @@ from running import records
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
+from kinsift.api.nodes import NodeClassifier
 from kinsift.inputs.formats.node_edges import read_node_edges
-from kinsift.triage.learned.nodes import NodeClassifier
 
 pytest.importorskip("torch_geometric", reason="the graph encoders are an extra")
 

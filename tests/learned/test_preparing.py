@@ -7,10 +7,10 @@ from scipy import stats
 from toy_samples import toy
 
 from kinsift import OpenSetClassifier, load
-from kinsift.openset.methods.learned.autoencoder import adversarial_autoencoder
-from kinsift.openset.methods.learned.inner_rules import LSTMStep, log_and_sign
-from kinsift.openset.methods.learned.meta import Labelled, _embedded, _logits, maml
+from kinsift.openset.methods.aae import adversarial_autoencoder
+from kinsift.openset.methods.meta_learning import Labelled, _embedded, _logits, maml
 from kinsift.openset.recognizer import Run
+from kinsift.openset.training.inner_rules import LSTMStep, log_and_sign
 
 META = pytest.mark.parametrize("method", ["maml", "meta-lstm"])
 SMALL = {"steps": 20, "dimension": 8, "encoder_options": {"hidden": [32]}}

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 from toy_samples import take, toy
 
 from kinsift import OpenSetClassifier, load
-from kinsift.openset.choices import needing_extra
-from kinsift.triage.learned.traces import call_weights
+from kinsift._util.checks import needing_extra
+from kinsift.features.packed.traces import call_weights
 
 pytest.importorskip("torch_geometric", reason="the graph encoders are an extra")
 pytest.importorskip("gensim", reason="skip-gram is an extra")

@@ -10,10 +10,10 @@ from running import kinsift, records
 from toy_samples import toy
 
 from kinsift.evaluation.tuning import Tuning, _Arena, search, tune
-from kinsift.inputs.batch import Batch, Origin
-from kinsift.openset.evolution import POPULATION, SHAPES, Candidate, Genome, Search, mutated
-from kinsift.triage import model_file
-from kinsift.triage.recipe import Recipe
+from kinsift.model.file import container as model_file
+from kinsift.model.recipe import Recipe
+from kinsift.openset.training.evolution import POPULATION, SHAPES, Candidate, Genome, Search, mutated
+from kinsift.samples import Batch, Origin
 
 FOUNDER = Genome("mlp", SHAPES["mlp"], 3e-3)
 DATA = toy("table")

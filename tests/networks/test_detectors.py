@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from kinsift.detectors import Centroid, Energy, KNearest, Mahalanobis, MaxLogit, MaxSoftmax, OpenMax
 from kinsift.openset.detectors.registry import DETECTORS
 from kinsift.openset.detectors.search import neighbours
-from kinsift.openset.extreme_values import WeibullTails
+from kinsift.openset.numerics.extreme_values import WeibullTails
 
 
 def clusters(count, seed=0, gap=12):

@@ -11,12 +11,12 @@ from kinsift.losses import TripletCenterLoss
 from kinsift.openset.detectors.registry import DETECTORS
 from kinsift.openset.losses.registry import LOSSES
 from kinsift.openset.methods import presets
-from kinsift.openset.methods.image_default import image_default
-from kinsift.openset.methods.network import network
+from kinsift.openset.methods.defaults.images import image_default
+from kinsift.openset.methods.networks.network import network
 from kinsift.openset.methods.presets import preset
-from kinsift.openset.muon import Muon
-from kinsift.openset.poses import posed
 from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.training.muon import Muon
+from kinsift.openset.training.poses import posed
 
 CENTRES = 2 * np.random.default_rng(0).normal(size=(6, 20))
 CPU = Run(device="cpu")

@@ -15,8 +15,8 @@ from kinsift.evaluation.paper import datasets
 from kinsift.evaluation.paper.download import download
 from kinsift.evaluation.paper.experiment import Protocol, run_experiment
 from kinsift.evaluation.paper.results import Results
-from kinsift.inputs.batch import Origin
 from kinsift.openset.recognizer import silent
+from kinsift.samples import Origin
 
 FAMILIES = ["<script>", "<script>2", "$\\x$", "$\\y$", "c", "d"]
 

@@ -5,11 +5,11 @@ from scipy import sparse
 from torch import nn
 
 from kinsift.encoders import MLP, FastCNN, PaperCNN, PooledCNN, ResNet
-from kinsift.openset.batches import SparseRows, Stream, rows_of
 from kinsift.openset.encoders.pooled_convolution import PooledConvolution
-from kinsift.openset.holdout import held_out_rows
 from kinsift.openset.recognizer import Run
-from kinsift.openset.trainer import Update, adam, one_cycle, pick_device, seeded, train
+from kinsift.openset.training.batches import SparseRows, Stream, rows_of
+from kinsift.openset.training.holdout import held_out_rows
+from kinsift.openset.training.trainer import Update, adam, one_cycle, pick_device, seeded, train
 
 CPU = torch.device("cpu")
 

@@ -1,7 +1,7 @@
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from kinsift.openset.blas import one_blas_thread
+from kinsift.openset.numerics.blas import one_blas_thread
 
 
 def threads():

@@ -11,15 +11,15 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 
 from kinsift.openset.calibration import calibrate
-from kinsift.openset.methods.vector_default import vector_default
-from kinsift.openset.methods.vector_parts import distances
-from kinsift.openset.methods.vector_parts.columns import Columns
-from kinsift.openset.methods.vector_parts.forest import Forest
-from kinsift.openset.methods.vector_parts.fusion import PRIOR, learn_weights
-from kinsift.openset.methods.vector_parts.local_kernel import LocalKernel
-from kinsift.openset.methods.vector_parts.sampling import fair_shares, plan_trials
-from kinsift.openset.methods.vector_parts.whitening import Whitening
+from kinsift.openset.methods.defaults.vectors.forest import Forest
+from kinsift.openset.methods.defaults.vectors.fusion import PRIOR, learn_weights
+from kinsift.openset.methods.defaults.vectors.local_kernel import LocalKernel
+from kinsift.openset.methods.defaults.vectors.method import vector_default
+from kinsift.openset.numerics import distances
+from kinsift.openset.numerics.dense_views import Columns
+from kinsift.openset.numerics.whitening import Whitening
 from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.thinning import fair_shares, plan_trials
 
 
 def fit(x, y, groups=None, **options):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from program_samples import exports, seeds
 
-from kinsift import columns
+from kinsift._util import arrays as columns
 from kinsift.programs.native import extract
 from kinsift.programs.program import EXTRACTOR_VERSION, UnreadableProgram
 from kinsift.programs.read import looks_like_program, read_program

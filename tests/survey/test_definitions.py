@@ -16,8 +16,6 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KernelDensity
 from toy_samples import draw, toy
 
-from kinsift.openset.batches import Stream
-from kinsift.openset.digests import fingerprints
 from kinsift.openset.methods import (
     asg,
     counterfactual,
@@ -36,9 +34,11 @@ from kinsift.openset.methods import (
     srosr,
 )
 from kinsift.openset.methods.registry import METHODS
-from kinsift.openset.methods.survey_parts.generators import Generator
+from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.trainer import seeded
+from kinsift.openset.training.batches import Stream
+from kinsift.openset.training.generators import Generator
+from kinsift.openset.training.trainer import seeded
 
 RUN, CPU = Run(device="cpu"), torch.device("cpu")
 tensor = torch.tensor

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kinsift import OpenSetClassifier, load
-from kinsift.triage.python_inputs import UnreadableInputWarning, kind_of
+from kinsift.api.inputs import UnreadableInputWarning, kind_of
 
 EXCEPTIONS = {"check_classifiers_classes": "it trains on the label -1, which is the default label for unknowns"}
 RNG = np.random.default_rng(0)

@@ -9,10 +9,10 @@ from running import kinsift
 from sklearn.datasets import make_blobs
 
 from kinsift import OpenSetClassifier, load
-from kinsift.inputs import shelf
+from kinsift.inputs import spool as shelf
 from kinsift.inputs.read import ReadOptions, read_training
-from kinsift.triage.recipe import Recipe
-from kinsift.triage.streaming import chooser
+from kinsift.model.recipe import Recipe
+from kinsift.model.streaming import chooser
 
 X, Y = make_blobs([300, 200, 6], 8, shuffle=False, random_state=0)
 

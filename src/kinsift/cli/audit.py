@@ -10,9 +10,9 @@ COLUMNS = ("finding", "family", "looks_like", "id", "sha256", "score", "reason")
 
 def audit(model_path: opt.ModelPath, format: opt.OutputFormat = opt.Format.table) -> None:
     """List training samples that look like another family, and families that look like aliases."""
+    from kinsift.analysis.audit import audit
+    from kinsift.model.model import Model
     from kinsift.outputs.records import write_records
-    from kinsift.triage.audit import audit
-    from kinsift.triage.model import Model
 
     with progress_display() as progress:
         findings = audit(Model.load(model_path), progress)

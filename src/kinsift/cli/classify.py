@@ -12,7 +12,7 @@ from kinsift.cli.reading import with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.triage.verdicts import Verdict
+    from kinsift.model.verdicts import Verdict
 
 TABLE_COLUMNS = ("verdict", "family", "nearest", "score", "id", "reason")
 
@@ -26,10 +26,10 @@ def classify(
     reading: ReadOptions,
 ) -> None:
     """Name each sample's family, or say "unknown" (which does not mean benign)."""
+    from kinsift.model import verdicts
+    from kinsift.model.model import Model
+    from kinsift.model.streaming import classify_paths
     from kinsift.outputs.exports import write_verdicts
-    from kinsift.triage import verdicts
-    from kinsift.triage.model import Model
-    from kinsift.triage.streaming import classify_paths
 
     model = Model.load(model_path, in_place=not reading.scheduler)  # a cluster gets a copy
     counts: Counter[str] = Counter()
@@ -46,7 +46,7 @@ def _counted(found: Iterable[Verdict], counts: Counter[str]) -> Iterator[dict[st
 
 
 def say_counts(counts: Counter[str]) -> None:
-    from kinsift.triage.verdicts import NOT_BENIGN
+    from kinsift.model.verdicts import NOT_BENIGN
 
     say(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) or "no samples were found")
     if counts["unknown"]:

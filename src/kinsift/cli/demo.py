@@ -20,9 +20,9 @@ def demo(
     """Try kinsift on benign programs, fetched through your package index."""
     from kinsift.demo.fetch import fetch_all, pins
     from kinsift.inputs.read import ReadOptions, read_batches
+    from kinsift.model import verdicts
+    from kinsift.model.model import Model
     from kinsift.outputs.records import write_records
-    from kinsift.triage import verdicts
-    from kinsift.triage.model import Model
 
     wanted, model, new, page = pins(), folder / "model.kinsift", folder / "new", folder / "report.html"
     say(f"Fetching {len(wanted)} benign programs: modules of PyPI projects stand in for malware families.")

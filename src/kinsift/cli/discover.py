@@ -17,7 +17,7 @@ from kinsift.cli.reading import with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.triage.discover.ledger import Ledger
+    from kinsift.analysis.discover.ledger import Ledger
 
 
 @with_reading_options
@@ -33,14 +33,14 @@ def discover(
     reading: ReadOptions,
 ) -> None:
     """Group the unknown samples into candidate families."""
-    from kinsift.atomic import replacing
+    from kinsift._util.atomic import replacing
+    from kinsift.analysis.discover.discovery import Discoverer
+    from kinsift.analysis.discover.files import files_at_hand
     from kinsift.inputs.read import read_batches
+    from kinsift.model.model import Model
+    from kinsift.model.verdicts import VERDICT_FIELDS, judge
     from kinsift.outputs.clusters import rules_text, write_clusters
     from kinsift.outputs.exports import write_verdicts
-    from kinsift.triage.discover.discovery import Discoverer
-    from kinsift.triage.discover.files import files_at_hand
-    from kinsift.triage.model import Model
-    from kinsift.triage.verdicts import VERDICT_FIELDS, judge
 
     model = Model.load(model_path)
     discoverer = Discoverer(model, clustering)
@@ -62,7 +62,7 @@ def discover(
 
 
 def ledger_of(model_path: Path, chosen: Path | None) -> AbstractContextManager[Ledger] | None:
-    from kinsift.triage.discover.ledger import kept_in
+    from kinsift.analysis.discover.ledger import kept_in
 
     if chosen is None and not os.access(model_path.resolve().parent, os.W_OK):
         say("The model's folder is read-only, so cluster ids may change when files are added: give --ledger.")

@@ -15,9 +15,9 @@ from kinsift.cli.reading import read_all, with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
+    from kinsift.model.enroll import Change
+    from kinsift.model.model import Model
     from kinsift.openset.recognizer import Progress
-    from kinsift.triage.enroll import Change
-    from kinsift.triage.model import Model
 
 Families = Annotated[list[str], typer.Argument(metavar="FAMILY...", help="Families of the model.")]
 
@@ -35,7 +35,7 @@ def enroll(
     reading: ReadOptions,
 ) -> None:
     """Add a family, or samples to one, without the training files."""
-    from kinsift.triage import enroll as edits
+    from kinsift.model import enroll as edits
 
     def change(model: Model, progress: Progress) -> Change:
         batch = read_all(inputs, model.fitted_reading(reading), model.kind, progress)
@@ -48,7 +48,7 @@ def remove(
     model_path: opt.ModelPath, families: Families, output: opt.NewModel = None, dry_run: opt.DryRun = False
 ) -> None:
     """Take families out of a model."""
-    from kinsift.triage import enroll as edits
+    from kinsift.model import enroll as edits
 
     _edit(model_path, output, dry_run, lambda model, progress: edits.remove(model, families, progress))
 
@@ -57,7 +57,7 @@ def rename(
     model_path: opt.ModelPath, old: str, new: str, output: opt.NewModel = None, dry_run: opt.DryRun = False
 ) -> None:
     """Give a family another name."""
-    from kinsift.triage import enroll as edits
+    from kinsift.model import enroll as edits
 
     _edit(model_path, output, dry_run, lambda model, _: edits.rename(model, old, new))
 
@@ -70,14 +70,14 @@ def merge(
     dry_run: opt.DryRun = False,
 ) -> None:
     """Make several families one."""
-    from kinsift.triage import enroll as edits
+    from kinsift.model import enroll as edits
 
     _edit(model_path, output, dry_run, lambda model, progress: edits.merge(model, families, into, progress))
 
 
 def _edit(source: Path, output: Path | None, dry_run: bool, edit: Callable[[Model, Progress], Change]) -> None:
-    from kinsift.triage.model import Model
-    from kinsift.triage.model_file import check_destination, locked
+    from kinsift.model.file.container import check_destination, locked
+    from kinsift.model.model import Model
 
     if output:
         check_destination(output)

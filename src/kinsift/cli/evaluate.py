@@ -51,8 +51,8 @@ def evaluate(
 
     from kinsift.evaluation.comparison import Protocol, compare
     from kinsift.inputs.read import read_training
+    from kinsift.model.recipe import Recipe
     from kinsift.openset.methods.registry import METHODS
-    from kinsift.triage.recipe import Recipe
 
     names = [name.strip() for names in method or ["default"] for name in names.split(",")]
     recipes = {

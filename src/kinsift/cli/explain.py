@@ -14,7 +14,7 @@ from kinsift.cli.reading import with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.triage.explain.evidence import Explanation
+    from kinsift.analysis.explain.evidence import Explanation
 
 
 @with_reading_options
@@ -29,10 +29,10 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Show each verdict's nearest known samples and its evidence."""
+    from kinsift.analysis.explain.explainer import Explainer, summing_up
     from kinsift.inputs.read import read_batches
+    from kinsift.model.model import Model
     from kinsift.outputs.explanations import with_pictures, write_explanations
-    from kinsift.triage.explain.explainer import Explainer, summing_up
-    from kinsift.triage.model import Model
 
     model = Model.load(model_path, in_place=True)
     if pictures and model.kind != "image":

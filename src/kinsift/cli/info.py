@@ -7,10 +7,10 @@ from kinsift.cli import options as opt
 
 def info(model_path: opt.ModelPath, format: opt.OutputFormat = opt.Format.table) -> None:
     """Describe a model: its method, threshold and families."""
+    from kinsift.model.file.container import check_unchanged
+    from kinsift.model.model import Model
+    from kinsift.model.summary import summary
     from kinsift.outputs.records import write_records
-    from kinsift.triage.model import Model
-    from kinsift.triage.model_file import check_unchanged
-    from kinsift.triage.summary import summary
 
     facts = summary(Model.load(model_path, in_place=True))
     check_unchanged()

@@ -28,10 +28,10 @@ def nodes(
     format: opt.OutputFormat = opt.Format.table,
 ) -> None:
     """From a few labelled nodes of one graph, name the family of every node, or say "unknown"."""
-    from kinsift.inputs.families import common_spellings, is_unlabelled
+    from kinsift.api.nodes import NodeClassifier, table_features
     from kinsift.inputs.formats.node_edges import read_node_edges
+    from kinsift.inputs.labels.families import common_spellings, is_unlabelled
     from kinsift.outputs.records import write_records
-    from kinsift.triage.learned.nodes import NodeClassifier, table_features
 
     settings = {"options": opt.parse_settings(option), "false_unknown_rate": false_unknown_rate}
     classifier = NodeClassifier(encoder, loss=loss, detector=detector, device=device, random_state=seed)

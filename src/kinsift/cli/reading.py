@@ -14,11 +14,11 @@ from kinsift.cli.console import say
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.inputs.batch import Batch, Kind
     from kinsift.inputs.read import Condense
+    from kinsift.model.model import ExtraData
+    from kinsift.model.recipe import Recipe
     from kinsift.openset.recognizer import Progress
-    from kinsift.triage.model import ExtraData
-    from kinsift.triage.recipe import Recipe
+    from kinsift.samples import Batch, Kind
 
 FAILURES_SHOWN = 10
 
@@ -83,7 +83,7 @@ def read_extra(
 ) -> ExtraData:
     import numpy as np
 
-    from kinsift.triage.model import ExtraData
+    from kinsift.model.model import ExtraData
 
     reading, extra = replace(reading, labels=None), ExtraData()
     if background:

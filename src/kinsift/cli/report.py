@@ -27,11 +27,11 @@ def report(
     reading: ReadOptions,
 ) -> None:
     """Write one self-contained HTML page on a batch: verdicts, map, clusters and evidence."""
+    from kinsift.analysis.discover.files import files_at_hand
+    from kinsift.analysis.review import review
     from kinsift.inputs.read import read_batches
+    from kinsift.model.model import Model
     from kinsift.outputs.report.page import check_destination, write_report
-    from kinsift.triage.discover.files import files_at_hand
-    from kinsift.triage.model import Model
-    from kinsift.triage.review import review
 
     check_destination(output)
     model = Model.load(model_path)

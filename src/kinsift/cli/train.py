@@ -13,7 +13,7 @@ from kinsift.cli.reading import read_extra, with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.triage.model import Model
+    from kinsift.model.model import Model
 
 
 @with_reading_options
@@ -38,11 +38,11 @@ def train(
 ) -> None:
     """Learn families from labelled samples: a folder per family, a table with a family column, or --labels."""
     from kinsift.inputs.read import read_training
-    from kinsift.triage.model import Model
-    from kinsift.triage.model_file import check_destination, locked
-    from kinsift.triage.outlook import outlook
-    from kinsift.triage.recipe import Recipe
-    from kinsift.triage.streaming import chooser, condenser
+    from kinsift.model.file.container import check_destination, locked
+    from kinsift.model.model import Model
+    from kinsift.model.outlook import outlook
+    from kinsift.model.recipe import Recipe
+    from kinsift.model.streaming import chooser, condenser
 
     recipe = Recipe(
         method,

@@ -16,7 +16,7 @@ from kinsift.cli.reading import with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.triage.recipe import Recipe
+    from kinsift.model.recipe import Recipe
 
 
 @with_reading_options
@@ -39,9 +39,9 @@ def tune(
 
     from kinsift.evaluation.tuning import search
     from kinsift.inputs.read import read_training
-    from kinsift.triage.model import Model
-    from kinsift.triage.model_file import check_destination, locked
-    from kinsift.triage.recipe import Recipe
+    from kinsift.model.file.container import check_destination, locked
+    from kinsift.model.model import Model
+    from kinsift.model.recipe import Recipe
 
     Recipe(false_unknown_rate=false_unknown_rate).check()
     check_destination(output)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from kinsift.atomic import replacing
+from kinsift._util.atomic import replacing
 from kinsift.openset.recognizer import Progress
 
 PARALLEL_DOWNLOADS = 6

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from kinsift.api.estimator import OpenSetClassifier
+from kinsift.api.inputs import given, kind_of, labelled
 from kinsift.evaluation.comparison import Evaluation, Protocol, compare
-from kinsift.inputs.dates import with_iso_dates
-from kinsift.triage.estimator import OpenSetClassifier
-from kinsift.triage.python_inputs import given, kind_of, labelled
+from kinsift.inputs.labels.dates import with_iso_dates
 
 
 class EvaluationWarning(UserWarning):

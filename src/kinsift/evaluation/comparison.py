@@ -14,12 +14,12 @@ from kinsift.evaluation.baselines import BASELINES
 from kinsift.evaluation.leaks import leaking_columns
 from kinsift.evaluation.metrics import METRICS, mean_interval, open_set_metrics
 from kinsift.evaluation.splits import UNKNOWN_PARTS, Split, make_splits, one_per_group, time_cutoff
-from kinsift.inputs.batch import Batch
+from kinsift.model.model import ExtraData, Model
+from kinsift.model.recipe import Recipe
+from kinsift.model.references import References
 from kinsift.openset.calibration import calibrate
 from kinsift.openset.recognizer import HeldOut, Progress, Vectors, silent
-from kinsift.triage.model import ExtraData, Model
-from kinsift.triage.recipe import Recipe
-from kinsift.triage.references import References
+from kinsift.samples import Batch
 
 SPLIT_KINDS = ("auto", "random", "time")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kinsift.inputs.batch import take_rows
+from kinsift.samples import take_rows
 
 LEAK_AGREEMENT = 0.9
 _MOST_ROWS = 5000

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinsift.columns import places_in_runs
+from kinsift._util.arrays import places_in_runs
 
 UNKNOWN_PARTS = 3  # each split holds out one such part of the families
 TEST_SHARE = 0.25

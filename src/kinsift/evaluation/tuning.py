@@ -12,19 +12,19 @@ from typing import Any, cast
 import numpy as np
 import xxhash
 
+from kinsift._util.checks import chosen, positive
+from kinsift.api.estimator import OpenSetClassifier
+from kinsift.api.inputs import given, kind_of, labelled
 from kinsift.evaluation.comparison import Evaluation, Protocol, compare, prepare
 from kinsift.evaluation.metrics import oscr
 from kinsift.evaluation.splits import Split
-from kinsift.inputs.batch import Batch
-from kinsift.openset.choices import chosen, positive
-from kinsift.openset.evolution import SHAPES, Candidate, Genome, Search
-from kinsift.openset.methods.network import Network
+from kinsift.model.file import container as model_file
+from kinsift.model.recipe import Recipe
+from kinsift.model.references import References
+from kinsift.openset.methods.networks.network import Network
 from kinsift.openset.recognizer import Progress, Run, TrainingSet, Vectors, silent
-from kinsift.triage import model_file
-from kinsift.triage.estimator import OpenSetClassifier
-from kinsift.triage.python_inputs import given, kind_of, labelled
-from kinsift.triage.recipe import Recipe
-from kinsift.triage.references import References
+from kinsift.openset.training.evolution import SHAPES, Candidate, Genome, Search
+from kinsift.samples import Batch
 
 SEARCH_SPLITS, FINAL_SPLITS = 2, 3
 _ROUNDS_IN_A_FIT = 3  # a round is this part of the encoder's usual training

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinsift.columns import distinct, distinct_pairs
+from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts, mix
 from kinsift.programs.program import Program

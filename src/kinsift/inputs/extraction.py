@@ -8,11 +8,11 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from kinsift.inputs import store
-from kinsift.inputs.batch import Batch, InputError
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.inputs.workers import TaskFailed, Workers
+from kinsift.inputs.workers.pool import TaskFailed, Workers
 from kinsift.programs.program import Program
+from kinsift.samples import Batch, InputError
 
 _MOST_REFUSALS = 10_000
 

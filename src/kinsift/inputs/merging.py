@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kinsift.inputs.batch import Batch, Kind
+from kinsift.samples import Batch, Kind
 
 
 def layout_of(batch: Batch, *, any_image_size: bool = False) -> Hashable:

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from kinsift.inputs.batch import InputError
+from kinsift.samples import InputError
 
 GIB = 1 << 30
 DEFAULT_PASSWORD = "infected"

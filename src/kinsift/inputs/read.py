@@ -10,16 +10,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kinsift.inputs.batch import Batch, Failure, InputError, Kind, Origin
-from kinsift.inputs.dates import with_iso_dates
-from kinsift.inputs.families import is_unlabelled
-from kinsift.inputs.label_file import LabelFile
+from kinsift.inputs.labels.dates import with_iso_dates
+from kinsift.inputs.labels.families import is_unlabelled
+from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.reader import Finish, Piece, Reader
-from kinsift.inputs.shelf import empty_shelf
+from kinsift.inputs.spool import empty_shelf
 from kinsift.inputs.training import Choose, main_batch, taken_off, training_set, without_strays
 from kinsift.inputs.walk import File, printable_name, walk
+from kinsift.samples import Batch, Failure, InputError, Kind, Origin
 
 __all__ = [
     "Limits",
@@ -168,7 +168,7 @@ def _read(
             yield piece
 
     if options.scheduler:
-        from kinsift.inputs.cluster import read_on_cluster
+        from kinsift.inputs.workers.cluster import read_on_cluster
 
         yield from read_on_cluster(files, options, kind, finish, count)
     else:

@@ -9,13 +9,13 @@ from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, Self
 
-from kinsift.inputs.batch import PLURALS, Batch, Failure, Kind
 from kinsift.inputs.extraction import Extractor
 from kinsift.inputs.formats.detection import HEAD_BYTES, Format, archive_format, data_format
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.ordered import flat_map_in_order
 from kinsift.inputs.walk import File, describe_os_error
-from kinsift.inputs.workers import TaskFailed, Workers
+from kinsift.inputs.workers.ordered import flat_map_in_order
+from kinsift.inputs.workers.pool import TaskFailed, Workers
+from kinsift.samples import PLURALS, Batch, Failure, Kind
 
 _FILES_AHEAD = 64  # per worker: enough that one slow file leaves none idle
 _ARCHIVES_AHEAD = 2
@@ -94,7 +94,7 @@ class Reader:
             return
         try:
             if archive_format(file.id, file.read(HEAD_BYTES)):
-                yield from self._workers.run("kinsift.inputs.archives:unpack", file, self.options)
+                yield from self._workers.run("kinsift.inputs.containers.archives:unpack", file, self.options)
             else:
                 yield file
         except TaskFailed as error:

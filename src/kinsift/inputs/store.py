@@ -13,7 +13,7 @@ import platformdirs
 import safetensors.numpy
 import zstandard
 
-from kinsift.atomic import replacing
+from kinsift._util.atomic import replacing
 from kinsift.programs.program import EXTRACTOR_VERSION, Program
 
 _TEXT_FIELDS = "json"

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kinsift.inputs.batch import PLURALS, Batch, Failure, InputError, Kind, Origin
-from kinsift.inputs.dates import with_iso_dates
-from kinsift.inputs.families import UNKNOWN, common_spellings, family_key, is_unlabelled
-from kinsift.inputs.label_file import LabelFile
+from kinsift.inputs.labels.dates import with_iso_dates
+from kinsift.inputs.labels.families import UNKNOWN, common_spellings, family_key, is_unlabelled
+from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.merging import join_batches, layout_of, stack_samples
 from kinsift.inputs.reader import Piece
-from kinsift.inputs.shelf import Shelf
+from kinsift.inputs.spool import Shelf
+from kinsift.samples import PLURALS, Batch, Failure, InputError, Kind, Origin
 
 # From a batch of tickets, and its samples in parts, to the rows to keep or None for all.
 Choose = Callable[[Batch, Iterable[Any]], Any]

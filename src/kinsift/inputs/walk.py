@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from kinsift.inputs.batch import Failure, Origin
+from kinsift.samples import Failure, Origin
 
 PATH_SEPARATORS = re.compile(r"[/\\!]")
 

@@ -11,10 +11,16 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from kinsift.columns import rows_by_label
-from kinsift.openset.methods.token_neighbours import TokenNeighbours
+from kinsift._util.arrays import rows_by_label
+from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.methods.defaults.programs.token_index import (
+    CHANNEL_SHIFT,
+    WEIGHT_FLOOR,
+    TokenIndex,
+    token_weights,
+    tokens_of,
+)
 from kinsift.openset.recognizer import Progress, Vectors, silent
-from kinsift.openset.token_index import CHANNEL_SHIFT, WEIGHT_FLOOR, TokenIndex, token_weights, tokens_of
 
 KIN_SIMILARITY = 0.2  # the mean similarity at which two groups of token sets are one
 TWIN_SIMILARITY = 0.6

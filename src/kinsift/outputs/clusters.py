@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kinsift.analysis.discover.discovery import Cluster, Discovery
 from kinsift.outputs.text import printable
-from kinsift.triage.discover.discovery import Cluster, Discovery
 
 TRAITS_SHOWN = 5
 

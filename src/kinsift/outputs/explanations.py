@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from kinsift.analysis.explain.evidence import Evidence, Explanation
 from kinsift.outputs.records import write_records
 from kinsift.outputs.text import printable
-from kinsift.triage.explain.evidence import Evidence, Explanation
 
 ROLES = ("evidence", "new", "attended")
 COLUMNS = ("id", "verdict", "nearest", "role", "kind", "text", "weight", "families", "address", "known_address")

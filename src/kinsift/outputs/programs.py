@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from kinsift.columns import distinct_pairs
-from kinsift.inputs.batch import Batch
+from kinsift._util.arrays import distinct_pairs
 from kinsift.programs.program import Program
+from kinsift.samples import Batch
 
 COLUMNS = ("id", "sha256", "format", "architecture", "functions", "imports", "strings", "opaque", "error")
 TABLE_COLUMNS = ("format", "architecture", "functions", "imports", "strings", "id", "opaque", "error")

@@ -8,7 +8,7 @@ from typing import Any
 import lief
 import numpy as np
 
-from kinsift.columns import distinct, integers, pairs, sorted_rows, within
+from kinsift._util.arrays import distinct, integers, pairs, sorted_rows, within
 from kinsift.programs.dump import read_dump
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract

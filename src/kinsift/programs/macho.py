@@ -8,7 +8,7 @@ from typing import Any
 import lief
 import numpy as np
 
-from kinsift.columns import distinct, integers, pairs
+from kinsift._util.arrays import distinct, integers, pairs
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_SPAN, Image, Region, file_part, lay_out, text
 from kinsift.programs.program import Program, UnreadableProgram, without_code

@@ -9,7 +9,7 @@ import lief
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import distinct, integers, pairs
+from kinsift._util.arrays import distinct, integers, pairs
 from kinsift.programs.bytecode.dotnet import read_dotnet
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract

@@ -15,14 +15,14 @@ from pydantic import BaseModel, StrictBool, StrictFloat, StrictInt, StrictStr
 from starlette.requests import ClientDisconnect
 
 from kinsift import __version__
+from kinsift.analysis.explain.evidence import Evidence, Neighbour, Node
 from kinsift.inputs.walk import File
+from kinsift.model.summary import summary
+from kinsift.model.verdicts import NOT_BENIGN, Verdict
 from kinsift.outputs.report.page import render, sample_data
 from kinsift.outputs.text import printable
 from kinsift.server.guard import Guard, Policy
 from kinsift.server.service import Refusal, Service
-from kinsift.triage.explain.evidence import Evidence, Neighbour, Node
-from kinsift.triage.summary import summary
-from kinsift.triage.verdicts import NOT_BENIGN, Verdict
 
 Cell = StrictInt | StrictFloat | StrictStr | StrictBool | None
 Rows = Annotated[list[dict[str, Cell] | list[Cell]], Body(description="Table rows, as objects or lists, or traces.")]

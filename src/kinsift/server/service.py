@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kinsift.inputs.batch import PLURALS, Batch, Origin
+from kinsift.analysis.explain.evidence import Explanation
+from kinsift.analysis.explain.explainer import Explainer
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.read import gather
 from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File
-from kinsift.triage.explain.evidence import Explanation
-from kinsift.triage.explain.explainer import Explainer
-from kinsift.triage.model import Model
-from kinsift.triage.verdicts import Verdict, classify
+from kinsift.model.model import Model
+from kinsift.model.verdicts import Verdict, classify
+from kinsift.samples import PLURALS, Batch, Origin
 
 MOST_CLASSIFIED = 100_000  # samples in one request
 MOST_EXPLAINED = 100

@@ -13,11 +13,11 @@ import numpy as np
 import xxhash
 
 from kinsift.evaluation.paper.download import download
-from kinsift.inputs.batch import Kind, Origin, take_rows
-from kinsift.openset.digests import fingerprints
+from kinsift.model.recipe import Recipe
+from kinsift.model.references import References
+from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import Progress
-from kinsift.triage.recipe import Recipe
-from kinsift.triage.references import References
+from kinsift.samples import Kind, Origin, take_rows
 
 KNOWN_CLASSES = 6
 TRAINING_SHARE = 0.75

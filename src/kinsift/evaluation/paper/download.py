@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.error import URLError
 from urllib.request import urlopen
 
-from kinsift.atomic import replacing
+from kinsift._util.atomic import replacing
 from kinsift.openset.recognizer import Progress
 
 _CHUNK_BYTES = 1 << 20

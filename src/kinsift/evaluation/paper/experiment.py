@@ -14,15 +14,15 @@ import joblib
 import numpy as np
 import torch
 
-from kinsift.atomic import replacing
+from kinsift._util.atomic import replacing
 from kinsift.evaluation.metrics import open_set_metrics
 from kinsift.evaluation.paper.datasets import Dataset
 from kinsift.evaluation.paper.published import METHODS
 from kinsift.evaluation.paper.results import Results
-from kinsift.inputs.batch import take_rows
+from kinsift.model.recipe import Recipe
 from kinsift.openset.recognizer import Progress, Run, TrainingSet, silent
-from kinsift.openset.trainer import pick_device
-from kinsift.triage.recipe import Recipe
+from kinsift.openset.training.trainer import pick_device
+from kinsift.samples import take_rows
 
 # Enough to keep a GPU busy while some of them prepare or score.
 _GPU_WORKERS = 3
@@ -166,7 +166,7 @@ def _here(work: _Work, trials: list[Trial], jobs: int | None, progress: Progress
 
 def _on_cluster(work: _Work, trials: list[Trial], scheduler: str) -> Generator[_Outcome, None, None]:
     """Outcomes come back to be saved here, so the workers need no shared disk."""
-    from kinsift.inputs.cluster import connect
+    from kinsift.inputs.workers.cluster import connect
 
     with connect(scheduler) as client:
         from distributed import as_completed

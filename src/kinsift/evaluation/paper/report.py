@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kinsift.atomic import replacing
+from kinsift._util.atomic import replacing
 from kinsift.evaluation.paper import plots
 from kinsift.evaluation.paper.results import METRICS, SIGNIFICANCE, Results
 from kinsift.openset.recognizer import Progress, silent

@@ -6,8 +6,8 @@ import json
 import re
 from dataclasses import dataclass
 
-from kinsift.inputs.batch import Kind
 from kinsift.programs.read import looks_like_program
+from kinsift.samples import Kind
 
 HEAD_BYTES = 4096
 _STRAY_NULS = 4  # exports leave a few in text; a program's header has dozens

@@ -8,10 +8,10 @@ import numpy as np
 import xxhash
 from scipy import sparse
 
-from kinsift.inputs.batch import Batch
 from kinsift.inputs.formats.task import origin_of_derived, read_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
+from kinsift.samples import Batch
 
 # Features are hashed to columns, so that a file reads the same whatever else is read. Models depend on this width.
 COLUMNS = 1 << 18

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from kinsift.inputs.batch import Batch, InputError
 from kinsift.inputs.formats.detection import EDGE_HEADER
 from kinsift.inputs.formats.task import origin_of_derived, read_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
+from kinsift.samples import Batch, InputError
 
 _DECLARED_EDGES = re.compile(r"(?m)^#.*\bEdges: *(\d+)")
 _AS_SPACES = str.maketrans(',;"', "   ")

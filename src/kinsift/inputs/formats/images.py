@@ -8,10 +8,10 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from kinsift.inputs.batch import Batch, InputError
 from kinsift.inputs.formats.task import origin_of_derived
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
+from kinsift.samples import Batch, InputError
 
 LONGEST_SIDE = 64  # larger pictures are shrunk to a square of this side
 _FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "PPM")  # Pillow hands some others to outside programs

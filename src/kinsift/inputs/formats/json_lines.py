@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from kinsift.inputs.batch import Batch, Failure, Kind
 from kinsift.inputs.formats.rows import record_origin
 from kinsift.inputs.formats.task import BLOCK_BYTES, open_text
 from kinsift.inputs.formats.traces import as_record, calls_of, parse_json
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.inputs.worker import describe_error
+from kinsift.inputs.workers.worker import describe_error
+from kinsift.samples import Batch, Failure, Kind
 
 
 def read_json_lines(file: File, options: ReadOptions) -> Iterator[Batch]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
-from kinsift.inputs.batch import Origin
 from kinsift.inputs.formats.task import hash_name
 from kinsift.inputs.walk import File
+from kinsift.samples import Origin
 
 # For each part of an origin, its columns in order of preference.
 _COLUMNS = {

@@ -11,10 +11,10 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from kinsift.inputs.batch import Batch, InputError, Origin
 from kinsift.inputs.formats.detection import Format, is_gzip
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
+from kinsift.samples import Batch, InputError, Origin
 
 BLOCK_BYTES = 16 << 20  # of text or numbers that are read, sent and judged at a time
 NOT_UTF8 = "holds text that is not UTF-8: save the file as UTF-8"

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from kinsift.inputs.batch import Batch, Failure
 from kinsift.inputs.formats.delimited import HEAD_LINES, column_key, find_header, find_separator, records, split_line
 from kinsift.inputs.formats.numbers import NumberStyle
 from kinsift.inputs.formats.rows import DESCRIBING_COLUMNS, record_origin
@@ -20,6 +19,7 @@ from kinsift.inputs.formats.tables import check_names, is_feature, table_batch
 from kinsift.inputs.formats.task import BLOCK_BYTES, NOT_UTF8, open_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
+from kinsift.samples import Batch, Failure
 
 _CELLS_THAT_SET_STYLE = 200  # per column
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
-from kinsift.openset.extreme_values import WeibullTails
+from kinsift.openset.numerics.extreme_values import WeibullTails
 from kinsift.openset.recognizer import Recognition
 
 

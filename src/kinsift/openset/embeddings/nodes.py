@@ -15,12 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn.functional import dropout, logsigmoid, mse_loss
 
-from kinsift.adjacency import checked_adjacency
-from kinsift.openset.batches import Batch, DenseRows, Stream
-from kinsift.openset.choices import chosen, positive
+from kinsift._util.adjacency import checked_adjacency
+from kinsift._util.checks import chosen, positive
 from kinsift.openset.embeddings.tokens import CPU
 from kinsift.openset.recognizer import Run
-from kinsift.openset.trainer import Update, adam, one_cycle, seeded, train
+from kinsift.openset.training.batches import Batch, DenseRows, Stream
+from kinsift.openset.training.trainer import Update, adam, one_cycle, seeded, train
 
 MOST_DNGR_NODES = 16_384
 

@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from kinsift.openset.batches import Batch, DenseRows, Stream
-from kinsift.openset.choices import needing_extra, positive
+from kinsift._util.checks import needing_extra, positive
 from kinsift.openset.recognizer import Run
-from kinsift.openset.trainer import Update, adam, one_cycle, seeded, train
+from kinsift.openset.training.batches import Batch, DenseRows, Stream
+from kinsift.openset.training.trainer import Update, adam, one_cycle, seeded, train
 
 CPU = torch.device("cpu")
 _LONGEST_SENTENCE = 10_000  # gensim drops the rest of a longer one

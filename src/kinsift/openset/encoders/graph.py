@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from kinsift.openset.choices import chosen, positive
+from kinsift._util.checks import chosen, positive
 from kinsift.openset.encoders.graph_batches import (
     ROLES,
     Drawn,
@@ -24,7 +24,7 @@ from kinsift.openset.encoders.graph_batches import (
 )
 from kinsift.openset.encoders.messages import GCNConv, JumpingKnowledge, SAGEConv
 from kinsift.openset.encoders.readouts import READOUTS
-from kinsift.openset.ragged import Graph, unpack_graphs
+from kinsift.openset.numerics.ragged import Graph, unpack_graphs
 from kinsift.openset.recognizer import Vectors
 
 

@@ -11,8 +11,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from kinsift.columns import places_in_runs
-from kinsift.openset.ragged import Graph
+from kinsift._util.arrays import places_in_runs
+from kinsift.openset.numerics.ragged import Graph
 from kinsift.openset.recognizer import Vectors
 
 # The smallest degree of each bin but the first.

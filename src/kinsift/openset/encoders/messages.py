@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from kinsift.openset.choices import needing_extra
+from kinsift._util.checks import needing_extra
 
 with needing_extra("the graph encoders need PyTorch Geometric"):
     from torch_geometric import nn as layers

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kinsift.openset.batches import Rows, rows_of
 from kinsift.openset.encoders.layers import ChannelScale, UnscaledBatchNorm
 from kinsift.openset.recognizer import Vectors
+from kinsift.openset.training.batches import Rows, rows_of
 
 _BATCH_CELLS = 1 << 17
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 512

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kinsift.openset.choices import chosen, positive
+from kinsift._util.checks import chosen, positive
 from kinsift.openset.encoders.attention import ATTENTIONS
-from kinsift.openset.ragged import unpack_traces
+from kinsift.openset.numerics.ragged import unpack_traces
 from kinsift.openset.recognizer import Vectors
 
 WINDOW = 32

@@ -23,14 +23,14 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from kinsift.openset.batches import Batch, Stream
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.class_means import squared_distances
 from kinsift.openset.methods.doc import REJECTING_BIAS, Sigmoids, one_vs_rest_loss
-from kinsift.openset.methods.survey_parts.classifier import Classifier, evaluating
+from kinsift.openset.methods.networks.classifier import Classifier, evaluating
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.trainer import Update, adam, train
+from kinsift.openset.training.batches import Batch, Stream
+from kinsift.openset.training.trainer import Update, adam, train
 
 _SMALL_CLASS = 20
 _POSITIVE_REACH = 0.25  # of R

@@ -16,15 +16,16 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.batches import Batch
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import (
+from kinsift.openset.methods.networks.classifier import (
     Classifier,
     embed_together,
     evaluating,
     uniform_cross_entropy,
 )
-from kinsift.openset.methods.survey_parts.generators import (
+from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.training.batches import Batch
+from kinsift.openset.training.generators import (
     Generator,
     Reader,
     discriminator_loss,
@@ -32,8 +33,7 @@ from kinsift.openset.methods.survey_parts.generators import (
     generator_loss,
     noise,
 )
-from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.trainer import Update
+from kinsift.openset.training.trainer import Update
 
 _FAKES = 64
 

@@ -23,13 +23,13 @@ from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, layer_norm, pad, softplus
 
-from kinsift.openset.batches import Batch, Stream
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import Classifier, evaluating
-from kinsift.openset.methods.survey_parts.generators import LATENT, Generator, Reader, gan_adam
+from kinsift.openset.methods.networks.classifier import Classifier, evaluating
 from kinsift.openset.recognizer import Recognition, Run, TrainingSet
-from kinsift.openset.trainer import Update, adam, train
+from kinsift.openset.training.batches import Batch, Stream
+from kinsift.openset.training.generators import LATENT, Generator, Reader, gan_adam
+from kinsift.openset.training.trainer import Update, adam, train
 
 _PENALTY, _ADVERSARIAL = 10.0, 0.01
 _SEARCHED_TOGETHER = 256

@@ -20,12 +20,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import entr, logsumexp
 
 from kinsift.openset.detectors.detector import unfitted
-from kinsift.openset.holdout import held_out_rows
-from kinsift.openset.methods.survey_parts.samples import KEPT_SHARE, blocks, check_classes, flat
-from kinsift.openset.methods.vector_parts.columns import Columns
-from kinsift.openset.methods.vector_parts.forest import Forest
-from kinsift.openset.methods.vector_parts.sampling import by_class
+from kinsift.openset.methods.defaults.vectors.forest import Forest
+from kinsift.openset.numerics.dense_views import Columns
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
+from kinsift.openset.thinning import by_class
+from kinsift.openset.training.holdout import held_out_rows
+from kinsift.openset.training.samples import KEPT_SHARE, blocks, check_classes, flat
 
 _MOST_ROWS, _MOST_POINTS, _BLOCK = 10_000, 2000, 1024
 _OUT_OF_BAG = 0.35

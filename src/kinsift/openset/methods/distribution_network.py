@@ -23,7 +23,7 @@ from torch import Tensor, nn
 
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import Classifier
+from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import Recognition
 
 _LEAST_VARIANCE = 1e-6

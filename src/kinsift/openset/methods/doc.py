@@ -19,7 +19,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from kinsift.openset.detectors.detector import Detector, unfitted
-from kinsift.openset.methods.survey_parts.classifier import Classifier, one_hot
+from kinsift.openset.methods.networks.classifier import Classifier, one_hot
 from kinsift.openset.recognizer import Recognition
 
 # Sigmoids start by saying no. A short run cannot move a bias this far, and would leave open space claimed.

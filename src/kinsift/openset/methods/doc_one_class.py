@@ -19,14 +19,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.batches import Batch, Stream
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.knn import KNearest
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import Classifier, embed_together
-from kinsift.openset.methods.survey_parts.samples import needed
+from kinsift.openset.methods.networks.classifier import Classifier, embed_together
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.trainer import Update
+from kinsift.openset.training.batches import Batch, Stream
+from kinsift.openset.training.samples import needed
+from kinsift.openset.training.trainer import Update
 
 _PRETRAINING = 0.25
 

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import Classifier, uniform_cross_entropy
-from kinsift.openset.methods.survey_parts.samples import needed
+from kinsift.openset.methods.networks.classifier import Classifier, uniform_cross_entropy
 from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.training.samples import needed
 
 
 @dataclass(kw_only=True)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
-from kinsift.openset.methods.survey_parts.classifier import Classifier
+from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import Recognition
 
 

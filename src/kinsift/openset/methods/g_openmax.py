@@ -19,12 +19,13 @@ from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.batches import Batch, Stream
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.openmax import OpenMax
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import Classifier, evaluating, one_hot
-from kinsift.openset.methods.survey_parts.generators import (
+from kinsift.openset.methods.networks.classifier import Classifier, evaluating, one_hot
+from kinsift.openset.recognizer import Recognition, Run, TrainingSet
+from kinsift.openset.training.batches import Batch, Stream
+from kinsift.openset.training.generators import (
     LATENT,
     Generator,
     Reader,
@@ -33,8 +34,7 @@ from kinsift.openset.methods.survey_parts.generators import (
     generator_loss,
     noise,
 )
-from kinsift.openset.recognizer import Recognition, Run, TrainingSet
-from kinsift.openset.trainer import Update
+from kinsift.openset.training.trainer import Update
 
 _FEWEST_KEPT = 16
 

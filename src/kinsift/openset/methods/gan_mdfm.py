@@ -22,14 +22,14 @@ from scipy.special import entr, softmax
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.batches import Batch
 from kinsift.openset.detectors.confidence import Confidence
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.survey_parts.classifier import Classifier, embed_together, evaluating
-from kinsift.openset.methods.survey_parts.generators import Generator, gan_adam, noise
+from kinsift.openset.methods.networks.classifier import Classifier, embed_together, evaluating
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.trainer import Update
+from kinsift.openset.training.batches import Batch
+from kinsift.openset.training.generators import Generator, gan_adam, noise
+from kinsift.openset.training.trainer import Update
 
 _FAKES, _HIDDEN = 64, 128
 

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.entropic import Entropic
-from kinsift.openset.methods.network import Outputs
+from kinsift.openset.methods.networks.network import Outputs
 from kinsift.openset.recognizer import Recognition
 
 

@@ -20,15 +20,15 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from kinsift.openset.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.doc import DeepOpenClassifier
-from kinsift.openset.methods.survey_parts.classifier import evaluating
-from kinsift.openset.methods.survey_parts.generators import Generator
-from kinsift.openset.methods.survey_parts.samples import needed
-from kinsift.openset.methods.vector_parts.sampling import by_class
+from kinsift.openset.methods.networks.classifier import evaluating
 from kinsift.openset.recognizer import HeldOut, Run, TrainingSet, Vectors
-from kinsift.openset.trainer import Update
+from kinsift.openset.thinning import by_class
+from kinsift.openset.training.batches import Batch, Stream
+from kinsift.openset.training.generators import Generator
+from kinsift.openset.training.samples import needed
+from kinsift.openset.training.trainer import Update
 
 MOST_CLUSTERED = 10_000
 _STOPPING_SAMPLES, _STOPPING_CLASSES = 300, 50

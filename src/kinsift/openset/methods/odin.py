@@ -21,8 +21,8 @@ from torch import Tensor
 from kinsift.openset.detectors.confidence import MaxSoftmax
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.network import Outputs
-from kinsift.openset.methods.survey_parts.classifier import Classifier
+from kinsift.openset.methods.networks.classifier import Classifier
+from kinsift.openset.methods.networks.network import Outputs
 from kinsift.openset.recognizer import Run, TrainingSet, Vectors
 
 

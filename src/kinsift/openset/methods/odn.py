@@ -24,14 +24,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.batches import Batch
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
-from kinsift.openset.digests import fingerprints
-from kinsift.openset.linear_head import LinearHead
-from kinsift.openset.methods.survey_parts.classifier import Classifier, train_head
-from kinsift.openset.methods.survey_parts.samples import needed
+from kinsift.openset.methods.networks.classifier import Classifier, train_head
+from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet
-from kinsift.openset.trainer import Update, adam
+from kinsift.openset.training.batches import Batch
+from kinsift.openset.training.linear_head import LinearHead
+from kinsift.openset.training.samples import needed
+from kinsift.openset.training.trainer import Update, adam
 
 INITIALISATIONS = ("odn", "plain")
 NEW = -1

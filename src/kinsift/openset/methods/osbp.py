@@ -23,10 +23,10 @@ from torch.nn.functional import cross_entropy, softplus
 
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.holdout import held_out_rows
-from kinsift.openset.methods.survey_parts.classifier import Classifier
-from kinsift.openset.methods.survey_parts.samples import needed
+from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet
+from kinsift.openset.training.holdout import held_out_rows
+from kinsift.openset.training.samples import needed
 
 
 def boundary_loss(logits: Tensor, target: float) -> Tensor:

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kinsift.openset.detectors.detector import unfitted
-from kinsift.openset.methods.survey_parts.samples import blocks, check_classes, dense, flat, squared_lengths
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
+from kinsift.openset.training.samples import blocks, check_classes, dense, flat, squared_lengths
 
 _MOST_PROBES = 1000
 _BLOCK_CELLS = 1 << 23

@@ -9,15 +9,15 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.batches import Batch
 from kinsift.openset.detectors.centroid import Centroid
 from kinsift.openset.detectors.openmax import OpenMax
 from kinsift.openset.encoders.layers import UnscaledBatchNorm
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.registry import parse_loss
-from kinsift.openset.methods.network import Network, Outputs, check_options
+from kinsift.openset.methods.networks.network import Network, Outputs, check_options
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
-from kinsift.openset.trainer import Update
+from kinsift.openset.training.batches import Batch
+from kinsift.openset.training.trainer import Update
 
 Budget = Literal["full", "quick"]
 THRESHOLD_PERCENTILE = 99

@@ -21,9 +21,9 @@ from scipy.special import xlogy
 
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.detectors.knn import KNearest
-from kinsift.openset.methods.survey_parts.classifier import Classifier
-from kinsift.openset.methods.survey_parts.samples import blocks, dense, flat
+from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
+from kinsift.openset.training.samples import blocks, dense, flat
 
 _BLOCK = 2048
 

@@ -172,7 +172,7 @@ _SURVEYED = [
 METHODS = {
     method.name: method
     for method in [
-        Method("default", "vector_default:vector_default", None, "what measures best for each kind of input"),
+        Method("default", "defaults.vectors.method:vector_default", None, "what measures best for each kind of input"),
         *_PRESETS,
         Method(
             "openmax",
@@ -184,20 +184,20 @@ METHODS = {
         *_SURVEYED,
         Method(
             "aae",
-            "learned.autoencoder:adversarial_autoencoder",
+            "aae:adversarial_autoencoder",
             "Makhzani et al., Adversarial autoencoders, 2015",
             "a network pre-trained on unlabelled samples as an adversarial autoencoder",
             needs="unlabelled",
         ),
         Method(
             "maml",
-            "learned.meta:maml",
+            "meta_learning:maml",
             "Finn et al., Model-agnostic meta-learning for fast adaptation of deep networks, 2017",
             "a network meta-trained to take up an enrolled family in a few gradient steps",
         ),
         Method(
             "meta-lstm",
-            "learned.meta:meta_lstm",
+            "meta_learning:meta_lstm",
             "Ravi and Larochelle, Optimization as a model for few-shot learning, 2017",
             "a network whose steps towards an enrolled family are chosen by a meta-trained LSTM",
         ),

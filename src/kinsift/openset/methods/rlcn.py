@@ -24,7 +24,7 @@ from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.class_means import squared_distances
 from kinsift.openset.methods.doc import REJECTING_BIAS, one_vs_rest_loss
-from kinsift.openset.methods.survey_parts.classifier import Classifier
+from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import Recognition
 
 

@@ -19,8 +19,10 @@ from functools import cached_property
 import numpy as np
 
 from kinsift.openset.detectors.detector import unfitted
-from kinsift.openset.extreme_values import WeibullTails
-from kinsift.openset.methods.survey_parts.samples import (
+from kinsift.openset.numerics.extreme_values import WeibullTails
+from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
+from kinsift.openset.thinning import by_class
+from kinsift.openset.training.samples import (
     blocks,
     check_classes,
     dense,
@@ -28,8 +30,6 @@ from kinsift.openset.methods.survey_parts.samples import (
     split_by_class,
     squared_lengths,
 )
-from kinsift.openset.methods.vector_parts.sampling import by_class
-from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 
 _MOST_PROBES, _FOLDS, _BLOCK = 1500, 4, 256
 _FEWEST_FOR_A_TAIL = 12

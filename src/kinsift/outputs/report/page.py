@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from kinsift import __version__
-from kinsift.atomic import replacing
+from kinsift._util.atomic import replacing
+from kinsift.analysis.explain.evidence import Explanation
+from kinsift.analysis.review import Review
+from kinsift.model.summary import summary
+from kinsift.model.verdicts import NOT_BENIGN
 from kinsift.outputs.explanations import describe, saliency_png
 from kinsift.outputs.text import printable
-from kinsift.triage.explain.evidence import Explanation
-from kinsift.triage.review import Review
-from kinsift.triage.summary import summary
-from kinsift.triage.verdicts import NOT_BENIGN
 
 HELD_OUT_SHOWN = 2000
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from kinsift.columns import distinct, distinct_pairs
+from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import dalvik
 from kinsift.programs.bytecode.dex_file import DexFile
 from kinsift.programs.bytecode.methods import link, owners, walk

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import spread
+from kinsift._util.arrays import spread
 from kinsift.programs.native.image import file_part
 from kinsift.programs.program import MAX_FUNCTIONS, UnreadableProgram, check_limit
 

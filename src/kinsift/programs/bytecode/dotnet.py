@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import distinct, distinct_pairs
+from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import il
 from kinsift.programs.bytecode.metadata import Metadata, compressed_number
 from kinsift.programs.bytecode.methods import link, owners, walk

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import distinct_pairs, find, spread
+from kinsift._util.arrays import distinct_pairs, find, spread
 from kinsift.programs.bytecode.methods import link
 from kinsift.programs.literals import keep_strings
 from kinsift.programs.native.code import Code, Flow, sweep

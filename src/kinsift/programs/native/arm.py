@@ -8,7 +8,7 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import covered
+from kinsift._util.arrays import covered
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.risc import Words, bits, blocks, name_slots, signed

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import pairs
+from kinsift._util.arrays import pairs
 from kinsift.programs.native.image import Image
 
 _RELATIVE = 0x10

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kinsift.columns import distinct_pairs, look_up
+from kinsift._util.arrays import distinct_pairs, look_up
 from kinsift.programs.literals import keep_strings
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.functions import Functions, split_functions

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import covered, distinct, find, look_up, sorted_rows, spread, within
+from kinsift._util.arrays import covered, distinct, find, look_up, sorted_rows, spread, within
 from kinsift.programs.native.code import Code, Flow, Frame
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.linkage import Linkage

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import integers, pairs
+from kinsift._util.arrays import integers, pairs
 from kinsift.programs.program import UnreadableProgram, check_limit
 
 MAX_SPAN = 2**31 - 2**16

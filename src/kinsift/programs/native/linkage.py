@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import distinct, find, look_up, pairs, sorted_rows, within
+from kinsift._util.arrays import distinct, find, look_up, pairs, sorted_rows, within
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import covered, distinct, find, pairs, within
+from kinsift._util.arrays import covered, distinct, find, pairs, within
 from kinsift.programs.native.code import Code, Flow, sweep
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.switches import Switches, read_switches

@@ -13,7 +13,7 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import distinct, pairs
+from kinsift._util.arrays import distinct, pairs
 from kinsift.programs.native.code import Code, Flow, Frame
 from kinsift.programs.native.image import Image
 from kinsift.programs.tokens import name_hash

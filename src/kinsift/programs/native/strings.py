@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import covered, distinct, find, pairs
+from kinsift._util.arrays import covered, distinct, find, pairs
 from kinsift.programs.literals import SHORTEST
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image

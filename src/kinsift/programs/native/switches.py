@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import distinct, pairs, places_in_runs
+from kinsift._util.arrays import distinct, pairs, places_in_runs
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
 

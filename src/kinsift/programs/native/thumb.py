@@ -6,7 +6,7 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.columns import covered, pairs
+from kinsift._util.arrays import covered, pairs
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.risc import Words, bits, name_slots, signed

@@ -1,0 +1,121 @@
+"""Draft YARA rules for clusters of programs, checked with yara-x against the files at hand."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from kinsift.analysis.discover.traits import Trait
+
+CANDIDATES = 120
+PATTERNS = 24
+WANTED_PER_MEMBER = 8
+FEWEST_MATCHES = 2
+SCAN_SECONDS = 60
+
+# Yields each file's cluster id, or None for a known family's sample, and its bytes. Called once per pass.
+Files = Callable[[], Iterable[tuple[str | None, bytes]]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    members_matched: int
+    members_scanned: int
+    known_matched: int
+    known_scanned: int
+
+    def summary(self) -> str:
+        return (
+            f"matches {self.members_matched} of {self.members_scanned} members "
+            f"and {self.known_matched} of {self.known_scanned} known samples"
+        )
+
+
+def draft_rules(traits: Mapping[str, Sequence[Trait]], files: Files) -> dict[str, Rule]:
+    """A first scan shows which patterns the files really hold, and a second one checks the finished rules."""
+    candidates = {cluster: _candidates(found) for cluster, found in traits.items()}
+    probes = {cluster: _source(cluster, patterns, 1) for cluster, patterns in candidates.items() if patterns}
+    held: dict[str, list[set[int]]] = {cluster: [] for cluster in probes}
+    in_known: dict[str, set[int]] = {cluster: set() for cluster in probes}
+    for owner, hits in _scan(probes, files):
+        if owner is None:
+            for cluster, patterns in hits.items():
+                in_known[cluster] |= patterns
+        elif owner in held:
+            held[owner].append(hits.get(owner, set()))
+    sources = {}
+    for cluster, members in held.items():
+        chosen = _cover([patterns - in_known[cluster] for patterns in members])
+        counts = [count for patterns in members if (count := len(patterns & chosen)) >= FEWEST_MATCHES]
+        if counts:
+            needed = max(FEWEST_MATCHES, min(counts) // 2)
+            sources[cluster] = _source(cluster, [candidates[cluster][at] for at in sorted(chosen)], needed)
+    matched, alarms, known = dict.fromkeys(sources, 0), dict.fromkeys(sources, 0), 0
+    for owner, hits in _scan(sources, files):
+        if owner is None:
+            known += 1
+            for cluster in hits:
+                alarms[cluster] += 1
+        elif owner in hits:
+            matched[owner] += 1
+    return {c: Rule(source, matched[c], len(held[c]), alarms[c], known) for c, source in sources.items()}
+
+
+def _candidates(traits: Sequence[Trait]) -> list[str]:
+    patterns = []
+    for trait in traits:
+        if trait.kind == "constant":
+            patterns.append(f"{{ {int(trait.text, 16).to_bytes(4, 'little').hex(' ')} }}")
+        elif trait.text.isascii():
+            escaped = re.sub(r'[^ -~]|["\\]', lambda match: f"\\x{ord(match[0]):02x}", trait.text)
+            patterns.append(f'"{escaped}"' + (" ascii wide" if trait.kind == "string" else ""))
+    return list(dict.fromkeys(patterns))[:CANDIDATES]
+
+
+def _cover(members: list[set[int]]) -> set[int]:
+    """Patterns chosen greedily, so that each member holds several."""
+    chosen: set[int] = set()
+    while len(chosen) < PATTERNS:
+        gains: dict[int, float] = {}
+        for patterns in members:
+            if (lacking := WANTED_PER_MEMBER - len(patterns & chosen)) > 0:
+                for pattern in patterns - chosen:
+                    gains[pattern] = gains.get(pattern, 0) + lacking**2
+        if not gains:
+            break
+        chosen.add(max(sorted(gains), key=gains.__getitem__))
+    return chosen
+
+
+def _rule_name(cluster: str) -> str:
+    return "kinsift_" + re.sub(r"[^A-Za-z0-9]", "_", cluster)
+
+
+def _source(cluster: str, patterns: Sequence[str], needed: int) -> str:
+    lines = [f"rule {_rule_name(cluster)}", "{", "    meta:"]
+    lines += ['        description = "Draft by kinsift. Test it on goodware before use."', "    strings:"]
+    lines += [f"        $p{number} = {pattern}" for number, pattern in enumerate(patterns)]
+    return "\n".join([*lines, "    condition:", f"        {needed} of them", "}", ""])
+
+
+def _scan(sources: Mapping[str, str], files: Files) -> Iterator[tuple[str | None, dict[str, set[int]]]]:
+    """For each file, the clusters whose rule matches it, with the patterns found."""
+    import yara_x
+
+    if not sources:
+        return
+    scanner = yara_x.Scanner(yara_x.compile("\n".join(sources.values())))
+    scanner.set_timeout(SCAN_SECONDS)
+    scanner.max_matches_per_pattern(1)
+    clusters = {_rule_name(cluster): cluster for cluster in sources}
+    for owner, data in files():
+        try:
+            matching = scanner.scan(data).matching_rules
+        except yara_x.TimeoutError:
+            continue  # and so it is not counted as scanned
+        yield (
+            owner,
+            {clusters[r.identifier]: {int(p.identifier[2:]) for p in r.patterns if p.matches} for r in matching},
+        )

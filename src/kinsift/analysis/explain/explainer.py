@@ -1,0 +1,163 @@
+"""Explanations for any model: the nearest known samples, and the evidence in the form that suits the input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kinsift.analysis.explain.evidence import Evidence, Explanation, Neighbour
+from kinsift.analysis.explain.lime import lime_weights, submodular_pick
+from kinsift.analysis.explain.parts import Parts, parts_of, region_grid
+from kinsift.analysis.explain.programs import ProgramEvidence
+from kinsift.features.packed.traces import call_weights
+from kinsift.features.program_tokens import ProgramTokens
+from kinsift.model.file.container import check_unchanged
+from kinsift.model.model import Model
+from kinsift.model.verdicts import Judged, judge
+from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.numerics.digests import row_digests
+from kinsift.openset.recognizer import Progress, Vectors, silent
+from kinsift.samples import Batch
+
+NEIGHBOURS = 3
+DONORS = 64
+TRIALS = 600
+FEWEST_TRIALS = 100
+_WORK_PER_SAMPLE = 30_000_000
+_WORK_AT_ONCE = 4_000_000
+
+
+class Explainer:
+    """`top` is how many pieces of evidence of each kind to give, and `trials` how many variants LIME tries."""
+
+    def __init__(self, model: Model, top: int = 8, trials: int = TRIALS, progress: Progress = silent) -> None:
+        self.model, self.top, self.trials, self.progress = model, top, trials, progress
+
+    def explain(self, batches: Iterable[Batch]) -> Iterator[Explanation]:
+        for judged in judge(self.model, batches):
+            for explanation in self.explanations(judged):
+                check_unchanged()
+                yield explanation
+
+    def explanations(self, judged: Judged) -> Iterator[Explanation]:
+        featurizer, recognizer = self.model.featurizer, self.model.recognizer
+        for row, verdict in enumerate(judged.verdicts):
+            self.progress("explaining", row, len(judged.verdicts))
+            explanation = Explanation(verdict)
+            if judged.judgement is None or verdict.score is None:
+                yield explanation
+            elif isinstance(featurizer, ProgramTokens) and isinstance(recognizer, TokenNeighbours):
+                evidence = ProgramEvidence(judged.batch.samples[row], featurizer, recognizer)
+                rows, similarities = recognizer.neighbours(evidence.tokens, NEIGHBOURS)
+                explanation = replace(explanation, neighbours=self._described(rows, 1 - similarities))
+                yield evidence.explained(explanation, self.model.references, next(iter(rows), None), self.top)
+            else:
+                yield self._by_probing(explanation, _sample(judged.batch.samples, row), judged.judgement.x[[row]])
+
+    def parts(self, sample: Any, x: Vectors, family: Any, *, unknown: bool) -> Parts:
+        """What an unknown lacks is filled in from its nearest family, and what a known one lacks from the others."""
+        references, rng = self.model.references, _own_generator(x)
+        rows = np.flatnonzero((references.labels == family) == unknown)
+        donors = references.x[rng.permutation(rows if len(rows) else len(references))[:DONORS]]
+        return parts_of(self.model, sample, x, donors, rng)
+
+    def _by_probing(self, explanation: Explanation, sample: Any, x: Vectors) -> Explanation:
+        distances, rows = self._search.kneighbors(self.model.recognizer.embed(x))
+        explanation = replace(explanation, neighbours=self._described(rows[0], distances[0]))
+        family, unknown = explanation.verdict.nearest, explanation.verdict.verdict == "unknown"
+        if self.model.kind == "image":
+            explanation = replace(explanation, image=np.asarray(x)[0])
+            if hasattr(self.model.recognizer, "net"):
+                return self._with_saliency(explanation, np.asarray(x))
+        if self.model.kind == "sequence" and (attention := call_weights(self.model, sample)) is not None:
+            places = np.argsort(-attention, kind="stable")[: self.top].tolist()
+            attended = [Evidence("call", f"{sample[at]} at {at}", float(attention[at]), part=at) for at in places]
+            explanation = replace(explanation, attended=attended)
+        parts = self.parts(sample, x, family, unknown=unknown)
+        found = self._ranked(parts.kind, parts.names, self._lime(parts, x, family, unknown)) if parts.names else []
+        return replace(explanation, new=found) if unknown else replace(explanation, evidence=found)
+
+    def _lime(self, parts: Parts, x: Vectors, family: Any, unknown: bool) -> np.ndarray:
+        def outcome(masks: np.ndarray) -> np.ndarray:
+            blocks = np.array_split(masks, min(len(masks), 1 + len(masks) * parts.size // _WORK_AT_ONCE))
+            judged = [self.model.judge_vectors(parts.vectors(block)) for block in blocks]
+            novelty = np.concatenate([each.novelty for each in judged])
+            novelty = (novelty - novelty.min()) / max(np.ptp(novelty), 1e-12)
+            same = self.model.families[np.concatenate([each.nearest for each in judged])] == family
+            return novelty if unknown else (1 - novelty) * same
+
+        trials = min(self.trials, max(FEWEST_TRIALS, _WORK_PER_SAMPLE // max(parts.size, 1)))
+        return lime_weights(outcome, len(parts.names), trials, _own_generator(x))
+
+    def _with_saliency(self, explanation: Explanation, x: np.ndarray) -> Explanation:
+        from kinsift.analysis.explain.saliency import feedback_saliency
+
+        net = self.model.recognizer.net  # type: ignore[attr-defined]
+        means = self._class_features
+        direction = means[explanation.verdict.nearest] - (
+            np.mean(list(means.values()), axis=0) if len(means) > 1 else 0
+        )
+        image, blank = (next(net.batches(each)) for each in (x, self.blank_image))
+        saliency = feedback_saliency(net, image, blank, direction)
+        regions, names = region_grid(*saliency.shape)
+        weights = np.bincount(regions.ravel(), saliency.ravel()) / max(float(saliency.sum()), 1e-12)
+        return replace(explanation, saliency=saliency, evidence=self._ranked("region", names, weights))
+
+    def _ranked(self, kind: str, names: list[str], weights: np.ndarray) -> list[Evidence]:
+        best = np.argsort(-weights, kind="stable")[: self.top].tolist()
+        return [Evidence(kind, names[part], float(weights[part]), part=part) for part in best if weights[part] > 0]
+
+    def _described(self, rows: np.ndarray, distances: np.ndarray) -> list[Neighbour]:
+        known = self.model.references
+        return [
+            Neighbour(known.ids[row], known.sha256[row] or None, known.labels[row].item(), float(distance))
+            for row, distance in zip(rows, distances, strict=True)
+        ]
+
+    @cached_property
+    def blank_image(self) -> np.ndarray:
+        images = np.asarray(self.model.references.x[:1000])
+        return np.median(images, axis=0, keepdims=True).astype(images.dtype)
+
+    @cached_property
+    def _class_features(self) -> dict[Any, np.ndarray]:
+        net, known = self.model.recognizer.net, self.model.references  # type: ignore[attr-defined]
+        rows = {family: np.flatnonzero(known.labels == family)[:DONORS] for family in self.model.families.tolist()}
+        return {family: net.evaluate(known.x[members])[0].mean(axis=0) for family, members in rows.items()}
+
+    @cached_property
+    def _search(self) -> Any:
+        from sklearn.neighbors import NearestNeighbors
+
+        known = self.model.recognizer.embed(self.model.references.x)
+        return NearestNeighbors(n_neighbors=min(NEIGHBOURS, known.shape[0]), algorithm="brute").fit(known)
+
+
+def summing_up(explanations: Sequence[Explanation], count: int) -> list[Explanation]:
+    """SP-LIME: for each family, up to `count` of its named samples whose evidence covers most of the family's."""
+    families: dict[Any, list[Explanation]] = {}
+    for explanation in explanations:
+        if explanation.verdict.verdict == "known":
+            families.setdefault(explanation.verdict.family, []).append(explanation)
+    return [
+        members[index]
+        for _, members in sorted(families.items())
+        for index in submodular_pick([_weights(member) for member in members], count)
+    ]
+
+
+def _weights(explanation: Explanation) -> dict[Any, float]:
+    return {(item.kind, item.known_address or item.text): item.weight or 0 for item in explanation.evidence}
+
+
+def _sample(samples: Any, row: int) -> Any:
+    return samples.iloc[row] if hasattr(samples, "iloc") else samples[row]
+
+
+def _own_generator(x: Vectors) -> np.random.Generator:
+    """Seeded by the sample, so that its explanation does not depend on the batch."""
+    return np.random.default_rng(int(row_digests(x)[0]))

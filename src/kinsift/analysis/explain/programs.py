@@ -1,0 +1,129 @@
+"""Evidence for programs. The similarity is a sum over shared tokens, so each function's or string's part is exact."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from kinsift._util.arrays import distinct_pairs
+from kinsift.analysis.explain.evidence import Evidence, Explanation, Node
+from kinsift.features.program_tokens import CHANNELS, HASH_BITS, ProgramTokens
+from kinsift.model.references import References
+from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.methods.defaults.programs.token_index import token_weights
+from kinsift.programs.program import Program
+
+KINDS = {"code": "function", "imports": "import", "strings": "string"}
+MOST_FAMILIES = 2  # what more hold is library code, and is set aside
+NEIGHBOURHOOD = 5
+LONGEST_TEXT = 120
+_VIEW_OF_CHANNEL = np.array([list(KINDS).index(channel.view) for channel in CHANNELS])
+_WHOLE_ITEM = np.array([channel.name in ("functions", "imports", "strings") for channel in CHANNELS])
+
+
+class ProgramEvidence:
+    """One program's tokens, each tied to the functions, imports or strings that it occurs in."""
+
+    def __init__(self, program: Program, featurizer: ProgramTokens, recognizer: TokenNeighbours) -> None:
+        self.program, self.recognizer = program, recognizer
+        occurrences, sources = featurizer.occurrences(program)
+        self.tokens, token = np.unique(occurrences, return_inverse=True)
+        self.token, self.source = distinct_pairs(token, sources).T.copy()
+        self.channel = self.tokens[self.token] >> HASH_BITS
+        self.view = _VIEW_OF_CHANNEL[self.channel]
+        self.holders = recognizer.holders(self.tokens)[self.token]
+
+    def explained(self, explanation: Explanation, references: References, nearest: int | None, top: int) -> Explanation:
+        common = _WHOLE_ITEM[self.channel] & (self.holders > MOST_FAMILIES)
+        counts = np.bincount(self.view[common], minlength=len(KINDS)).tolist()
+        explanation = replace(explanation, set_aside=dict(zip(KINDS.values(), counts, strict=True)))
+        if explanation.verdict.verdict == "unknown":
+            explanation = replace(explanation, new=self.new(top))
+        if nearest is None:
+            return explanation
+        counterparts = self._counterparts(references, nearest)
+        evidence = self._shared(nearest, counterparts, top)
+        centre = next((item.part for item in evidence if item.kind == "function"), None)
+        neighbourhood = [] if centre is None else self._neighbourhood(centre, counterparts)
+        return replace(explanation, evidence=evidence, neighbourhood=neighbourhood)
+
+    def new(self, top: int) -> list[Evidence]:
+        """The largest functions, imports and strings that no known family holds."""
+        unseen = _WHOLE_ITEM[self.channel] & (self.holders == 0)
+        novel = np.bincount(self.source, (self.holders == 0) & (self.view == 0))
+        found = []
+        for view, kind in reversed(list(enumerate(KINDS.values()))):
+            parts = self.source[unseen & (self.view == view)].tolist()
+            parts.sort(key=lambda part: -(novel[part] if kind == "function" else min(len(self._text(kind, part)), 60)))
+            found += [replace(self._item(kind, part), families=0) for part in parts[:top]]
+        return found
+
+    def _shared(self, nearest: int, counterparts: dict[int, tuple[int, bool]], top: int) -> list[Evidence]:
+        shares = (self.recognizer.shares(self.tokens, nearest) / np.bincount(self.token))[self.token]
+        found = []
+        for view, kind in enumerate(KINDS.values()):
+            mine = (self.view == view) & (shares > 0)
+            if not mine.any():
+                continue
+            weights = np.bincount(self.source[mine], shares[mine])
+            families = np.full(len(weights), 255, np.uint8)
+            np.minimum.at(families, self.source[mine], self.holders[mine])
+            # An item that is shared whole is as common as it is, whatever its pieces are.
+            whole = mine & _WHOLE_ITEM[self.channel]
+            families[self.source[whole]] = self.holders[whole]
+            shown = np.zeros(len(weights), bool)
+            shown[
+                [part for part in counterparts if part < len(shown)] if kind == "function" else self.source[whole]
+            ] = True
+            ranked = np.lexsort((-weights, families))
+            for part in ranked[(shown & (families <= MOST_FAMILIES))[ranked]][:top].tolist():
+                item = replace(self._item(kind, part), weight=float(weights[part]), families=int(families[part]))
+                if kind == "function":
+                    address, identical = counterparts[part]
+                    text = f"{item.text}, {'identical' if identical else 'similar'}"
+                    item = replace(item, known_address=address, text=text)
+                found.append(item)
+        return sorted(found, key=lambda item: (item.families, -(item.weight or 0)))
+
+    def _counterparts(self, references: References, row: int) -> dict[int, tuple[int, bool]]:
+        """For each function, the address of the reference's one that shares most with it, and if it is identical."""
+        assert references.landmarks is not None
+        marks = references.landmarks[[row]]
+        hits = np.flatnonzero(np.isin(self.tokens, marks.indices)[self.token])
+        addresses = marks.data[np.searchsorted(marks.indices, self.tokens[self.token[hits]])]
+        identical = self.channel[hits] == 0
+        strengths = token_weights(self.holders[hits]) / np.bincount(self.token)[self.token[hits]]
+        votes: dict[tuple[int, int], float] = {}
+        for pair, strength in zip(
+            zip(self.source[hits].tolist(), addresses.tolist(), strict=True), strengths, strict=True
+        ):
+            votes[pair] = votes.get(pair, 0) + strength
+        # One rare landmark is a coincidence often enough.
+        matches = {
+            part: (address, False) for (part, address), vote in sorted(votes.items(), key=lambda v: v[1]) if vote > 1
+        }
+        same = zip(self.source[hits[identical]].tolist(), addresses[identical].tolist(), strict=True)
+        return matches | {part: (address, True) for part, address in same}
+
+    def _neighbourhood(self, centre: int, counterparts: dict[int, tuple[int, bool]]) -> list[Node]:
+        program = self.program
+
+        def node(role: str, function: int) -> Node:
+            return Node(role, hex(program.addresses[function]), counterparts.get(function, (None,))[0])
+
+        nodes = [node("centre", centre)]
+        for role, side in (("caller", 0), ("callee", 1)):
+            linked = set(program.calls[program.calls[:, 1 - side] == centre, side].tolist()) - {centre}
+            nodes += [node(role, f) for f in sorted(linked, key=lambda f: (f not in counterparts, f))[:NEIGHBOURHOOD]]
+        imports = np.unique(program.import_calls[program.import_calls[:, 0] == centre, 1])[:NEIGHBOURHOOD]
+        return nodes + [Node("import", self._text("import", part)) for part in imports]
+
+    def _item(self, kind: str, part: int) -> Evidence:
+        address = int(self.program.addresses[part]) if kind == "function" else None
+        return Evidence(kind, self._text(kind, part), address=address, part=part)
+
+    def _text(self, kind: str, part: int) -> str:
+        if kind == "function":
+            return f"{self.program.bounds[part + 1] - self.program.bounds[part]} instructions"
+        return (self.program.imports if kind == "import" else self.program.strings)[part][:LONGEST_TEXT]

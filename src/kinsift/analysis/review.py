@@ -1,0 +1,81 @@
+"""Everything that a report shows about a batch, gathered in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinsift.analysis.discover.discovery import Discoverer, Discovery, FileSource
+from kinsift.analysis.discover.ledger import Ledger
+from kinsift.analysis.explain.evidence import Explanation
+from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
+from kinsift.model.model import Model
+from kinsift.model.references import stack_rows
+from kinsift.model.verdicts import judge
+from kinsift.openset.clustering import leading_components
+from kinsift.openset.recognizer import Progress, Vectors, silent
+from kinsift.samples import Batch
+
+MOST_SAMPLES = 100_000
+EVIDENCE = 5
+KNOWN_ON_MAP = 500
+LAID_OUT = 1500
+THOROUGH = 500  # past this many samples, LIME tries fewer variants of each
+
+
+@dataclass(frozen=True)
+class Review:
+    model: Model
+    discovery: Discovery
+    explanations: list[Explanation]  # one per verdict
+    points: np.ndarray  # on the map: one per verdict that has a score, then one per `known_rows`
+    known_rows: np.ndarray
+
+
+def review(
+    model: Model,
+    batches: Iterable[Batch],
+    ledger: AbstractContextManager[Ledger] | None = None,
+    files: FileSource | None = None,
+    progress: Progress = silent,
+) -> Review:
+    discoverer, explainer = Discoverer(model), Explainer(model, EVIDENCE, progress=progress)
+    explanations: list[Explanation] = []
+    embeddings = []
+    for judged in judge(model, batches):
+        count = len(explanations) + len(judged.verdicts)
+        if count > MOST_SAMPLES:
+            raise ValueError(f"a report holds at most {MOST_SAMPLES:,} samples: split the batch")
+        explainer.trials = TRIALS if count <= THOROUGH else FEWEST_TRIALS
+        explanations += explainer.explanations(judged)
+        discoverer.add(judged)
+        if judged.judgement:
+            embeddings.append(model.recognizer.embed(judged.judgement.x)[np.flatnonzero(~judged.judgement.opaque)])
+    discovery = discoverer.finish(ledger, files, progress)
+    progress("drawing the map", 0, 0)
+    known_rows = np.arange(min(KNOWN_ON_MAP, len(model.references)))
+    points = _map(stack_rows([*embeddings, model.recognizer.embed(model.references.x[known_rows])]))
+    return Review(model, discovery, explanations, points, known_rows)
+
+
+def _map(embeddings: Vectors) -> np.ndarray:
+    """t-SNE of a sample, in the unit square. Every other point goes beside its nearest sampled one."""
+    from sklearn.manifold import TSNE
+    from sklearn.metrics import pairwise_distances_argmin
+
+    rng = np.random.default_rng(0)
+    points = leading_components(embeddings, 48)
+    sample = points[rng.permutation(len(points))[:LAID_OUT]]
+    places = rng.random((len(sample), 2))
+    if len(sample) > 3 and np.ptp(sample, axis=0).any():
+        few = len(sample) < 200  # where the usual step size throws points far out
+        settings = {"method": "exact", "learning_rate": 5} if few else {"max_iter": 500}
+        places = TSNE(perplexity=min(30, len(sample) / 6), init="random", random_state=0, **settings).fit_transform(
+            sample
+        )
+    places = places[pairwise_distances_argmin(points, sample)]
+    places = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
+    return places + rng.normal(0, 0.004, places.shape)  # so that twins do not hide each other

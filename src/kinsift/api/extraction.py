@@ -1,0 +1,20 @@
+"""`kinsift.extract`: programs as the models see them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from kinsift.inputs.read import ReadOptions, read_batches
+from kinsift.programs.program import Program, UnreadableProgram
+from kinsift.samples import Origin
+
+
+def extract(
+    *paths: str | os.PathLike[str], n_jobs: int | None = None, cache: bool = True, scheduler: str | None = None
+) -> Iterator[tuple[Origin, Program | UnreadableProgram]]:
+    """Each file under `paths`, with its program or, not raised, the reason why it has none."""
+    for batch in read_batches(list(map(Path, paths)), ReadOptions(n_jobs, cache, scheduler=scheduler), kind="program"):
+        yield from zip(batch.origins, batch.samples, strict=True)
+        yield from ((failure.origin, UnreadableProgram(failure.reason)) for failure in batch.failures)

@@ -1,0 +1,1 @@
+"""Graphs and traces as packed rows, for the encoders that read them whole."""

@@ -1,0 +1,1 @@
+"""Families and dates, from label files and as people write them."""

@@ -1,0 +1,67 @@
+"""The process that forks workers on Linux, and kills them when their parent asks or has gone."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import socket
+from contextlib import suppress
+from importlib import import_module
+
+from kinsift.inputs.workers import worker
+
+_REAP_MILLISECONDS = 50
+
+
+def serve(seconds: float) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    control = socket.socket(fileno=os.dup(0))
+    lifelines: dict[int, int] = {}  # by process id
+    try:
+        while True:
+            poll = select.poll()
+            for descriptor in (control.fileno(), *lifelines.values()):
+                poll.register(descriptor, select.POLLIN)
+            ready = {descriptor for descriptor, _ in poll.poll(_REAP_MILLISECONDS)}
+            for pid in list(lifelines):
+                _reap(pid, lifelines, kill=lifelines[pid] in ready)
+            if control.fileno() in ready:
+                modules, descriptors, _, _ = socket.recv_fds(control, 4096, 3)
+                if not modules:
+                    return
+                for module in modules.decode().split():
+                    with suppress(Exception):  # the worker will meet it again, and report it
+                        import_module(module)
+                requests, replies, lifeline = descriptors
+                pid = _fork(requests, replies, [control.fileno(), lifeline, *lifelines.values()], seconds)
+                lifelines[pid] = lifeline
+    finally:
+        for pid in list(lifelines):
+            _reap(pid, lifelines, kill=True)
+        os._exit(0)  # unloading the parsers would only keep the parent waiting
+
+
+def _fork(requests: int, replies: int, not_its_own: list[int], seconds: float) -> int:
+    if (pid := os.fork()) == 0:
+        try:
+            os.dup2(requests, 0)
+            os.dup2(replies, 1)
+            for descriptor in (requests, replies, *not_its_own):
+                os.close(descriptor)
+            worker.serve(seconds)
+        finally:
+            os._exit(1)
+    os.close(requests)
+    os.close(replies)
+    return pid
+
+
+def _reap(pid: int, lifelines: dict[int, int], *, kill: bool) -> None:
+    if kill:
+        os.kill(pid, signal.SIGKILL)
+    ended, status = os.waitpid(pid, 0 if kill else os.WNOHANG)
+    if ended:
+        with suppress(OSError):
+            os.write(lifelines[pid], b"%d" % os.waitstatus_to_exitcode(status))
+        os.close(lifelines.pop(pid))

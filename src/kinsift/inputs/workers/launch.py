@@ -1,0 +1,79 @@
+"""Starting workers.
+
+They come from a fresh interpreter: forking the caller is unsafe once PyTorch has threads, and multiprocessing would
+run the user's script again. On Linux one such interpreter forks them all, so that the parsers are imported once.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_IO_THREADS": "1"}
+# Readers free and take the same memory over and over. glibc would hand it back each time, and Dask tells it to.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
+CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
+
+
+def _interpreter(module: str, seconds: float, **streams: Any) -> subprocess.Popen[bytes]:
+    # Without "", the working folder, which may hold samples named like modules. Ours is added in case it was that.
+    path = [*(str(entry) for entry in sys.path if entry), str(Path(__file__).parents[3])]
+    code = (
+        f"import sys; sys.path[:] = sys.argv[2:]; from {__package__}.{module} import serve; serve(float(sys.argv[1]))"
+    )
+    command = [sys.executable, "-c", code, str(seconds), *path]
+    return subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | _ONE_THREAD | _KEEP_MEMORY, **streams)
+
+
+class _Forked:
+    """The part of Popen that workers need. Shutting the lifeline has the child killed; its exit status comes back."""
+
+    def __init__(self, server: socket.socket, modules: Sequence[str]) -> None:
+        (requests, ours_in), (ours_out, replies) = os.pipe(), os.pipe()
+        self.stdin, self.stdout = os.fdopen(ours_in, "wb"), os.fdopen(ours_out, "rb")
+        self.returncode: int | None = None
+        self._lifeline, theirs = socket.socketpair()
+        with suppress(OSError), theirs:  # if the server has gone, the pipes are simply found closed
+            socket.send_fds(server, [f"{' '.join(modules)} ".encode()], [requests, replies, theirs.fileno()])
+        os.close(requests)
+        os.close(replies)
+
+    def kill(self) -> None:
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    def wait(self) -> None:
+        if self.returncode is None:
+            with self._lifeline, suppress(OSError, ValueError):
+                self.returncode = int(self._lifeline.recv(16))
+
+
+class Launcher:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._server: subprocess.Popen[bytes] | None = None
+        self._control: Any = None
+
+    def start(self, modules: Sequence[str]) -> Any:
+        """A worker, with pipes to it. `modules` are worth sharing with later workers, and start no threads."""
+        if not CAN_FORK:
+            return _interpreter("worker", self._seconds, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if self._server is None or self._server.poll() is not None:
+            self.close()
+            self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with theirs:
+                self._server = _interpreter("fork_server", self._seconds, stdin=theirs, stdout=subprocess.DEVNULL)
+        return _Forked(self._control, modules)
+
+    def close(self) -> None:
+        if self._server:
+            with self._control, suppress(OSError):
+                self._control.shutdown(socket.SHUT_RDWR)
+            self._server.wait()
+            self._server = None

@@ -1,0 +1,1 @@
+"""A trained model: how it is made, asked, changed and saved."""

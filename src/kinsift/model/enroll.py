@@ -1,0 +1,155 @@
+"""Changing a model's families without its training files."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from kinsift.inputs.labels.families import family_key, is_unlabelled
+from kinsift.model.file.container import ModelError
+from kinsift.model.model import Model
+from kinsift.model.references import References
+from kinsift.openset.recognizer import Progress, silent
+from kinsift.samples import Batch
+
+
+@dataclass(frozen=True)
+class Change:
+    """A model after an edit, and what the edit did. `after` is `before` itself if there was nothing to do."""
+
+    before: Model
+    after: Model
+    notes: list[str] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        if self.after is self.before:
+            return [*self.notes, "Nothing changes."]
+        old, new = (Counter(model.references.labels.tolist()) for model in (self.before, self.after))
+        sizes = [f"{name}: {old[name]} -> {new[name]} samples" for name in sorted(old | new) if old[name] != new[name]]
+        thresholds = (f"{model.calibration.threshold:.4g}" for model in (self.before, self.after))
+        return [*self.notes, *sizes, f"threshold: {' -> '.join(thresholds)}"]
+
+
+def enroll(
+    model: Model,
+    batch: Batch,
+    family: Any,
+    *,
+    move: bool = False,
+    initialisation: str | None = None,
+    progress: Progress = silent,
+) -> Change:
+    """Add samples to a new or known family. With `move`, take them out of any other family that has them."""
+    family = _new_label(model, family)
+    offered = model.references_for(batch.samples, [family] * len(batch.origins), batch.origins)
+    notes = [f"{left} opaque samples were left out."] if (left := len(batch.origins) - len(offered)) else []
+    held = _identities(model.references)
+    identities = _identities(offered)
+    in_family = model.references.labels == family
+    already = np.isin(identities, held[in_family])
+    elsewhere = np.isin(held, identities if move else identities[~already]) & ~in_family
+    if elsewhere.any() and not move:
+        row = int(elsewhere.argmax())
+        raise ModelError(
+            f"{offered.ids[int(np.argmax(identities == held[row]))]} is already a sample of "
+            f"{model.references.labels[row]}: to relabel it, give --move (move=True)"
+        )
+    first = np.unique(identities, return_index=True)[1]
+    added = offered[first[~already[first]]]
+    if not len(added) and not elsewhere.any():
+        return Change(model, model, notes)
+    if len(added):
+        notes += _resemblances(model, added, family)
+    source = model if initialisation is None else _initialised(model, initialisation)
+    return Change(model, source.with_references(model.references[np.flatnonzero(~elsewhere)] + added, progress), notes)
+
+
+def remove(model: Model, families: Sequence[Any], progress: Progress = silent) -> Change:
+    gone = np.isin(model.references.labels, [known_label(model, family) for family in families])
+    return Change(model, model.with_references(model.references[np.flatnonzero(~gone)], progress))
+
+
+def rename(model: Model, old: Any, new: Any) -> Change:
+    """Only the name changes: every score stays as it is."""
+    old, taken = known_label(model, old), _new_label(model, new)
+    if taken != old and taken in model.families:
+        raise ModelError(f"the model already has a family {taken}: merge the two, or choose another name")
+    references = _relabelled(model.references, [old], _as_label(model, new))
+    names = [_as_label(model, new) if name == old else name for name in model.families.tolist()]
+    renumbering = np.argsort(np.argsort(names))
+    if model.renumbering is not None:
+        renumbering = renumbering[model.renumbering]
+    return Change(model, replace(model, references=references, renumbering=renumbering))
+
+
+def merge(model: Model, families: Sequence[Any], into: Any, progress: Progress = silent) -> Change:
+    merged = _relabelled(model.references, [known_label(model, name) for name in families], _new_label(model, into))
+    if np.array_equal(merged.labels, model.references.labels):
+        return Change(model, model)
+    return Change(model, model.with_references(merged, progress))
+
+
+def known_label(model: Model, family: Any) -> Any:
+    label = _spelled_as_in(model, family)
+    if label not in model.families:
+        raise ModelError(f"the model has no family {family}: `kinsift info` lists them")
+    return label
+
+
+def _new_label(model: Model, family: Any) -> Any:
+    label = _spelled_as_in(model, family)
+    if model.unknown_label is None:
+        reserved = is_unlabelled(label) if isinstance(label, str) else label == -1
+    else:
+        reserved = label in (model.unknown_label, "")
+    if reserved:
+        raise ModelError(f"{family!r} means unknown or unlabelled, so it cannot name a family")
+    return label
+
+
+def _spelled_as_in(model: Model, family: Any) -> Any:
+    label, families = _as_label(model, family), model.families.tolist()
+    if label in families or not isinstance(label, str):
+        return label
+    return next((name for name in families if family_key(name) == family_key(label)), label)
+
+
+def _as_label(model: Model, family: Any) -> Any:
+    if model.families.dtype.kind == "U":
+        return str(family).strip()
+    try:
+        return int(family)
+    except ValueError:
+        raise ModelError(f"this model's families are numbers, and {family!r} is not one") from None
+
+
+def _relabelled(references: References, old: list[Any], new: Any) -> References:
+    return replace(references, labels=np.array([new if name in old else name for name in references.labels.tolist()]))
+
+
+def _identities(references: References) -> np.ndarray:
+    """A file is known by its hash, and anything else by its vector."""
+    return np.array([sha or str(digest) for sha, digest in zip(references.sha256, references.digests, strict=True)])
+
+
+def _resemblances(model: Model, added: References, family: Any) -> list[str]:
+    judgement = model.judge_vectors(added.x)
+    names = Counter(model.families[judgement.nearest[~judgement.rejected]].tolist())
+    return [
+        f"{count} of the {len(added)} new samples were named {name} until now: {family} may be its alias."
+        for name, count in names.most_common(3)
+        if name != family
+    ]
+
+
+def _initialised(model: Model, initialisation: str) -> Model:
+    if not hasattr(model.recognizer, "initialisation") or initialisation not in ("odn", "plain"):
+        raise ModelError("the initialisation is odn or plain, and applies to models trained with --method odn")
+    recognizer: Any = copy.copy(model.recognizer)
+    recognizer.initialisation = initialisation
+    return replace(model, recognizer=recognizer)

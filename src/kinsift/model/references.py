@@ -1,0 +1,91 @@
+"""The labelled samples that a model keeps, so that it can explain and enrol without the original files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from kinsift.model.thinning import fair_sample
+from kinsift.openset.numerics.digests import row_digests
+from kinsift.openset.recognizer import Vectors
+from kinsift.samples import Origin
+
+
+@dataclass(frozen=True)
+class References:
+    """One entry per sample. Missing text is empty."""
+
+    x: Vectors
+    labels: np.ndarray
+    digests: np.ndarray  # of the vectors: equal for duplicates
+    ids: list[str]
+    sha256: list[str]
+    marks: list[str]  # the user's own duplicate groups
+    landmarks: sparse.csr_array | None = None
+
+    @classmethod
+    def of(
+        cls, x: Vectors, labels: np.ndarray, origins: Sequence[Origin] | None, landmarks: sparse.csr_array | None = None
+    ) -> References:
+        if len(labels) != x.shape[0]:
+            raise ValueError(f"there are {x.shape[0]} samples but {len(labels)} labels")
+        origins = origins or [Origin(str(row)) for row in range(len(labels))]
+        return cls(
+            x,
+            labels,
+            row_digests(x),
+            [origin.id for origin in origins],
+            [origin.sha256 or "" for origin in origins],
+            [origin.group or "" for origin in origins],
+            landmarks,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray) -> References:
+        ids, sha256, marks = ([column[row] for row in rows] for column in (self.ids, self.sha256, self.marks))
+        landmarks = None if self.landmarks is None else self.landmarks[rows]
+        return References(self.x[rows], self.labels[rows], self.digests[rows], ids, sha256, marks, landmarks)
+
+    def __add__(self, other: References) -> References:
+        return References(
+            stack_rows([self.x, other.x]),
+            np.concatenate([self.labels, other.labels]),
+            np.concatenate([self.digests, other.digests]),
+            self.ids + other.ids,
+            self.sha256 + other.sha256,
+            self.marks + other.marks,
+            None if self.landmarks is None else stack_rows([self.landmarks, other.landmarks]),
+        )
+
+    def ordered(self, most: int | None = None) -> References:
+        """Sorted by content, so that a model never depends on the order in which its samples came.
+
+        Past `most` samples, the largest families keep only those that sort first.
+        """
+        order = np.lexsort((np.array(self.sha256, "S"), self.labels, self.digests))
+        if most is not None and len(self) > most:
+            order = fair_sample(order, self.digests, self.labels, most)
+        return self[order]
+
+    def duplicate_groups(self) -> np.ndarray:
+        """Number the samples so that equal vectors, and samples that the user marked alike, share a number."""
+        groups = np.unique(self.digests, return_inverse=True)[1]
+        marked = np.flatnonzero([bool(mark) for mark in self.marks])
+        if not len(marked):
+            return groups
+        from scipy.sparse.csgraph import connected_components
+
+        marks = len(self) + np.unique([self.marks[row] for row in marked], return_inverse=True)[1]
+        links = sparse.csr_array((np.ones(len(marked)), (groups[marked], marks)), shape=(2 * len(self),) * 2)
+        return np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+
+
+def stack_rows(parts: Sequence[Vectors]) -> Vectors:
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)

@@ -1,0 +1,1 @@
+"""The methods that measure best for programs, vectors and images."""

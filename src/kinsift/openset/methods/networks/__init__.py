@@ -1,0 +1,1 @@
+"""The networks on which the papers' methods and the user's own combinations are built."""

@@ -1,1 +1,0 @@
-"""The parts of the default for tables, traces and graphs."""

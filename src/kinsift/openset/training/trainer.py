@@ -1,0 +1,173 @@
+"""The one training loop."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from kinsift.openset.recognizer import Run
+from kinsift.openset.training.batches import Batch, DenseRows, Stream
+
+# The share of training done, to a multiple of each learning rate.
+Schedule = Callable[[float], float]
+
+_STEPS_BEFORE_CAPTURE = 3
+_PROGRESS_REPORTS = 200
+_GENERATOR_LOCK = threading.RLock()
+
+
+def constant(done: float) -> float:
+    return 1.0
+
+
+def one_cycle(done: float) -> float:
+    """Up for a tenth of the way, then straight down."""
+    return min(0.1 + 9 * done, (1 - done) / 0.9)
+
+
+SCHEDULES: dict[str, Schedule] = {"constant": constant, "one-cycle": one_cycle}
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"the device is auto, cpu or cuda, not {name!r}")
+    if name != "cpu" and not torch.cuda.is_available():
+        raise ValueError(f"the device {name!r} was asked for, but PyTorch sees no GPU")
+    return torch.device(name)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Random numbers inside depend on `seed` alone, and those outside never notice.
+
+    PyTorch has one generator for all threads, so they take turns here.
+    """
+    gpus = [device.index or torch.cuda.current_device()] if device.type == "cuda" else []
+    with _GENERATOR_LOCK, torch.random.fork_rng(gpus), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield
+
+
+def adam(parameters: Iterable[Tensor], learning_rate: float = 1e-3, **options: Any) -> Optimizer:
+    """Fused Adam that a CUDA graph can replay. Any `weight_decay` is decoupled, as in AdamW."""
+    parameters = [parameter for parameter in parameters if parameter.requires_grad]
+    on_gpu = parameters[0].is_cuda
+    rate = torch.tensor(learning_rate, device=parameters[0].device) if on_gpu else learning_rate
+    return torch.optim.Adam(parameters, rate, fused=True, capturable=on_gpu, decoupled_weight_decay=True, **options)
+
+
+@dataclass(frozen=True)
+class Update:
+    """One descent on `loss`, which takes a `Batch` from each stream. Only the optimisers' parameters get gradients."""
+
+    loss: Callable[..., Tensor]
+    optimizers: Sequence[Optimizer]
+    largest_gradient: float | None = None  # clips the norm
+
+    def apply(self, batches: Sequence[Batch]) -> Tensor:
+        parameters = [p for optimizer in self.optimizers for group in optimizer.param_groups for p in group["params"]]
+        for parameter in parameters:
+            parameter.grad = None
+        loss = self.loss(*batches)
+        loss.backward(inputs=parameters)
+        if self.largest_gradient is not None:
+            torch.nn.utils.clip_grad_norm_(parameters, self.largest_gradient)
+        for optimizer in self.optimizers:
+            optimizer.step()
+        return loss.detach()
+
+
+def train(
+    updates: Sequence[Update],
+    streams: Sequence[Stream],
+    steps: int,
+    run: Run,
+    *,
+    task: str = "training",
+    schedule: Schedule = constant,
+    static: bool = False,
+) -> None:
+    """At each step, draw a batch from each stream and apply the updates in order. Call it inside `seeded`.
+
+    `static` promises that the losses keep their shapes and never read a tensor's value in Python. A GPU then replays
+    the step as one CUDA graph.
+    """
+    for done, loss in enumerate(training_steps(updates, streams, steps, pick_device(run.device), schedule, static), 1):
+        if done == steps or done % max(1, steps // _PROGRESS_REPORTS) == 0:
+            if not math.isfinite(loss):
+                raise ValueError(f"{task} diverged at step {done}: lower the learning rate or scale the input")
+            run.progress(task, done, steps)
+
+
+def training_steps(
+    updates: Sequence[Update],
+    streams: Sequence[Stream],
+    steps: int,
+    device: torch.device,
+    schedule: Schedule = constant,
+    static: bool = False,
+) -> Iterator[Tensor]:
+    """`train` one step at a time, yielding the last update's loss."""
+    labels = [
+        torch.zeros(len(stream.samples)) if stream.labels is None else torch.tensor(stream.labels) for stream in streams
+    ]
+    labels = [y.to(device, torch.long) for y in labels]
+
+    def step(rows: Sequence[Tensor]) -> Tensor:
+        batches = [Batch(s.samples.take(r), y[r], r) for s, y, r in zip(streams, labels, rows, strict=True)]
+        with torch.enable_grad():
+            return [update.apply(batches) for update in updates][-1]
+
+    replayable = static and device.type == "cuda" and all(isinstance(s.samples, DenseRows) for s in streams)
+    take_step = _Replay(step, device) if replayable else step
+    groups = {id(group): group for update in updates for o in update.optimizers for group in o.param_groups}
+    rates = [(group, float(group["lr"])) for group in groups.values()]
+    orders = [stream.shuffled(device) for stream in streams]
+    for done in range(steps):
+        for group, rate in rates if schedule is not constant else ():
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * schedule(done / steps))
+            else:
+                group["lr"] = rate * schedule(done / steps)
+        yield take_step([next(order) for order in orders])
+
+
+class _Replay:
+    """Runs a step a few times, records it as a CUDA graph, and replays that with new rows."""
+
+    def __init__(self, step: Callable[[Sequence[Tensor]], Tensor], device: torch.device) -> None:
+        self._step, self._calls = step, 0
+        self._graph, self._side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
+
+    def __call__(self, rows: Sequence[Tensor]) -> Tensor:
+        self._calls += 1
+        if self._calls <= _STEPS_BEFORE_CAPTURE:
+            main = torch.cuda.current_stream(self._side.device)
+            self._side.wait_stream(main)
+            with torch.cuda.stream(self._side):
+                self._loss = self._step(rows)
+                if self._calls == _STEPS_BEFORE_CAPTURE:
+                    self._record(rows)
+            main.wait_stream(self._side)
+            return self._loss
+        for recorded, new in zip(self._rows, rows, strict=True):
+            recorded.copy_(new)
+        self._graph.replay()
+        return self._recorded_loss
+
+    def _record(self, rows: Sequence[Tensor]) -> None:
+        self._rows = [each.clone() for each in rows]
+        with torch.cuda.graph(self._graph, stream=self._side):
+            self._recorded_loss = self._step(self._rows)

@@ -1,1 +1,0 @@
-"""The model, its file, and what an analyst does with it."""

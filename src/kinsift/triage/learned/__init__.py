@@ -1,1 +1,0 @@
-"""What the graph and trace encoders read, and the classifier of nodes."""
