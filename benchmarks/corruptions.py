@@ -20,6 +20,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from input_files import SHA, corrupted, data_files
 
+from kinsift.errors import InputError
 from kinsift.features.call_graph import CallGraphVector
 from kinsift.features.program_tokens import ProgramTokens
 from kinsift.inputs.labels.dates import with_iso_dates
@@ -27,7 +28,6 @@ from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.options import GIB, Limits, ReadOptions
 from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import walk
-from kinsift.samples import InputError
 
 MEMORY_CAP = 2 * GIB
 SECONDS = 60

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from kinsift._util.progress import silent
 from kinsift.evaluation.paper.datasets import NAMED
-from kinsift.model.model import Model
 from kinsift.model.recipe import Recipe
-from kinsift.openset.recognizer import silent
+from kinsift.model.train import train
+from kinsift.samples import Batch
 
 # The known classes, by their number in the data set. CIFAR-10's first two sets are the same, as published.
 KNOWN = {
@@ -37,7 +38,7 @@ def main():
         is_known = np.isin(data.labels, np.unique(data.labels)[[int(digit) for digit in KNOWN[arguments.name][split]]])
         training, known, started = is_known & ~data.is_test, is_known[data.is_test], time.perf_counter()
         recipe = Recipe(options=arguments.options)
-        model = Model.train("image", data.samples[training], data.labels[training], recipe, device=arguments.device)
+        model = train(Batch.of("image", data.samples[training]), data.labels[training], recipe, device=arguments.device)
         fitted = time.perf_counter()
         found = model.judge(data.samples[data.is_test])
         right = model.families[found.nearest] == data.labels[data.is_test]

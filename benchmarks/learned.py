@@ -29,8 +29,9 @@ from kinsift.api.nodes import NodeClassifier
 from kinsift.embeddings import DNGR, LINE
 from kinsift.evaluation.metrics import oscr
 from kinsift.evaluation.tuning import tune
-from kinsift.model.model import Model
+from kinsift.model import train as training
 from kinsift.model.recipe import Recipe
+from kinsift.samples import Batch
 
 GRAPH_ENCODERS = ("gcn", "graphsage", "jknet")
 ATTENTIONS = ("none", "additive", "global", "local")
@@ -125,7 +126,9 @@ def programs(seed, device, **settings):
     (rows, samples), take = corpus(), referee("tasks").take
     train, _, unknown = referee("programs").split(rows, seed)
     y = np.array([row["family"] for row in rows])
-    model = Model.train("program", take(samples, np.flatnonzero(train)), y[train], Recipe(**settings), device=device)
+    model = training.train(
+        Batch.of("program", take(samples, np.flatnonzero(train))), y[train], Recipe(**settings), device=device
+    )
     judged = model.judge(take(samples, np.flatnonzero(~train)))
     return figures(model.families[judged.nearest], judged.novelty, y[~train], unknown[~train])
 
@@ -135,7 +138,7 @@ def enrolment(seed, device, **settings):
     tasks = referee("tasks")
     x, y, groups = tasks.read_table("mlran")
     split = tasks.split_by_class(np.arange(len(y)), y, groups, seed)
-    base = Model.train("table", x[split.x_train], split.y_train, Recipe(**settings), device=device)
+    base = training.train(Batch.of("table", x[split.x_train]), split.y_train, Recipe(**settings), device=device)
     firsts = np.unique(groups, return_index=True)[1]
     spare = firsts[np.isin(y[firsts], split.y_test[split.is_unknown]) & ~np.isin(groups[firsts], groups[split.x_test])]
     result = {}

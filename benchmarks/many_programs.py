@@ -18,6 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 import kinsift
 from kinsift.analysis.discover.discovery import Discoverer
 from kinsift.features.program_tokens import ProgramTokens
+from kinsift.model import train as training
 from kinsift.model.model import Model
 from kinsift.model.recipe import Recipe
 from kinsift.model.verdicts import judge
@@ -55,7 +56,7 @@ def families_of(count, first=0):
 def train(variants, count):
     labels, featurizer = families_of(count), ProgramTokens()
     samples = [featurizer.condense(variants.make(family, n)) for n, family in enumerate(labels.tolist())]
-    return Model.train("program", samples, labels, Recipe())
+    return training.train(Batch.of("program", samples), labels, Recipe())
 
 
 def query(variants, sizes):

@@ -13,10 +13,11 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch import nn
 
+from kinsift._util.progress import silent
 from kinsift.evaluation.paper.datasets import mnist
 from kinsift.losses import IILoss, WithMMF
 from kinsift.openset.methods.presets import preset
-from kinsift.openset.recognizer import Run, TrainingSet, silent
+from kinsift.openset.recognizer import Run, TrainingSet
 
 STEPS_TIMED, PAPER_STEPS = 12, 5000
 

@@ -10,7 +10,6 @@ import os
 import tempfile
 import time
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,17 +17,17 @@ import xxhash
 from distributed import LocalCluster
 
 from kinsift.inputs import store
-from kinsift.inputs.read import ReadOptions, map_batches, read_training
+from kinsift.inputs.read import ReadOptions, read_batches, read_pieces, read_training, run_on_cluster
 from kinsift.inputs.walk import walk
-from kinsift.model.model import Model
+from kinsift.model.classify import classify_paths
 from kinsift.model.recipe import Recipe
-from kinsift.model.streaming import classify_paths, condenser
+from kinsift.model.train import condenser, train
 from kinsift.outputs.programs import program_records
 
 
-def digests(batches):
-    for batch in batches:
-        yield from (xxhash.xxh3_64_intdigest(store.encode(program)) for program in batch.samples)
+def digests(pieces):
+    for piece in pieces:
+        yield from (xxhash.xxh3_64_intdigest(store.encode(program)) for program in piece.batch.samples)
 
 
 @contextmanager
@@ -43,7 +42,10 @@ def compare(name, corpus, options_for):
         with options_for(workers) as options:
             for command in ("first", "next") if options.scheduler else ("any",):
                 start = time.perf_counter()
-                results.add(tuple(map_batches(digests, [corpus], options, kind="program")))
+                if options.scheduler:
+                    results.add(tuple(run_on_cluster(digests, [corpus], options, "program")))
+                else:
+                    results.add(tuple(digests(read_pieces([corpus], options, "program"))))
                 seconds.setdefault(command, []).append(time.perf_counter() - start)
     assert len(results) == 1
     for command, (one, two) in seconds.items():
@@ -80,7 +82,7 @@ def costs(corpus):
         batch, _ = cost(
             "extract and condense", lambda: read_training([corpus], ReadOptions(), condense=condenser(Recipe()))
         )
-        model = Model.train("program", batch.samples, [origin.family for origin in batch.origins], Recipe())
+        model = train(batch, [origin.family for origin in batch.origins], Recipe())
         cost("classify new files", lambda: list(classify_paths(model, [corpus], ReadOptions(cache=False))))
         cost("classify from the store", lambda: list(classify_paths(model, [corpus], ReadOptions())))
         stored = sum(entry.size for entry in walk([Path(folder)]))
@@ -94,7 +96,7 @@ def dispatch(count=10_000):
         for number in range(count):
             Path(folder, str(number)).touch()
         start, options = time.process_time(), ReadOptions(scheduler=address)
-        lines = list(map_batches(partial(program_records, whole=False), [Path(folder)], options, kind="program"))
+        lines = list(program_records(read_batches([Path(folder)], options, kind="program"), whole=False))
         print(f"command and scheduler: {1000 * (time.process_time() - start) / len(lines):.2f} CPU ms a file")
 
 

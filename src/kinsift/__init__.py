@@ -3,8 +3,16 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
+_ERRORS = ("KinsiftError", "InputError", "UnfitSamplesError", "SettingError", "ModelError")
+_WARNINGS = (
+    "KinsiftWarning",
+    "UnreadableInputWarning",
+    "UnusedDataWarning",
+    "ExtractorMismatchWarning",
+    "EvaluationWarning",
+)
 # Imported on first use, so that the command line starts without scikit-learn or PyTorch.
 _HOMES = {
     "OpenSetClassifier": "kinsift.api.estimator",
@@ -16,6 +24,8 @@ _HOMES = {
     "tune": "kinsift.evaluation.tuning",
     "NodeClassifier": "kinsift.api.nodes",
     "load": "kinsift.api.estimator",
+    "Verdict": "kinsift.model.verdicts",
+    **dict.fromkeys(_ERRORS + _WARNINGS, "kinsift.errors"),
 }
 __all__ = sorted(_HOMES)
 

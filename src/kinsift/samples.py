@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
@@ -16,10 +17,6 @@ PLURALS: dict[Kind, str] = {
     "graph": "graphs",
     "image": "images",
 }
-
-
-class InputError(ValueError):
-    """The input as a whole cannot be used. The message names the cause and the way out."""
 
 
 @dataclass(slots=True, unsafe_hash=True)  # a frozen one takes five times as long to make, and tables have millions
@@ -67,6 +64,11 @@ class Batch:
         return _from_columns, (self.kind, columns, self.samples, self.failures)
 
     @classmethod
+    def of(cls, kind: Kind, samples: Any) -> Batch:
+        """Samples that came from no file. Their ids are their positions."""
+        return cls(kind, [Origin(str(row)) for row in range(count_samples(samples))], samples)
+
+    @classmethod
     def failed(cls, origin: Origin, reason: str) -> Batch:
         return cls("program", [], [], [Failure(origin, reason)])
 
@@ -90,7 +92,20 @@ def _from_columns(kind: Kind, columns: list[list[Any]], samples: Any, failures: 
     return Batch(kind, list(map(Origin, *columns)), samples, failures)
 
 
+def is_frame(samples: Any) -> bool:
+    """Whether these are a DataFrame. Asking does not import pandas, which the main job does without."""
+    return "pandas" in sys.modules and isinstance(samples, sys.modules["pandas"].DataFrame)
+
+
+def count_samples(samples: Any) -> int:
+    return len(samples) if isinstance(samples, list) else samples.shape[0]
+
+
+def sample_at(samples: Any, row: int) -> Any:
+    return samples.iloc[row] if is_frame(samples) else samples[row]
+
+
 def take_rows(samples: Any, rows: Any) -> Any:
     if isinstance(samples, list):
         return [samples[row] for row in rows]
-    return samples.iloc[rows].reset_index(drop=True) if hasattr(samples, "iloc") else samples[rows]
+    return samples.iloc[rows].reset_index(drop=True) if is_frame(samples) else samples[rows]

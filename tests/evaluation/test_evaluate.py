@@ -10,10 +10,11 @@ from typer.testing import CliRunner
 
 from kinsift import OpenSetClassifier
 from kinsift.cli.evaluate import evaluate as command
+from kinsift.errors import EvaluationWarning
 from kinsift.evaluation import baselines
-from kinsift.evaluation.api import EvaluationWarning, evaluate
-from kinsift.evaluation.leaks import leaking_columns
+from kinsift.evaluation.api import evaluate
 from kinsift.evaluation.splits import make_splits, one_per_group
+from kinsift.features.leaks import leaking_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinsift.evaluation.api.EvaluationWarning")
 

@@ -79,8 +79,8 @@ def test_dates_are_numbers_and_row_names_are_no_feature():
     ("frame", "words"),
     [
         (FRAME.drop(columns="Size"), "lacks 1 of the columns.*'Size'"),
-        (FRAME.assign(Size=["1", "big", "2", "3"]), "'Size' holds numbers, but row 1 has 'big'"),
-        (FRAME.assign(Size=np.inf), "infinity, in 'Size'"),
+        (FRAME.assign(Size=["1", "big", "2", "3"]), "sample 1: Column 'Size' holds numbers, but this row has 'big'"),
+        (FRAME.assign(Size=np.inf), "'Size' holds infinity"),
         (FRAME[["Size", "Size", "kind", "signed"]], "names repeat: 'Size'"),
         (FRAME[:0], "empty"),
         (np.zeros((2, 5)), "5 features"),

@@ -14,10 +14,10 @@ from compiled import lay_out, program
 from input_files import TABLE, zipped
 
 from kinsift import OpenSetClassifier
-from kinsift.inputs.read import Limits, ReadOptions, map_batches, read_all, read_batches
-from kinsift.inputs.workers import cluster
-from kinsift.model.streaming import classify_paths
-from kinsift.samples import InputError
+from kinsift.errors import InputError
+from kinsift.inputs import cluster
+from kinsift.inputs.read import Limits, ReadOptions, read_all, read_batches, run_on_cluster
+from kinsift.model.classify import classify_paths
 
 pytest.importorskip("distributed", reason="the cluster extra")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -94,11 +94,11 @@ def test_the_cluster_gives_the_local_verdicts_in_the_local_order(dask, model, tm
 
 
 def test_both_workers_work_and_limits_hold(dask, tmp_path):
-    def where(batches):
-        return [(os.getpid(), failure.reason) for batch in batches for failure in batch.failures]
+    def where(pieces):
+        return [(os.getpid(), failure.reason) for piece in pieces for failure in piece.batch.failures]
 
     options = ReadOptions(scheduler=dask.address, limits=Limits(file_bytes=3))
-    pids, reasons = zip(*map_batches(where, [pile(tmp_path, 30)], options, kind="program"), strict=True)
+    pids, reasons = zip(*run_on_cluster(where, [pile(tmp_path, 30)], options, kind="program"), strict=True)
     assert len(set(pids) - {os.getpid()}) == 2
     assert reasons == ("past the file size limit of 3 bytes",) * 30
 
@@ -181,7 +181,7 @@ def test_a_lost_scheduler_is_named(dask, tmp_path, monkeypatch):
     """Last, because it ends the cluster."""
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
     options = ReadOptions(scheduler=dask.address)
-    found = map_batches(iter, [pile(tmp_path, 90)], options, kind="program")
+    found = run_on_cluster(iter, [pile(tmp_path, 90)], options, kind="program")
     next(found)
     dask.processes[0].kill()
     with pytest.raises(InputError, match="was lost"):

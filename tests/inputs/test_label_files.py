@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from input_files import corrupted
 
+from kinsift.errors import InputError
 from kinsift.inputs.labels.families import is_unlabelled
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.read import ReadOptions, read_training
-from kinsift.samples import InputError, Origin
+from kinsift.samples import Origin
 
 ONE, TWO, THREE = SAMPLES = [
     Origin(f"in/set.zip!sub/{name}.exe", digit * 64, digit * 40, digit * 32, "folder")

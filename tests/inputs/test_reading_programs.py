@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from input_files import TABLE, corrupted, data_files, zipped
 
+from kinsift.errors import InputError
 from kinsift.inputs import store
 from kinsift.inputs.read import Limits, ReadOptions, join_batches, read_batches, read_training
 from kinsift.inputs.walk import walk
 from kinsift.inputs.workers.pool import Workers
 from kinsift.programs.read import read_program
-from kinsift.samples import InputError
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def test_no_worker_outlives_a_script_that_has_no_main_guard(stop, task, tmp_path
     script.write_text(
         f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"from kinsift.inputs import launch; launch.CAN_FORK = {forks}\n"
+        f"from kinsift.inputs.workers import launch; launch.CAN_FORK = {forks}\n"
         "from contextlib import closing\n"
         "from kinsift.inputs.workers.pool import Limits, Workers\n"
         "with closing(Workers(Limits(seconds=1.5))) as workers:\n"

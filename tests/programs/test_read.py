@@ -52,9 +52,9 @@ def test_output_does_not_change_without_a_new_extractor_version(files):
         values = [getattr(program, field.name) for field in fields(program)]
         written.update(repr([value.tolist() if isinstance(value, np.ndarray) else value for value in values]).encode())
     inputs, outputs = DIGESTS[EXTRACTOR_VERSION]
-    if read.hexdigest()[:16] != inputs:
-        pytest.skip(f"the samples changed; new digests: {read.hexdigest()[:16], written.hexdigest()[:16]}")
-    assert written.hexdigest()[:16] == outputs, "raise EXTRACTOR_VERSION, and add its digests"
+    found = read.hexdigest()[:16], written.hexdigest()[:16]
+    assert found[0] == inputs, f"the samples changed: with the readers as they were, note the new digests {found}"
+    assert written.hexdigest()[:16] == outputs, f"raise EXTRACTOR_VERSION, and add its digests {found}"
 
 
 def test_formats_are_told_from_their_first_bytes(files):

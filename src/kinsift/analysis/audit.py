@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kinsift._util.progress import Progress, silent
 from kinsift.model.model import Model
-from kinsift.openset.recognizer import Progress, silent
 
 FOLDS = 5
 # Of each family's samples, the share that must take the other's name: with their own family left out, or even with it.

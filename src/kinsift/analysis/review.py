@@ -8,15 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinsift._util.progress import Progress, silent
 from kinsift.analysis.discover.discovery import Discoverer, Discovery, FileSource
 from kinsift.analysis.discover.ledger import Ledger
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
+from kinsift.errors import InputError
 from kinsift.model.model import Model
 from kinsift.model.references import stack_rows
 from kinsift.model.verdicts import judge
 from kinsift.openset.clustering import leading_components
-from kinsift.openset.recognizer import Progress, Vectors, silent
+from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch
 
 MOST_SAMPLES = 100_000
@@ -48,7 +50,7 @@ def review(
     for judged in judge(model, batches):
         count = len(explanations) + len(judged.verdicts)
         if count > MOST_SAMPLES:
-            raise ValueError(f"a report holds at most {MOST_SAMPLES:,} samples: split the batch")
+            raise InputError(f"a report holds at most {MOST_SAMPLES:,} samples: split the batch")
         explainer.trials = TRIALS if count <= THOROUGH else FEWEST_TRIALS
         explanations += explainer.explanations(judged)
         discoverer.add(judged)

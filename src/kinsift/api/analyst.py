@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from kinsift.api.inputs import UnreadableInputWarning
+from kinsift.errors import UnreadableInputWarning
 from kinsift.inputs.options import ReadOptions
 from kinsift.model import enroll as edits
 from kinsift.model import verdicts
@@ -134,7 +134,7 @@ class AnalystMixin:
     def _files(self, X: Any, known: Sequence[PathLike]) -> FileSource | None:
         from kinsift.analysis.discover.files import files_at_hand
 
-        if self.model_.kind != "program":
+        if not self.model_.input_kind.has_files:
             return None
         paths = [
             Path(item)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -16,10 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from kinsift.api.analyst import AnalystMixin
 from kinsift.api.inputs import Given, checked_labels, given, kind_of, labelled
+from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import ReadOptions
 from kinsift.model.model import ExtraData, Model
 from kinsift.model.recipe import Recipe
-from kinsift.model.streaming import condenser
+from kinsift.model.train import condenser, train
 from kinsift.samples import Kind
 
 
@@ -103,16 +105,15 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         """Learn the classes afresh. Samples that share a value of `groups` are duplicates of one another."""
         recipe = self._recipe()
         recipe.check()
-        X = list(X) if hasattr(X, "__next__") else X
+        X = list(X) if isinstance(X, Iterator) else X
         kind = self.kind or kind_of(X)
         unknown_label = _unknown_label(self.unknown_label, checked_labels(y))
-        condense = condenser(recipe) if kind == "program" else None
-        batch, labels = labelled(given(X, kind, self._reading(), condense), y, groups)
+        batch, labels = labelled(given(X, kind, self._reading(), condenser(recipe, kind)), y, groups)
         if batch.failures and not batch.origins:
-            raise ValueError(f"no file could be read: {batch.failures[0].origin.id}: {batch.failures[0].reason}")
+            raise InputError(f"no file could be read: {batch.failures[0].origin.id}: {batch.failures[0].reason}")
         extra = self._extra(kind, background, background_labels, unlabelled)
         extra.warn_if_unused(recipe, kind)
-        model = Model.train(kind, batch.samples, labels, recipe, origins=batch.origins, extra=extra, device=self.device)
+        model = train(batch, labels, recipe, extra=extra, device=self.device)
         self._adopt(replace(model, unknown_label=unknown_label))
         return self
 
@@ -190,26 +191,20 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         self.classes_ = model.families
         self.threshold_ = model.calibration.threshold
         for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self, name):
-                delattr(self, name)
-        if model.kind == "table":
-            featurizer: Any = model.featurizer
-            self.n_features_in_ = len(featurizer.columns)
-            if featurizer.named:
-                self.feature_names_in_ = np.array(featurizer.columns, object)
+            self.__dict__.pop(name, None)
+        if (columns := model.featurizer.input_columns) is not None:
+            self.n_features_in_ = len(columns)
+            if model.featurizer.matches_columns_by_name:
+                self.feature_names_in_ = np.array(columns, object)
 
     def _given(self, X: Any) -> Given:
         check_is_fitted(self)
-        samples = given(X, self.model_.kind, self._reading())
-        if (
-            self.model_.kind == "table"
-            and not hasattr(self, "feature_names_in_")
-            and np.ndim(samples.batch.samples) == 2
-        ):
-            width = samples.batch.samples.shape[1]
+        samples, featurizer = given(X, self.model_.kind, self._reading()), self.model_.featurizer
+        by_position = featurizer.input_columns is not None and not featurizer.matches_columns_by_name
+        if by_position and np.ndim(samples.batch.samples) == 2:
+            width, name = samples.batch.samples.shape[1], type(self).__name__
             if width != self.n_features_in_:  # in scikit-learn's words
-                name = type(self).__name__
-                raise ValueError(
+                raise InputError(
                     f"X has {width} features, but {name} is expecting {self.n_features_in_} features as input"
                 )
         return samples
@@ -256,9 +251,9 @@ def _unknown_label(chosen: Any, labels: np.ndarray) -> Any:
     if label is None:
         label = "unknown" if labels.dtype.kind == "U" else -1
     if not isinstance(label, str | int | float):
-        raise ValueError(f"unknown_label must be text or a number, not {label!r}")
+        raise SettingError(f"unknown_label must be text or a number, not {label!r}")
     if label in np.unique(labels).tolist():
-        raise ValueError(
+        raise InputError(
             f"{label!r} is both a training label and the label for unknowns: "
             "leave those samples out, or choose another unknown_label="
         )

@@ -12,13 +12,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from kinsift.errors import InputError, UnreadableInputWarning
 from kinsift.inputs.options import ReadOptions
+from kinsift.kinds import kind_named
 from kinsift.programs.program import Program
-from kinsift.samples import PLURALS, Batch, Kind, Origin
-
-
-class UnreadableInputWarning(UserWarning):
-    """Some of the files could not be read. The others were used."""
+from kinsift.samples import PLURALS, Batch, Kind, Origin, count_samples, is_frame
 
 
 @dataclass(frozen=True)
@@ -51,23 +49,18 @@ def kind_of(x: Any) -> Kind:
 
 
 def given(x: Any, kind: Kind, reading: ReadOptions, condense: Any = None) -> Given:
-    if kind not in PLURALS:
-        raise ValueError(f"kind must be one of {', '.join(PLURALS)}, not {kind!r}")
+    input_kind = kind_named(kind)
     if isinstance(x, str | os.PathLike):
-        raise ValueError("X must be a list with one entry per sample, not a single path")
+        raise InputError("X must be a list with one entry per sample, not a single path")
     x = _unwrapped(x)
     if kind == "program":
         return _programs(x, reading, condense)
-    if kind in ("sequence", "graph"):
-        x = list(x)
-    elif isinstance(x, list):
-        if x and kind_of(x) not in (kind, "sequence"):
-            raise ValueError(f"expected {PLURALS[kind]}, but X holds {PLURALS[kind_of(x)]}")
-        x = np.asarray(x)
+    if isinstance(x, list) and x and not input_kind.resembles(kind_of(x)):
+        raise InputError(f"expected {input_kind.plural}, but X holds {PLURALS[kind_of(x)]}")
+    x = input_kind.collected(x)
     if isinstance(x, np.ndarray) and not x.ndim:
-        raise ValueError(f"X must hold one entry per sample, but it is {x!r}")
-    count = len(x) if isinstance(x, list) else x.shape[0]
-    return Given(Batch(kind, [Origin(str(row)) for row in range(count)], x), np.arange(count))
+        raise InputError(f"X must hold one entry per sample, but it is {x!r}")
+    return Given(Batch.of(kind, x), np.arange(count_samples(x)))
 
 
 def labelled(samples: Given, y: Any, groups: Any = None, dates: Any = None) -> tuple[Batch, np.ndarray]:
@@ -76,7 +69,7 @@ def labelled(samples: Given, y: Any, groups: Any = None, dates: Any = None) -> t
     columns = {"labels": labels, "groups": groups, "dates": dates}
     for name, column in columns.items():
         if column is not None and len(column) != samples.count:
-            raise ValueError(
+            raise InputError(
                 f"inconsistent numbers of samples: X has {samples.count}, but there are {len(column)} {name}"
             )
     origins = samples.batch.origins
@@ -88,15 +81,15 @@ def labelled(samples: Given, y: Any, groups: Any = None, dates: Any = None) -> t
 
 def checked_labels(y: Any) -> np.ndarray:
     if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None")
+        raise InputError("fit requires y to be passed, but the target y is None")
     labels = column_or_1d(y, warn=True)
     if labels.dtype.kind in "OT":
         types = {isinstance(label, str) for label in labels}
         labels = np.array(labels.tolist())
         if len(types) > 1 or labels.dtype == object:
-            raise ValueError("Unknown label type: labels must be all text or all whole numbers, with none missing")
+            raise InputError("Unknown label type: labels must be all text or all whole numbers, with none missing")
     if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels == np.round(labels)).all()):
-        raise ValueError("Unknown label type: y is continuous, or holds NaN or infinity")
+        raise InputError("Unknown label type: y is continuous, or holds NaN or infinity")
     return labels.astype(str) if labels.dtype.kind == "S" else labels
 
 
@@ -115,7 +108,7 @@ def _unwrapped(x: Any) -> Any:
         x = x.to_pandas()
     if hasattr(x, "detach"):
         x = x.detach().cpu()
-    if isinstance(x, list) or sparse.issparse(x) or hasattr(x, "columns"):
+    if isinstance(x, list) or sparse.issparse(x) or is_frame(x):
         return x
     if not hasattr(x, "__array__") and hasattr(x, "__iter__"):
         return list(x)
@@ -128,7 +121,7 @@ def _programs(x: Any, reading: ReadOptions, condense: Any) -> Given:
     from kinsift.inputs.training import failure_notes
 
     if not isinstance(x, list) or not x or not all(isinstance(item, str | os.PathLike | Program) for item in x):
-        raise ValueError("expected programs: a list of paths, with at least one")
+        raise InputError("expected programs: a list of paths, with at least one")
     read = iter(read_programs([Path(item) for item in x if not isinstance(item, Program)], reading, condense=condense))
     batches = [
         Batch("program", [Origin(str(row))], [item]) if isinstance(item, Program) else next(read)

@@ -14,7 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from kinsift._util.checks import chosen
+from kinsift._util.progress import Progress, silent
 from kinsift.api.inputs import checked_labels
+from kinsift.errors import InputError, ModelError
 from kinsift.features.tables import TableFeatures
 from kinsift.model.file import container as model_file
 from kinsift.model.recipe import Recipe
@@ -23,7 +25,7 @@ from kinsift.openset.encoders.registry import GRAPH_ENCODERS
 from kinsift.openset.methods.networks.assembly import assembled
 from kinsift.openset.methods.networks.nodes import NodeNetwork
 from kinsift.openset.numerics.ragged import Graph
-from kinsift.openset.recognizer import Progress, Recognition, Run, TrainingSet, Vectors, silent
+from kinsift.openset.recognizer import Recognition, Run, TrainingSet, Vectors
 
 _SPARSE_BELOW = 0.1  # the share of features that are not zero
 
@@ -68,10 +70,10 @@ class NodeClassifier(BaseEstimator):
         recipe.check()
         graph, labels = _graph(X), pd.Series(list(y), dtype=object)
         if len(labels) != graph.edges.shape[0]:
-            raise ValueError(f"the graph has {graph.edges.shape[0]} nodes, but there are {len(labels)} labels")
+            raise InputError(f"the graph has {graph.edges.shape[0]} nodes, but there are {len(labels)} labels")
         nodes = np.flatnonzero(~(labels.isna() | labels.isin([-1, "unknown"])))
         if len(nodes) < 2:
-            raise ValueError("at least two nodes need a label")
+            raise InputError("at least two nodes need a label")
         classes, numbers = np.unique(checked_labels(labels[nodes]), return_inverse=True)
         network = assembled(NodeNetwork, self.encoder, self.loss, self.detector, graph=graph, **options)
         held_out = network.fit(TrainingSet(nodes[:, None], numbers, nodes), Run(recipe.seed, self.device, progress))
@@ -82,7 +84,7 @@ class NodeClassifier(BaseEstimator):
         check_is_fitted(self)
         graph, width = _graph(X), self.model_.network.node_features
         if graph.features.shape[1] != width:
-            raise ValueError(f"the nodes have {graph.features.shape[1]} features, not {width} as in training")
+            raise InputError(f"the nodes have {graph.features.shape[1]} features, not {width} as in training")
         found = replace(self.model_.network, graph=graph).recognize(np.arange(graph.edges.shape[0])[:, None])
         return Recognition(found.novelty, self.classes_[found.nearest])
 
@@ -104,7 +106,7 @@ class NodeClassifier(BaseEstimator):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         model = model_file.read(Path(path))
         if not isinstance(model, NodeModel):
-            raise model_file.ModelError(f"{path} is not a model of nodes")
+            raise ModelError(f"{path} is not a model of nodes")
         recipe = model.recipe
         settings = {"options": recipe.options or None, "false_unknown_rate": recipe.false_unknown_rate}
         classifier = cls(recipe.encoder, loss=recipe.loss, detector=recipe.detector, random_state=recipe.seed)

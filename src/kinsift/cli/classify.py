@@ -21,14 +21,14 @@ TABLE_COLUMNS = ("verdict", "family", "nearest", "score", "id", "reason")
 def classify(
     model_path: opt.ModelPath,
     inputs: opt.Inputs,
-    format: opt.VerdictOutput = opt.VerdictFormat.table,
+    format: opt.VerdictOutput = "table",
     *,
     reading: ReadOptions,
 ) -> None:
     """Name each sample's family, or say "unknown" (which does not mean benign)."""
     from kinsift.model import verdicts
+    from kinsift.model.classify import classify_paths
     from kinsift.model.model import Model
-    from kinsift.model.streaming import classify_paths
     from kinsift.outputs.exports import write_verdicts
 
     model = Model.load(model_path, in_place=not reading.scheduler)  # a cluster gets a copy

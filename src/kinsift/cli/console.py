@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from kinsift.outputs.text import printable
 
 if TYPE_CHECKING:
-    from kinsift.openset.recognizer import Progress
+    from kinsift._util.progress import Progress
 
 LOG_INTERVAL_SECONDS = 10
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def discover(
     model_path: opt.ModelPath,
     inputs: opt.Inputs,
-    format: opt.VerdictOutput = opt.VerdictFormat.table,
+    format: opt.VerdictOutput = "table",
     rules: Annotated[Path | None, typer.Option(help="Also write the draft YARA rules to this file.")] = None,
     known: opt.Known = None,
     ledger: opt.Ledger = None,

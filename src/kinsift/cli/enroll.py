@@ -15,9 +15,9 @@ from kinsift.cli.reading import read_all, with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
+    from kinsift._util.progress import Progress
     from kinsift.model.enroll import Change
     from kinsift.model.model import Model
-    from kinsift.openset.recognizer import Progress
 
 Families = Annotated[list[str], typer.Argument(metavar="FAMILY...", help="Families of the model.")]
 

@@ -11,6 +11,7 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display
 from kinsift.cli.reading import with_reading_options
+from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ def explain(
     from kinsift.outputs.explanations import with_pictures, write_explanations
 
     model = Model.load(model_path, in_place=True)
-    if pictures and model.kind != "image":
-        raise ValueError("--pictures is for models of images: `kinsift report` draws the others")
+    if pictures and not model.input_kind.has_pictures:
+        raise SettingError("--pictures is for models of images: `kinsift report` draws the others")
     reading = model.fitted_reading(reading)
     with progress_display() as progress:
         batches = read_batches(inputs, reading, kind=model.kind, progress=progress)

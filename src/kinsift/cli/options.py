@@ -9,6 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from kinsift._util.entry_points import registered
+from kinsift.errors import SettingError
+
 
 class Format(StrEnum):
     table = "table"
@@ -16,19 +19,21 @@ class Format(StrEnum):
     csv = "csv"
 
 
-class VerdictFormat(StrEnum):
-    table = "table"
-    jsonl = "jsonl"
-    csv = "csv"
-    misp = "misp"
-    stix = "stix"
+def _verdict_format(name: str) -> str:
+    """One of ours, or one that an installed package registers."""
+    own = (*Format, "misp", "stix")
+    if name.lower() in own:
+        return name.lower()
+    if name not in registered("outputs"):
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join([*own, *registered('outputs')])}")
+    return name
 
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model made by `kinsift train`.")]
 Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, archives or tables.")]
 OutputFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 VerdictOutput = Annotated[
-    VerdictFormat, typer.Option("--format", case_sensitive=False, help="How to print the result.")
+    str, typer.Option("--format", parser=_verdict_format, metavar="FORMAT", help="table, jsonl, csv, misp or stix.")
 ]
 NewModel = Annotated[Path | None, typer.Option("--output", "-o", help="Write here and leave MODEL as it is.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and write nothing.")]
@@ -64,7 +69,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not equals:
-            raise ValueError(f"--option takes NAME=VALUE, not {pair!r}")
+            raise SettingError(f"--option takes NAME=VALUE, not {pair!r}")
         try:
             settings[name.replace("-", "_")] = json.loads(value)
         except ValueError:

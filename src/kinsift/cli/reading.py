@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from kinsift.cli import options as opt
 from kinsift.cli.console import say
+from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
+    from kinsift._util.progress import Progress
     from kinsift.inputs.read import Condense
     from kinsift.model.model import ExtraData
     from kinsift.model.recipe import Recipe
-    from kinsift.openset.recognizer import Progress
     from kinsift.samples import Batch, Kind
 
 FAILURES_SHOWN = 10
@@ -36,7 +37,7 @@ def read_options(
     except ValueError:
         base = -1
     if base is not None and not 0 <= base < 1 << 63:
-        raise ValueError(f"--base-address takes a hex address such as 0x400000, not {base_address!r}")
+        raise SettingError(f"--base-address takes a hex address such as 0x400000, not {base_address!r}")
     return ReadOptions(jobs, not no_cache, labels, tuple(passwords or ()), base, scheduler=scheduler)
 
 
@@ -68,7 +69,7 @@ def read_all(
     if len(batch.failures) > FAILURES_SHOWN:
         say(f"skipped {len(batch.failures) - FAILURES_SHOWN} more")
     if not batch.origins:
-        raise ValueError(f"found no {kind} samples in {', '.join(map(str, paths))}")
+        raise InputError(f"found no {kind} samples in {', '.join(map(str, paths))}")
     return batch
 
 

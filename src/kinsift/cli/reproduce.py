@@ -13,6 +13,7 @@ from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.options import parse_settings
 from kinsift.cli.reading import with_reading_options
+from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 
 
@@ -65,7 +66,7 @@ def reproduce(
         if name in datasets.NAMED:
             dataset = datasets.NAMED[name](data or cache_folder() / name, progress)
         elif data:
-            raise ValueError(f"--data goes with one of {', '.join(datasets.NAMED)}")
+            raise SettingError(f"--data goes with one of {', '.join(datasets.NAMED)}")
         else:
             batch, notes = read_training(inputs, reading, progress=progress)
             dataset = datasets.labelled(inputs[0].resolve().name, batch.kind, batch.samples, batch.origins)

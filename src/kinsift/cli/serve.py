@@ -13,6 +13,7 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import say
 from kinsift.cli.reading import read_options
+from kinsift.errors import SettingError
 
 # For one upload, which holds a worker that others wait for.
 UNPACKED_BYTES = 1 << 30
@@ -31,7 +32,7 @@ def serve(
 ) -> None:
     """Answer over HTTP, with a page to drop files on. Uploads are never run or kept."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise ValueError("the service needs FastAPI: pip install 'kinsift[serve]'")
+        raise SettingError("the service needs FastAPI: pip install 'kinsift[serve]'")
     import socket
 
     import uvicorn

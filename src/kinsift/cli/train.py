@@ -37,12 +37,10 @@ def train(
     reading: ReadOptions,
 ) -> None:
     """Learn families from labelled samples: a folder per family, a table with a family column, or --labels."""
-    from kinsift.inputs.read import read_training
+    from kinsift.model import train as training
     from kinsift.model.file.container import check_destination, locked
-    from kinsift.model.model import Model
     from kinsift.model.outlook import outlook
     from kinsift.model.recipe import Recipe
-    from kinsift.model.streaming import chooser, condenser
 
     recipe = Recipe(
         method,
@@ -57,24 +55,14 @@ def train(
     )
     recipe.check()
     check_destination(output)
-    condense = condenser(recipe)
     with progress_display() as progress:
-        batch, notes = read_training(inputs, reading, progress=progress, condense=condense, choose=chooser(recipe))
-        for note in notes:
+        files = training.read_training_files(inputs, reading, recipe, progress)
+        for note in files.notes:
             say(note)
-        extra = read_extra(batch.kind, recipe, background, unlabelled, reading, progress, condense)
-        extra.warn_if_unused(recipe, batch.kind)
-        families = [origin.family for origin in batch.origins]
-        model = Model.train(
-            batch.kind,
-            batch.samples,
-            families,
-            recipe,
-            origins=batch.origins,
-            extra=extra,
-            device=device,
-            progress=progress,
-        )
+        kind, families = files.batch.kind, files.labels.tolist()
+        extra = read_extra(kind, recipe, background, unlabelled, reading, progress, training.condenser(recipe, kind))
+        extra.warn_if_unused(recipe, kind)
+        model = training.train(files.batch, families, recipe, extra=extra, device=device, progress=progress)
         with locked(output):
             model.save(output)
         _say_what_was_learned(model, families, output)

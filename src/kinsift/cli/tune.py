@@ -13,6 +13,7 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
+from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -40,14 +41,14 @@ def tune(
     from kinsift.evaluation.tuning import search
     from kinsift.inputs.read import read_training
     from kinsift.model.file.container import check_destination, locked
-    from kinsift.model.model import Model
     from kinsift.model.recipe import Recipe
+    from kinsift.model.train import train
 
     Recipe(false_unknown_rate=false_unknown_rate).check()
     check_destination(output)
     state = state or output.with_name(f"{output.name}.search")
     if state.resolve() == output.resolve():
-        raise ValueError("--state and --output must be different files")
+        raise SettingError("--state and --output must be different files")
     with progress_display() as progress:
         batch, notes = read_training(inputs, reading, progress=progress)
         for note in notes:
@@ -65,9 +66,7 @@ def tune(
             progress=progress,
         )
         recipe = replace(found.recipe, false_unknown_rate=false_unknown_rate)
-        model = Model.train(
-            batch.kind, batch.samples, families, recipe, origins=batch.origins, device=device, progress=progress
-        )
+        model = train(batch, families, recipe, device=device, progress=progress)
         with locked(output):
             model.save(output)
     say(f"The best of {found.tried} networks: {_train_arguments(found.evolved)}")

@@ -15,13 +15,14 @@ from importlib import resources
 from pathlib import Path
 
 from kinsift._util.atomic import replacing
-from kinsift.openset.recognizer import Progress
+from kinsift._util.progress import Progress
+from kinsift.errors import KinsiftError
 
 PARALLEL_DOWNLOADS = 6
 PIP_SECONDS = 90
 
 
-class FetchError(ValueError):
+class FetchError(KinsiftError):
     """A program could not be fetched."""
 
 

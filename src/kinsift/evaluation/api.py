@@ -9,12 +9,9 @@ from typing import Any
 
 from kinsift.api.estimator import OpenSetClassifier
 from kinsift.api.inputs import given, kind_of, labelled
+from kinsift.errors import EvaluationWarning
 from kinsift.evaluation.comparison import Evaluation, Protocol, compare
 from kinsift.inputs.labels.dates import with_iso_dates
-
-
-class EvaluationWarning(UserWarning):
-    """Something in the data may flatter or limit the figures."""
 
 
 def evaluate(

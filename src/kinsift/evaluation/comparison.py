@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from kinsift._util.progress import Progress, silent
+from kinsift.errors import InputError, KinsiftError, SettingError
 from kinsift.evaluation.baselines import BASELINES
-from kinsift.evaluation.leaks import leaking_columns
 from kinsift.evaluation.metrics import METRICS, mean_interval, open_set_metrics
 from kinsift.evaluation.splits import UNKNOWN_PARTS, Split, make_splits, one_per_group, time_cutoff
-from kinsift.model.model import ExtraData, Model
+from kinsift.kinds import kind_named
+from kinsift.model.model import ExtraData
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
+from kinsift.model.train import train
 from kinsift.openset.calibration import calibrate
-from kinsift.openset.recognizer import HeldOut, Progress, Vectors, silent
+from kinsift.openset.recognizer import HeldOut, Vectors
 from kinsift.samples import Batch
 
 SPLIT_KINDS = ("auto", "random", "time")
@@ -34,9 +37,9 @@ class Protocol:
 
     def check(self) -> None:
         if self.split_by not in SPLIT_KINDS:
-            raise ValueError(f"the split must be {', '.join(SPLIT_KINDS)}, not {self.split_by!r}")
+            raise SettingError(f"the split must be {', '.join(SPLIT_KINDS)}, not {self.split_by!r}")
         if self.splits < 1:
-            raise ValueError("there must be at least one split")
+            raise SettingError("there must be at least one split")
 
 
 @dataclass
@@ -76,9 +79,11 @@ def compare(
     protocol.check()
     result = Evaluation()
     progress("finding duplicates", 0, 0)
-    if batch.kind == "program" and all(recipe.is_default and recipe.views is None for recipe in recipes.values()):
-        # Tokenised once, for every split.
-        batch = replace(batch, samples=list(map(Recipe().build("program")[0].condense, batch.samples)))
+    if all(recipe.is_default and recipe.views is None for recipe in recipes.values()):
+        kind = kind_named(batch.kind)
+        batch = replace(
+            batch, samples=kind.condensed(kind.default_featurizer(), batch.samples)
+        )  # once, for every split
     batch, families, splits = prepare(batch, labels, protocol, result)
     names = [*recipes, *(BASELINES if protocol.baselines else ())]
     refusals: dict[str, str] = {}
@@ -98,12 +103,12 @@ def compare(
                 found = score()
                 seconds = time.perf_counter() - start
                 figures = open_set_metrics(families[split.test], unknown, *found)
-            except (ValueError, ModuleNotFoundError) as error:
+            except (KinsiftError, ModuleNotFoundError) as error:
                 refusals[name] = f"{name} was left out: {error}"
                 continue
             result.runs.append({"method": name, "split": number} | figures | {"seconds": seconds})
     if refusals.keys() >= set(recipes or names):
-        raise ValueError("; ".join(refusals.values()) or "there is nothing to evaluate")
+        raise SettingError("; ".join(refusals.values()) or "there is nothing to evaluate")
     result.runs = [run for run in result.runs if run["method"] not in refusals]
     result.warnings += refusals.values()
     return result
@@ -118,10 +123,7 @@ class _Trial:
     test: Batch
 
     def method(self, recipe: Recipe, extra: ExtraData | None, device: str) -> tuple[np.ndarray, ...]:
-        train = self.train
-        model = Model.train(
-            train.kind, train.samples, self.labels, recipe, origins=train.origins, extra=extra, device=device
-        )
+        model = train(self.train, self.labels, recipe, extra=extra, device=device)
         judged = model.judge(self.test.samples)
         return model.families[judged.nearest], judged.novelty, judged.rejected
 
@@ -141,38 +143,33 @@ def prepare(
     batch: Batch, labels: np.ndarray, protocol: Protocol, result: Evaluation
 ) -> tuple[Batch, np.ndarray, list[Split]]:
     """The samples that take part, their families as numbers, and the splits. Describes them in `result`."""
-    usable = np.ones(len(labels), bool)
-    if batch.kind == "program":
-        usable = np.array([not program.opaque for program in batch.samples])
-        if not usable.all():
-            result.warnings.append(f"{(~usable).sum()} opaque samples (packed, or nearly without code) were left out")
+    kind, usable = kind_named(batch.kind), np.ones(len(labels), bool)
+    if opaque := list(kind.opaque_reasons(batch.samples)):
+        usable[opaque] = False
+        result.warnings.append(f"{len(opaque)} opaque samples (packed, or nearly without code) were left out")
     dates = np.array([origin.date or "" for origin in batch.origins])
     by_time = protocol.split_by == "time" or (protocol.split_by == "auto" and _are_dated(dates[usable], result))
     if by_time and (undated := usable & (dates == "")).any():
         if undated.sum() == usable.sum():
-            raise ValueError("a split by time needs dates: add a `date` column to the table or the label file")
+            raise SettingError("a split by time needs dates: add a `date` column to the table or the label file")
         result.warnings.append(f"{undated.sum()} samples without a date were left out")
         usable &= ~undated
     if not usable.all():
         batch, labels, dates = batch.take(np.flatnonzero(usable).tolist()), labels[usable], dates[usable]
     names, families = np.unique(labels, return_inverse=True)
     if len(names) < UNKNOWN_PARTS:
-        raise ValueError(f"evaluation holds families out, so it needs at least {UNKNOWN_PARTS}; there are {len(names)}")
+        raise InputError(f"evaluation holds families out, so it needs at least {UNKNOWN_PARTS}; there are {len(names)}")
 
     rows, groups = _distinct(batch, families, dates if by_time else None, result)
     batch, families, dates = batch.take(rows.tolist()), families[rows], dates[rows]
-    if batch.kind == "table" and (leaks := leaking_columns(batch.samples, families)):
-        result.warnings.append(
-            f"{len(leaks)} columns each tell the family almost alone and may leak the label: "
-            f"{', '.join(leaks[:10])}{', ...' if len(leaks) > 10 else ''}. Drop any that a new sample would not have."
-        )
+    result.warnings += kind.warnings_for_evaluation(batch.samples, families)
     splits = make_splits(families, groups, dates if by_time else None, protocol.splits, protocol.seed)
     if not splits and by_time and protocol.split_by == "auto":
         result.warnings.append("the split is random: too few families have samples both early and late")
         by_time, splits = False, make_splits(families, groups, None, protocol.splits, protocol.seed)
     if not splits:
         need = "both early and late" if by_time else "that differ"
-        raise ValueError(f"no split has both known and unknown test samples: more families need samples {need}")
+        raise InputError(f"no split has both known and unknown test samples: more families need samples {need}")
     if len(splits) < protocol.splits:
         result.warnings.append(
             f"only {len(splits)} of {protocol.splits} splits had both known and unknown test samples"

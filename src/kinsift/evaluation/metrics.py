@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.metrics import f1_score, roc_curve
 
+from kinsift.errors import InputError
+
 # With the highest value that each can take.
 METRICS = {
     "auroc": 1.0,
@@ -53,9 +55,9 @@ def open_set_metrics(
     """
     novelty, unknown, rejected = np.asarray(novelty, float), np.asarray(unknown, bool), np.asarray(rejected, bool)
     if unknown.all() or not unknown.any():
-        raise ValueError("open-set figures need both known and unknown test samples")
+        raise InputError("open-set figures need both known and unknown test samples")
     if np.isnan(novelty).any():
-        raise ValueError("a novelty score is NaN")
+        raise InputError("a novelty score is NaN")
     codes = np.unique(np.concatenate([np.asarray(truth), np.asarray(nearest)]), return_inverse=True)[1]
     true_codes, nearest_codes = np.split(codes, 2)
     right = true_codes == nearest_codes

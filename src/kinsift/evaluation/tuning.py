@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,16 +14,19 @@ import numpy as np
 import xxhash
 
 from kinsift._util.checks import chosen, positive
+from kinsift._util.progress import Progress, silent
 from kinsift.api.estimator import OpenSetClassifier
 from kinsift.api.inputs import given, kind_of, labelled
+from kinsift.errors import InputError, KinsiftError, SettingError
 from kinsift.evaluation.comparison import Evaluation, Protocol, compare, prepare
 from kinsift.evaluation.metrics import oscr
 from kinsift.evaluation.splits import Split
+from kinsift.kinds import kind_named
 from kinsift.model.file import container as model_file
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.methods.networks.network import Network
-from kinsift.openset.recognizer import Progress, Run, TrainingSet, Vectors, silent
+from kinsift.openset.recognizer import Run, TrainingSet, Vectors
 from kinsift.openset.training.evolution import SHAPES, Candidate, Genome, Search
 from kinsift.samples import Batch
 
@@ -66,7 +70,7 @@ def tune(
     """
     classifier = OpenSetClassifier(false_unknown_rate=false_unknown_rate, device=device, random_state=random_state)
     classifier._recipe().check()
-    X = list(X) if hasattr(X, "__next__") else X
+    X = list(X) if isinstance(X, Iterator) else X
     batch, labels = labelled(given(X, kind_of(X), classifier._reading()), y, groups)
     path = None if state is None else Path(state)
     found = search(batch, labels, budget, encoder=encoder, state=path, steps=steps, seed=random_state, device=device)
@@ -91,8 +95,8 @@ def search(
     """`budget` covers the earlier runs in `state` too, and leaves time for the last comparison and one more fit."""
     started = time.monotonic()
     if not 0 < budget < math.inf:
-        raise ValueError(f"the budget must be a number of seconds above 0, not {budget}")
-    encoder = encoder or ("cnn" if batch.kind == "image" else "mlp")
+        raise SettingError(f"the budget must be a number of seconds above 0, not {budget}")
+    encoder = encoder or kind_named(batch.kind).usual_encoder
     shape, plain = chosen(SHAPES, encoder, "the encoder to tune"), Recipe(encoder=encoder, seed=seed)
     usual = cast(Network, plain.build(batch.kind)[1])
     steps = usual.steps // _ROUNDS_IN_A_FIT if steps is None else steps
@@ -118,7 +122,7 @@ def search(
             progress(f"evolving candidate {found.tried + 1}, seconds", int(time.monotonic() - started), int(budget))
             found.advance(Genome(encoder, shape, usual.learning_rate), arena.trained)
             if found.best.score < 0:
-                raise ValueError(f"no {encoder} could be trained: {arena.last_failure}")
+                raise InputError(f"no {encoder} could be trained: {arena.last_failure}")
             found.seconds = time.monotonic() - started
             if state and time.monotonic() - saved > _SAVE_INTERVAL_SECONDS:
                 model_file.write(found, state)
@@ -138,7 +142,7 @@ def _resumed(state: Path | None, fresh: Search) -> Search:
         return fresh
     found = model_file.read(state)
     if not isinstance(found, Search) or found.problem != fresh.problem:
-        raise ValueError(
+        raise InputError(
             f"{state} is not a search on these samples and settings: delete it, or name another state file"
         )
     return found
@@ -191,7 +195,7 @@ class _Arena:
             network.initial_weights = candidate.weights[number] if candidate.weights else {}
             try:
                 network.fit(trial.training, Run(self._plain.seed, self._device))
-            except ValueError as error:
+            except KinsiftError as error:
                 self.last_failure = error
                 return Candidate(candidate.genome, 1)  # it diverged, and loses its next tournament
             found = network.recognize(trial.test)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kinsift.features.featurizer import Featurizer
+from kinsift.errors import InputError
+from kinsift.features.featurizer import Featurizer, each_sample
 from kinsift.features.hashing import combine, hash_texts
 from kinsift.programs.program import Program
 
@@ -32,17 +33,21 @@ class BehaviourTokens(Featurizer):
     """
 
     def transform(self, samples: Sequence[Any]) -> sparse.csr_array:
-        found = (_of_program(sample) if isinstance(sample, Program) else _of_trace(sample) for sample in samples)
+        found = each_sample(_of_sample, samples)
         rows = [np.unique(np.concatenate(hashes) >> np.uint64(2)).astype(np.int64) for hashes in found]
         if not rows:
-            raise ValueError("there are no samples")
+            raise InputError("there are no samples")
         bounds = np.cumsum([0, *map(len, rows)])
         return sparse.csr_array((np.ones(bounds[-1], np.float32), np.concatenate(rows), bounds), (len(rows), COLUMNS))
 
 
+def _of_sample(sample: Any) -> list[np.ndarray]:
+    return _of_program(sample) if isinstance(sample, Program) else _of_trace(sample)
+
+
 def _of_trace(trace: Any) -> list[np.ndarray]:
     if not isinstance(trace, list | tuple | np.ndarray) or any(isinstance(each, list | dict) for each in trace[:1]):
-        raise ValueError("a trace is a flat list of tokens, such as ['open(a.txt)', 'read']")
+        raise InputError("a trace is a flat list of tokens, such as ['open(a.txt)', 'read']")
     numbers: dict[Any, int] = {}
     order = np.array([numbers.setdefault(token, len(numbers)) for token in trace], np.intp)
     tokens = list(map(str, numbers))

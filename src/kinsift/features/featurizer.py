@@ -3,14 +3,43 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from kinsift.errors import InputError, UnfitSamplesError
+
+Converted = TypeVar("Converted")
+
 
 class Featurizer(ABC):
-    """Subclasses are dataclasses, and their fields are what a model file holds. They never see labels."""
+    """Subclasses are dataclasses, with settings and `learned()` fields as a `Recognizer` has. They never see labels."""
+
+    @property
+    def input_columns(self) -> list[str] | None:
+        """The columns that a table must have."""
+        return None
+
+    @property
+    def matches_columns_by_name(self) -> bool:
+        return False
+
+    @property
+    def names(self) -> list[str] | None:
+        """What each output column means, where that can be said."""
+        return None
+
+    @property
+    def sources(self) -> list[str] | None:
+        """The input column behind each output column."""
+        return None
+
+    @property
+    def chosen_views(self) -> tuple[str, ...] | None:
+        """Which sides of a sample are looked at, where there is a choice."""
+        return None
 
     def fit(self, samples: Any) -> Self:
         """Learn what `transform` needs, such as column names. Not repeated when families are enrolled."""
@@ -18,7 +47,10 @@ class Featurizer(ABC):
 
     @abstractmethod
     def transform(self, samples: Any) -> np.ndarray | sparse.csr_array:
-        """One row per sample, independent of the others. Raises ValueError, naming the cause, for unfit input."""
+        """One row per sample, independent of the others.
+
+        Raises `UnfitSamplesError` for the samples that cannot be used, or `InputError` if none can.
+        """
 
     def condense(self, sample: Any) -> Any:
         """A stand-in for one program that the other methods also take, so that training need not hold them all."""
@@ -27,3 +59,19 @@ class Featurizer(ABC):
     def landmarks(self, samples: Any) -> sparse.csr_array | None:
         """Per sample, where some of its features lie, so that an explanation can point into a known sample."""
         return None
+
+    def steps_kept(self, trace: Any) -> np.ndarray:
+        """The places of the calls that a trace's row holds."""
+        return np.arange(len(trace))
+
+
+def each_sample(convert: Callable[[Any], Converted], samples: Iterable[Any]) -> Iterator[Converted]:
+    """Convert the samples one by one. Those that raise `InputError` are reported together, at the end."""
+    reasons = {}
+    for position, sample in enumerate(samples):
+        try:
+            yield convert(sample)
+        except InputError as error:
+            reasons[position] = str(error)
+    if reasons:
+        raise UnfitSamplesError(reasons)

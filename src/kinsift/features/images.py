@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from kinsift._util.fields import learned
+from kinsift.errors import InputError, UnfitSamplesError
 from kinsift.features.featurizer import Featurizer
 
 
@@ -17,9 +19,9 @@ class ImageFeatures(Featurizer):
     If the training images are whole numbers from 0 to 255, images are kept as bytes, whatever their type.
     """
 
-    shape: tuple[int, ...] = ()
-    are_bytes: bool = False
-    channels_last: bool = False
+    shape: tuple[int, ...] = learned(tuple)
+    are_bytes: bool = learned(bool)
+    channels_last: bool = learned(bool)
 
     def fit(self, samples: Any) -> Self:
         images = _numbers(samples)
@@ -34,7 +36,7 @@ class ImageFeatures(Featurizer):
         images = next((layout for layout in layouts if layout.shape[1:] == self.shape), None)
         if images is None:
             channels, height, width = self.shape
-            raise ValueError(
+            raise InputError(
                 f"expected images {height} high and {width} wide with {channels} channel(s), as in training, "
                 f"not of shape {given.shape[1:]}"
             )
@@ -42,8 +44,10 @@ class ImageFeatures(Featurizer):
             return np.array(images, np.float32, order="C")
         if _fits_bytes(images):
             return np.array(images, np.uint8, order="C")
-        if images.min() < 0 or images.max() > 255 or images.max() <= 1:
-            raise ValueError("the training images ran from 0 to 255, and these are on another scale")
+        lowest, highest = images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))
+        is_fraction = (highest <= 1) & (images != images.round()).any(axis=(1, 2, 3))
+        unfit = (lowest < 0) | (highest > 255) | is_fraction
+        _refuse(unfit, "the training images ran from 0 to 255, and this one is on another scale")
         return np.array(images.round(), np.uint8, order="C")
 
 
@@ -51,12 +55,18 @@ def _numbers(samples: Any) -> np.ndarray:
     try:
         images = np.asarray(samples)
     except ValueError as error:
-        raise ValueError("the images differ in size: resize them to one") from error
+        raise InputError("the images differ in size: resize them to one") from error
     if images.ndim not in (3, 4) or images.dtype.kind not in "biuf" or not images.size:
-        raise ValueError(f"expected a non-empty stack of images as numbers, not {images.dtype} of shape {images.shape}")
-    if images.dtype.kind == "f" and not np.abs(images).max() <= np.finfo(np.float32).max:
-        raise ValueError("the images hold NaN or infinity")
+        raise InputError(f"expected a non-empty stack of images as numbers, not {images.dtype} of shape {images.shape}")
+    if images.dtype.kind == "f":
+        largest = np.abs(images).reshape(len(images), -1).max(axis=1)
+        _refuse(~(largest <= np.finfo(np.float32).max), "the image holds NaN or infinity")
     return images
+
+
+def _refuse(unfit: np.ndarray, reason: str) -> None:
+    if unfit.any():
+        raise UnfitSamplesError(dict.fromkeys(np.flatnonzero(unfit).tolist(), reason))
 
 
 def _channels_first(images: np.ndarray, channels_last: bool) -> np.ndarray:

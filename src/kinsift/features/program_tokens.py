@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from kinsift._util.arrays import distinct, distinct_pairs
+from kinsift.errors import InputError, SettingError
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts, mix
 from kinsift.programs.program import Program
@@ -136,8 +137,12 @@ class ProgramTokens(Featurizer):
     def __post_init__(self) -> None:
         asked = self.views.split(",") if isinstance(self.views, str) else self.views
         if not asked or not set(asked) <= set(VIEWS):
-            raise ValueError(f"views must be among {', '.join(VIEWS)}, not {','.join(asked)!r}")
+            raise SettingError(f"views must be among {', '.join(VIEWS)}, not {','.join(asked)!r}")
         self.views = tuple(view for view in VIEWS if view in asked)
+
+    @property
+    def chosen_views(self) -> tuple[str, ...]:
+        return self.views
 
     def transform(self, samples: Sequence[Program | Condensed]) -> sparse.csr_array:
         rows = [
@@ -204,6 +209,6 @@ def _distinct(program: Program, tokens: np.ndarray, sources: np.ndarray) -> Foun
 
 def _rows(columns: list[np.ndarray], values: list[np.ndarray]) -> sparse.csr_array:
     if not columns:
-        raise ValueError("there are no programs")
+        raise InputError("there are no programs")
     bounds = np.cumsum([0, *map(len, columns)])
     return sparse.csr_array((np.concatenate(values), np.concatenate(columns), bounds), shape=(len(columns), COLUMNS))

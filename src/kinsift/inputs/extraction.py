@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
+from kinsift.errors import InputError
 from kinsift.inputs import store
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.pool import TaskFailed, Workers
 from kinsift.programs.program import Program
-from kinsift.samples import Batch, InputError
+from kinsift.samples import Batch
 
 _MOST_REFUSALS = 10_000
+_log = logging.getLogger(__name__)
 
 
 def extract_entry(emit: Callable[[Any], None], data: bytes, base_address: int | None, for_store: bool) -> None:
@@ -62,6 +65,7 @@ class Extractor:
                 raise TaskFailed(reason)
             program = self._alive.get(sha256) or (self._store and self._store.get(sha256))
             if not program:
+                _log.debug("extracting %s, of %d bytes", sha256, len(data))
                 task = f"{__name__}:extract_entry", data, self._options.base_address, bool(self._store)
                 try:
                     ((program, entry),) = self._workers.run(*task, preload=_modules_for(data))

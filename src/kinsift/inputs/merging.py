@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kinsift.samples import Batch, Kind
+from kinsift.samples import Batch, Kind, is_frame
 
 
 def layout_of(batch: Batch, *, any_image_size: bool = False) -> Hashable:
@@ -17,7 +17,7 @@ def layout_of(batch: Batch, *, any_image_size: bool = False) -> Hashable:
     samples = batch.samples
     if isinstance(samples, list) or (any_image_size and batch.kind == "image"):
         return batch.kind
-    if hasattr(samples, "columns"):
+    if is_frame(samples):
         return frozenset(name.casefold() for name in samples.columns)
     return batch.kind, isinstance(samples, np.ndarray), samples.shape[1:]
 
@@ -40,7 +40,7 @@ def stack_samples(parts: list[Any]) -> Any:
         return list(chain.from_iterable(parts))
     if isinstance(first, np.ndarray):
         return np.concatenate(parts) if len({part.shape[1:] for part in parts}) == 1 else _stack_images(parts)
-    if hasattr(first, "columns"):
+    if is_frame(first):
         import pandas as pd
 
         spelling = {name.casefold(): name for name in first.columns}

@@ -6,10 +6,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from kinsift.samples import InputError
+from kinsift.errors import InputError
 
 GIB = 1 << 30
 DEFAULT_PASSWORD = "infected"
+WRONG_PASSWORD = "encrypted with another password (give it with --password), or damaged"
 
 
 @dataclass(frozen=True)

@@ -3,39 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from kinsift._util.progress import Progress
+from kinsift.errors import InputError
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.labels.families import is_unlabelled
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
-from kinsift.inputs.reader import Finish, Piece, Reader
-from kinsift.inputs.spool import empty_shelf
-from kinsift.inputs.training import Choose, main_batch, taken_off, training_set, without_strays
+from kinsift.inputs.reader import Piece, Reader, Task
+from kinsift.inputs.spool import Spool, empty_spool
+from kinsift.inputs.training import main_batch, training_set, without_strays
 from kinsift.inputs.walk import File, printable_name, walk
-from kinsift.samples import Batch, Failure, InputError, Kind, Origin
+from kinsift.samples import Batch, Failure, Kind, Origin
 
 __all__ = [
     "Limits",
     "ReadOptions",
     "gather",
     "join_batches",
-    "map_batches",
     "read_all",
     "read_batches",
+    "read_pieces",
     "read_programs",
     "read_training",
+    "run_on_cluster",
+    "spooled_training",
 ]
 
-Progress = Callable[[str, int, int], None]
 Condense = Callable[[Any], Any]  # from a program to what is kept of it
-Result = TypeVar("Result")
 
 _BATCH_SAMPLES = 256
 _BATCH_BYTES = 64 << 20
@@ -50,20 +52,29 @@ def read_batches(
     With `kind`, anything else is a failure. Without, each batch is of one kind but the next may be of another.
     """
     labels = LabelFile.read(options.labels) if options.labels else None
-    for batch in gather(_read(_files(paths, options), options, kind, iter, progress), kind or "program"):
+    for batch in gather(read_pieces(paths, options, kind, progress), kind or "program"):
         yield _labelled(batch, labels)
 
 
-def map_batches(
-    function: Callable[[Iterable[Batch]], Iterable[Result]],
+def read_pieces(
     paths: Sequence[Path],
     options: ReadOptions,
-    *,
-    kind: Kind,
+    kind: Kind | None,
     progress: Progress | None = None,
-) -> Iterator[Result]:
-    """Apply `function` to the batches, without labels, where they are read: with a scheduler, on the cluster."""
-    return _read(_files(paths, options), options, kind, partial(_on_batches, function, kind), progress)
+    condense: Condense | None = None,
+) -> Iterator[Piece]:
+    """Each file's sample or blocks of rows, in order and without labels."""
+    return _pieces(_files(paths, options), options, kind, progress, condense)
+
+
+def run_on_cluster(
+    task: Task, paths: Sequence[Path], options: ReadOptions, kind: Kind, progress: Progress | None = None
+) -> Iterator[Any]:
+    """Have Dask's workers read the files and run `task` on their pieces. Only its results come back, in order."""
+    from kinsift.inputs.cluster import read_on_cluster
+
+    files, count = _counted(_files(paths, options), progress)
+    return read_on_cluster(files, options, kind, task, count)
 
 
 def read_all(
@@ -76,7 +87,7 @@ def read_all(
 ) -> Batch:
     """Everything in one batch, labelled or not. Files unlike most of the others are failures."""
     labels = LabelFile.read(options.labels) if options.labels else None
-    pieces = _read(_files(paths, options), options, kind, partial(_condensed, condense), progress)
+    pieces = read_pieces(paths, options, kind, progress, condense)
     return _labelled(main_batch(pieces, kind), labels)
 
 
@@ -87,20 +98,36 @@ def read_training(
     kind: Kind | None = None,
     progress: Progress | None = None,
     condense: Condense | None = None,
-    choose: Choose | None = None,
 ) -> tuple[Batch, list[str]]:
     """One batch of labelled samples of one kind, and notes on all that was left out. Raises InputError if empty."""
+    batch, notes = _training_batch(paths, options, kind, progress, condense, None)
+    batch, strays = without_strays(batch)
+    return batch, notes + strays
+
+
+@contextmanager
+def spooled_training(
+    paths: Sequence[Path], options: ReadOptions, *, progress: Progress | None = None, condense: Condense | None = None
+) -> Iterator[tuple[Batch, Spool, list[str]]]:
+    """As `read_training`, but the samples wait in a spool, and the batch holds their numbers."""
+    with empty_spool() as spool:
+        numbered, notes = _training_batch(paths, options, None, progress, condense, spool)
+        yield numbered, spool, notes
+
+
+def _training_batch(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    kind: Kind | None,
+    progress: Progress | None,
+    condense: Condense | None,
+    spool: Spool | None,
+) -> tuple[Batch, list[str]]:
     if absent := [path for path in paths if not Path(path).exists()]:
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
     labels = LabelFile.read(options.labels) if options.labels else None
-    pieces = _read(_files(paths, options), options, kind, partial(_condensed, condense), progress)
-    with empty_shelf() if choose else nullcontext() as shelf:
-        batch, notes = training_set(main_batch(pieces, kind, shelf), labels)
-        if shelf and choose:
-            batch, left_out = taken_off(shelf, batch, choose)
-            notes += left_out
-    batch, strays = without_strays(batch)
-    return batch, notes + strays
+    pieces = read_pieces(paths, options, kind, progress, condense)
+    return training_set(main_batch(pieces, kind, spool), labels)
 
 
 def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None) -> list[Batch]:
@@ -112,7 +139,7 @@ def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Cond
     )
     found: dict[str, Batch] = {}
     names, waiting, name = iter(distinct), set(distinct), ""
-    for piece in _read(files, options, "program", partial(_condensed, condense), None):
+    for piece in _pieces(files, options, "program", None, condense):
         if name and (piece.file == name or piece.file.startswith(f"{name}!")) and piece.file not in waiting:
             found[name] = Batch.failed(Origin(name), "an archive of several files, where one is needed")
         else:
@@ -150,11 +177,31 @@ def _files(paths: Sequence[Path], options: ReadOptions) -> Iterator[File | Failu
             yield file
 
 
-def _read(
-    files: Iterator[File | Failure], options: ReadOptions, kind: Kind | None, finish: Finish, progress: Progress | None
-) -> Iterator[Any]:
+def _pieces(
+    files: Iterator[File | Failure],
+    options: ReadOptions,
+    kind: Kind | None,
+    progress: Progress | None,
+    condense: Condense | None,
+) -> Iterator[Piece]:
+    files, count = _counted(files, progress)
+    if options.scheduler:
+        from kinsift.inputs.cluster import read_on_cluster
+
+        yield from read_on_cluster(files, options, kind, partial(_condensed, condense), count)
+        return
+    with Reader(options) as reader:
+        for piece in _condensed(condense, reader.read_files(files, kind)):
+            count(piece.count)
+            yield piece
+
+
+def _counted(
+    files: Iterator[File | Failure], progress: Progress | None
+) -> tuple[Iterator[File | Failure], Callable[[int], None]]:
+    """The same files, and what to call with each number of samples that has been read."""
     first = list(islice(files, _FILES_COUNTED))
-    files, total, done = chain(first, files), len(first) % _FILES_COUNTED, 0
+    total, done = len(first) if len(first) < _FILES_COUNTED else 0, 0
 
     def count(samples: int) -> None:
         nonlocal done
@@ -162,24 +209,7 @@ def _read(
         if progress:  # archives and tables hold more samples than there are files
             progress("reading", done, total if done <= total else 0)
 
-    def counted(pieces: Iterable[Piece]) -> Iterator[Piece]:
-        for piece in pieces:
-            count(piece.count)
-            yield piece
-
-    if options.scheduler:
-        from kinsift.inputs.workers.cluster import read_on_cluster
-
-        yield from read_on_cluster(files, options, kind, finish, count)
-    else:
-        with Reader(options) as reader:
-            yield from finish(counted(reader.read_files(files, kind)))
-
-
-def _on_batches(
-    function: Callable[[Iterable[Batch]], Iterable[Any]], kind: Kind, pieces: Iterable[Piece]
-) -> Iterable[Any]:
-    return function(gather(pieces, kind))
+    return chain(first, files), count
 
 
 def _condensed(condense: Condense | None, pieces: Iterable[Piece]) -> Iterator[Piece]:

@@ -10,7 +10,7 @@ from itertools import chain, groupby, islice
 from typing import Any, Self
 
 from kinsift.inputs.extraction import Extractor
-from kinsift.inputs.formats.detection import HEAD_BYTES, Format, archive_format, data_format
+from kinsift.inputs.formats.detection import HEAD_BYTES, Format, archive_format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order
@@ -43,8 +43,8 @@ class Piece:
 
 
 Item = File | Failure | Piece
-# What becomes of the pieces, in the process that read them.
-Finish = Callable[[Iterable[Piece]], Iterable[Any]]
+# What a Dask worker does with the pieces that it has read.
+Task = Callable[[Iterable[Piece]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,11 @@ class Reader:
             yield [item if isinstance(item, Piece) else Piece.failed(item, item.reason)]
 
     def _format(self, file: File, kind: Kind | None) -> Format | None:
-        if kind == "program" or self.options.base_address is not None:
+        if self.options.base_address is not None:
             return None
-        return data_format(file.id, file.read(HEAD_BYTES), wanted=kind, given=file.given)
+        head = file.read(HEAD_BYTES)
+        format = None if kind == "program" else data_format(file.id, head, wanted=kind, given=file.given)
+        return format or plugin_format(head)
 
     def _parse(self, file: File, kind: Kind | None, extractor: Extractor) -> Iterator[Batch]:
         begun = False

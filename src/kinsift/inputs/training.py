@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
+from kinsift.errors import InputError
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.labels.families import UNKNOWN, common_spellings, family_key, is_unlabelled
 from kinsift.inputs.labels.label_file import LabelFile
-from kinsift.inputs.merging import join_batches, layout_of, stack_samples
+from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.reader import Piece
-from kinsift.inputs.spool import Shelf
-from kinsift.samples import PLURALS, Batch, Failure, InputError, Kind, Origin
-
-# From a batch of tickets, and its samples in parts, to the rows to keep or None for all.
-Choose = Callable[[Batch, Iterable[Any]], Any]
+from kinsift.inputs.spool import Spool
+from kinsift.samples import PLURALS, Batch, Failure, Kind, Origin, is_frame
 
 # A table outweighs the few pictures beside it, but a label file not the programs that it lies among.
 _LABEL_WEIGHT = 5
@@ -24,17 +21,17 @@ _EXAMPLES = 3
 _REASONS_SHOWN = 5
 
 
-def main_batch(source: Iterable[Piece], kind: Kind | None, shelf: Shelf | None = None) -> Batch:
+def main_batch(source: Iterable[Piece], kind: Kind | None, spool: Spool | None = None) -> Batch:
     """Merge the files of the commonest layout. The samples of the others become failures.
 
-    With a `shelf`, the batch holds tickets.
+    With a `spool`, the batch holds the samples' numbers in it.
     """
     pieces, layouts = [], []
     shared: dict[Hashable, Hashable] = {}  # a layout holds every column's name
     for piece in source:
         layout = layout_of(piece.batch, any_image_size=True) if piece.batch.origins else None
         layouts.append(shared.setdefault(layout, layout))
-        pieces.append(replace(piece, batch=shelf.put(piece.batch)) if shelf else piece)
+        pieces.append(replace(piece, batch=spool.put(piece.batch)) if spool else piece)
     files: dict[Hashable, set[str]] = defaultdict(set)
     labelled_files: dict[Hashable, set[str]] = defaultdict(set)
     samples: Counter[Hashable] = Counter()
@@ -96,18 +93,9 @@ def training_set(batch: Batch, labels: LabelFile | None) -> tuple[Batch, list[st
     return batch, notes + date_notes
 
 
-def taken_off(shelf: Shelf, batch: Batch, choose: Choose) -> tuple[Batch, list[str]]:
-    """The samples that `choose` picks from a batch of tickets, and a note on the rest."""
-    rows, notes = choose(batch, shelf.samples(batch.samples)), []
-    if rows is not None and (spare := len(batch.origins) - len(rows)):
-        notes.append(f"{spare} samples of the largest families were left out; --option max_rows=N learns from more.")
-        batch = replace(batch.take(rows), failures=batch.failures)
-    return replace(batch, samples=stack_samples(list(shelf.samples(batch.samples)))), notes
-
-
 def without_strays(batch: Batch) -> tuple[Batch, list[str]]:
     """A table without the rows that have text in a column of numbers, and notes on those."""
-    if not hasattr(batch.samples, "columns"):
+    if not is_frame(batch.samples):
         return batch, []
     from kinsift.inputs.formats.tables import without_stray_text
 

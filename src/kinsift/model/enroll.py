@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from kinsift._util.progress import Progress, silent
+from kinsift.errors import ModelError
 from kinsift.inputs.labels.families import family_key, is_unlabelled
-from kinsift.model.file.container import ModelError
 from kinsift.model.model import Model
 from kinsift.model.references import References
-from kinsift.openset.recognizer import Progress, silent
+from kinsift.openset.capabilities import InitialisesClasses
+from kinsift.openset.recognizer import Recognizer
 from kinsift.samples import Batch
 
 
@@ -148,8 +149,6 @@ def _resemblances(model: Model, added: References, family: Any) -> list[str]:
 
 
 def _initialised(model: Model, initialisation: str) -> Model:
-    if not hasattr(model.recognizer, "initialisation") or initialisation not in ("odn", "plain"):
+    if not isinstance(model.recognizer, InitialisesClasses):
         raise ModelError("the initialisation is odn or plain, and applies to models trained with --method odn")
-    recognizer: Any = copy.copy(model.recognizer)
-    recognizer.initialisation = initialisation
-    return replace(model, recognizer=recognizer)
+    return replace(model, recognizer=cast(Recognizer, model.recognizer.with_initialisation(initialisation)))

@@ -12,20 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from kinsift._util.fields import saved_as
+from kinsift._util.progress import Progress, silent
+from kinsift.errors import ExtractorMismatchWarning, InputError, ModelError, UnusedDataWarning
 from kinsift.features.featurizer import Featurizer
 from kinsift.inputs.options import ReadOptions
+from kinsift.kinds import kind_named
+from kinsift.kinds.kind import InputKind
 from kinsift.model.file import container as model_file
-from kinsift.model.file.container import ModelError
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.calibration import Calibration, calibrate
-from kinsift.openset.recognizer import HeldOut, Progress, Recognizer, Run, TrainingSet, Vectors, silent
-from kinsift.programs.program import EXTRACTOR_VERSION
+from kinsift.openset.capabilities import HasNetwork
+from kinsift.openset.recognizer import HeldOut, Recognizer, Run, TrainingSet, Vectors
 from kinsift.samples import Kind, Origin
-
-
-class ExtractorMismatchWarning(UserWarning):
-    """The model's programs were read by another version of the extractor than the one installed."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Judgement:
     runner_up: np.ndarray
     rejected: np.ndarray
     opaque: np.ndarray
+    confidence: np.ndarray  # the chance that `nearest` is right if the sample is of a known family; NaN if unmeasured
+
+    def take(self, rows: np.ndarray) -> Judgement:
+        return Judgement(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -48,17 +52,24 @@ class ExtraData:
     background_labels: np.ndarray | None = None
     unlabelled: Any = None
 
+    def as_vectors(self, featurizer: Featurizer) -> ExtraData:
+        return ExtraData(
+            None if self.background is None else featurizer.transform(self.background),
+            None if self.background_labels is None else np.unique(self.background_labels, return_inverse=True)[1],
+            None if self.unlabelled is None else featurizer.transform(self.unlabelled),
+        )
+
     def warn_if_unused(self, recipe: Recipe, kind: Kind) -> None:
-        needs, plain = recipe.registered.needs or "", recipe.method == "default"
-        goodware = recipe.is_default and kind == "program"
-        pretraining = plain and kind == "sequence" and recipe.is_combination
+        needs = recipe.registered.needs or ""
+        goodware = recipe.is_default and kind_named(kind).takes_goodware
+        pretraining = recipe.method == "default" and recipe.is_combination and kind_named(kind).pretrains
         for name, given, used in (
             ("background", self.background, "background" in needs or goodware),
             ("unlabelled", self.unlabelled, needs == "unlabelled" or pretraining),
         ):
             if given is not None and not used:
                 message = f"{recipe.name} makes no use of {name} samples here: `kinsift methods` shows which methods do"
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(message, UnusedDataWarning, stacklevel=3)
 
 
 @dataclass(frozen=True)
@@ -67,50 +78,14 @@ class Model:
 
     kind: Kind
     recipe: Recipe
-    featurizer: Featurizer
-    recognizer: Recognizer
-    references: References
-    extra: ExtraData
-    calibration: Calibration
-    extractor_version: int | None = None
+    featurizer: Featurizer = saved_as("features")
+    recognizer: Recognizer = saved_as("method")
+    references: References = saved_as("references")
+    extra: ExtraData = saved_as("extra")
+    calibration: Calibration = saved_as("calibration")
+    extractor_version: int | None = saved_as("extractor", default=None)
     unknown_label: str | int | float | None = None
     renumbering: np.ndarray | None = None  # from the recognizer's classes to `families`, once one has been renamed
-
-    @classmethod
-    def train(
-        cls,
-        kind: Kind,
-        samples: Any,
-        labels: Any,
-        recipe: Recipe,
-        *,
-        origins: Sequence[Origin] | None = None,
-        extra: ExtraData | None = None,
-        device: str = "auto",
-        progress: Progress = silent,
-    ) -> Model:
-        """Learn the families of `samples`. Opaque programs are left out: their code is a packer's.
-
-        So are rows of the largest families, past the number that the method can use.
-        """
-        extra = extra or ExtraData()
-        featurizer, recognizer = recipe.build(kind)
-        _check_needs(recipe, extra)
-        featurizer.fit(samples)
-        references = _references(kind, featurizer, samples, labels, origins)
-        references = references.ordered(most=recognizer.rows_worth_keeping)
-        extra = ExtraData(
-            None if extra.background is None else featurizer.transform(extra.background),
-            None if extra.background_labels is None else np.unique(extra.background_labels, return_inverse=True)[1],
-            None if extra.unlabelled is None else featurizer.transform(extra.unlabelled),
-        )
-        held_out = recognizer.fit(_training_set(references, extra), Run(recipe.seed, device, progress))
-        calibration = calibrate(held_out, recipe.false_unknown_rate)
-        version = EXTRACTOR_VERSION if kind == "program" else None
-        model = cls(kind, recipe, featurizer, recognizer, references, extra, calibration, version)
-        if recipe.rule == "published" and recognizer.recognize(references.x[:1]).published_rejects is None:
-            raise ValueError(f"{recipe.method} has no published rule")
-        return model
 
     @classmethod
     def load(cls, path: Path | str, encoder: Any = None, *, in_place: bool = False) -> Model:
@@ -122,9 +97,9 @@ class Model:
         if not isinstance(model, cls):
             raise ModelError(f"{path} is not a kinsift model")
         if encoder is not None:
-            if not hasattr(model.recognizer, "custom_encoder"):
+            if not isinstance(model.recognizer, HasNetwork):
                 raise ModelError(f"{path} was not trained with an encoder of your own")
-            model.recognizer.custom_encoder = encoder
+            model.recognizer.use_encoder(encoder)
         if model.extractor_mismatch:
             warnings.warn(model.extractor_mismatch, ExtractorMismatchWarning, stacklevel=2)
         return model
@@ -132,17 +107,21 @@ class Model:
     def save(self, path: Path | str) -> None:
         model_file.write(replace(self, recipe=self.recipe.as_data()), Path(path))
 
+    @property
+    def input_kind(self) -> InputKind:
+        return kind_named(self.kind)
+
     @cached_property
     def families(self) -> np.ndarray:
         return np.unique(self.references.labels)
 
     @property
     def extractor_mismatch(self) -> str | None:
-        if self.extractor_version in (None, EXTRACTOR_VERSION):
+        if self.extractor_version == self.input_kind.extractor_version:
             return None
         return (
             f"the model was made by extractor version {self.extractor_version} and this is version "
-            f"{EXTRACTOR_VERSION}, so answers may differ: train it again"
+            f"{self.input_kind.extractor_version}, so answers may differ: train it again"
         )
 
     @property
@@ -150,15 +129,13 @@ class Model:
         return self.recipe.rule == "published" if self.recipe.rule else self.recognizer.prefers_published_rule
 
     def fitted_reading(self, reading: ReadOptions) -> ReadOptions:
-        """Have pictures read at the size and colour that the model was trained on."""
-        if self.kind != "image":
-            return reading
-        channels, height, width = self.references.x.shape[1:]
-        return replace(reading, image_shape=(height, width) if channels == 1 else (height, width, 3))
+        return self.input_kind.reading(reading, self.references.x)
 
     def judge(self, samples: Any) -> Judgement:
         x = self.featurizer.transform(samples)
-        return self.judge_vectors(x, _opaque(self.kind, samples, x.shape[0]))
+        opaque = np.zeros(x.shape[0], bool)
+        opaque[list(self.input_kind.opaque_reasons(samples))] = True
+        return self.judge_vectors(x, opaque)
 
     def judge_vectors(self, x: Vectors, opaque: np.ndarray | None = None) -> Judgement:
         found = self.recognizer.recognize(x)
@@ -172,20 +149,20 @@ class Model:
         if self.renumbering is not None:
             nearest, runner_up = self.renumbering[nearest], np.append(self.renumbering, -1)[runner_up]
         novelty = np.where(opaque, np.maximum(novelty, self.calibration.threshold + 1), novelty)
-        return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque)
+        return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque, np.full(len(novelty), np.nan))
 
     def references_for(self, samples: Any, labels: Any, origins: Sequence[Origin] | None = None) -> References:
         """New samples in the form in which the model keeps its own."""
         if self.extractor_mismatch:
             raise ModelError(self.extractor_mismatch)
-        return _references(self.kind, self.featurizer, samples, labels, origins)
+        return references_of(self.input_kind, self.featurizer, samples, labels, origins)
 
     def with_references(self, references: References, progress: Progress = silent) -> Model:
         """This model, refitted and recalibrated on another set of samples."""
         if not len(references):
             raise ModelError("a model needs at least one family")
         references, recognizer = references.ordered(), copy.deepcopy(self.recognizer)
-        held_out = recognizer.refit(_training_set(references, self.extra), Run(self.recipe.seed, progress=progress))
+        held_out = recognizer.refit(training_set(references, self.extra), Run(self.recipe.seed, progress=progress))
         return self._recalibrated(recognizer, references, held_out)
 
     def narrowed(self, rows: np.ndarray) -> Model:
@@ -194,13 +171,13 @@ class Model:
         classes = np.searchsorted(self.families, np.unique(references.labels))
         if self.renumbering is not None:
             classes = np.argsort(self.renumbering)[classes]
-        held_out = recognizer.narrow(_training_set(references, self.extra), classes, Run(self.recipe.seed))
+        held_out = recognizer.narrow(training_set(references, self.extra), classes, Run(self.recipe.seed))
         return self._recalibrated(recognizer, references, held_out)
 
     def retrained(self, references: References, device: str = "auto", progress: Progress = silent) -> Model:
         """The same recipe and features, trained afresh on another set of samples."""
         recognizer = self.recipe.build(self.kind)[1]
-        held_out = recognizer.fit(_training_set(references, self.extra), Run(self.recipe.seed, device, progress))
+        held_out = recognizer.fit(training_set(references, self.extra), Run(self.recipe.seed, device, progress))
         return self._recalibrated(recognizer, references, held_out)
 
     def _recalibrated(self, recognizer: Recognizer, references: References, held_out: HeldOut | None) -> Model:
@@ -208,34 +185,21 @@ class Model:
         return replace(self, recognizer=recognizer, references=references, calibration=calibration, renumbering=None)
 
 
-def _check_needs(recipe: Recipe, extra: ExtraData) -> None:
-    needs = recipe.registered.needs
-    if needs == "unlabelled" and extra.unlabelled is None:
-        raise ValueError(f"{recipe.method} needs unlabelled samples: give unlabelled= or --unlabelled")
-    if needs in ("background", "labelled-background") and extra.background is None:
-        raise ValueError(f"{recipe.method} needs {needs} samples: give background= or --background")
-    if needs == "labelled-background" and extra.background_labels is None:
-        raise ValueError(f"{recipe.method} needs labels for its background samples: give background_labels=")
-
-
-def _opaque(kind: Kind, samples: Any, count: int) -> np.ndarray:
-    return np.array([bool(program.opaque) for program in samples]) if kind == "program" else np.zeros(count, bool)
-
-
-def _references(
-    kind: Kind, featurizer: Featurizer, samples: Any, labels: Any, origins: Sequence[Origin] | None
+def references_of(
+    kind: InputKind, featurizer: Featurizer, samples: Any, labels: Any, origins: Sequence[Origin] | None
 ) -> References:
+    """The samples in the form in which a model keeps them, without the opaque ones."""
     labels = np.asarray(labels)
     labels = np.array(labels.tolist()) if labels.dtype == object else labels
-    samples = list(map(featurizer.condense, samples)) if kind == "program" else samples
+    samples = kind.condensed(featurizer, samples)
     references = References.of(featurizer.transform(samples), labels, origins, featurizer.landmarks(samples))
-    opaque = _opaque(kind, samples, len(references))
-    if opaque.all():
-        raise ValueError("every sample is opaque (packed, or nearly without code): unpack them first")
-    return references[np.flatnonzero(~opaque)] if opaque.any() else references
+    opaque = list(kind.opaque_reasons(samples))
+    if len(opaque) == len(references):
+        raise InputError("every sample is opaque (packed, or nearly without code): unpack them first")
+    return references[np.delete(np.arange(len(references)), opaque)] if opaque else references
 
 
-def _training_set(references: References, extra: ExtraData) -> TrainingSet:
+def training_set(references: References, extra: ExtraData) -> TrainingSet:
     y = np.unique(references.labels, return_inverse=True)[1]
     groups = references.duplicate_groups()
     return TrainingSet(references.x, y, groups, extra.background, extra.background_labels, extra.unlabelled)

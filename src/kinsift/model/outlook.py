@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinsift._util.progress import Progress, silent
 from kinsift.model.model import Model
-from kinsift.openset.recognizer import Progress, silent
 
 MIN_FAMILIES_FOR_TRIAL = 3
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from typing import Any
 
+from kinsift.errors import SettingError
 from kinsift.features.featurizer import Featurizer
+from kinsift.kinds import kind_named
+from kinsift.kinds.kind import InputKind
 from kinsift.openset.encoders.registry import GRAPH_ENCODERS, TRACE_ENCODERS
-from kinsift.openset.methods.registry import METHODS, Method
+from kinsift.openset.methods.registry import Method, method_named
 from kinsift.openset.recognizer import Recognizer
 from kinsift.samples import Kind
 
@@ -59,88 +61,56 @@ class Recipe:
 
     @property
     def registered(self) -> Method:
-        if self.method not in METHODS:
-            close = get_close_matches(str(self.method), METHODS, 1)
-            hint = f"did you mean {close[0]!r}? " if close else ""
-            raise ValueError(f"there is no method {self.method!r}: {hint}`kinsift methods` lists them")
-        return METHODS[self.method]
+        return method_named(self.method)
 
     def check(self) -> None:
         """Refuse choices that no input could make right, before any work is done."""
         if self.registered.name not in ("default", *PREPARING_METHODS) and self.is_combination:
-            raise ValueError("give either a method or an encoder, loss and detector, not both")
+            raise SettingError("give either a method or an encoder, loss and detector, not both")
         if self.method != "default" and self._reads_ragged:
-            raise ValueError(f"{self.method} prepares encoders of vectors and images, not {self.encoder}")
+            raise SettingError(f"{self.method} prepares encoders of vectors and images, not {self.encoder}")
         if not 0 < self.false_unknown_rate < 1:
-            raise ValueError(f"the false-unknown rate must lie between 0 and 1, not {self.false_unknown_rate}")
+            raise SettingError(f"the false-unknown rate must lie between 0 and 1, not {self.false_unknown_rate}")
         if self.rule not in (None, *RULES):
-            raise ValueError(f"the rule must be {' or '.join(RULES)}, not {self.rule!r}")
+            raise SettingError(f"the rule must be {' or '.join(RULES)}, not {self.rule!r}")
 
     def build(self, kind: Kind) -> tuple[Featurizer, Recognizer]:
         self.check()
         if kind not in self.registered.inputs:
-            raise ValueError(f"{self.method} takes {', '.join(self.registered.inputs)} input, not {kind}")
-        if self.views is not None and (kind != "program" or not self.is_default):
-            raise ValueError("views apply only to programs under the default method")
-        try:
-            if self._reads_ragged:
-                from kinsift.model.packed_parts import ragged_parts
+            raise SettingError(f"{self.method} takes {', '.join(self.registered.inputs)} input, not {kind}")
+        if self.views is not None and not self.is_default:
+            raise SettingError("views apply only to programs under the default method")
+        if self._reads_ragged:
+            return self._packed_parts(kind_named(kind))
+        return self._featurizer(kind_named(kind)), self._recognizer(kind_named(kind))
 
-                return ragged_parts(self, kind)
-            return self._featurizer(kind), self._recognizer(kind)
-        except TypeError as error:
-            if not self.options:
-                raise
-            raise ValueError(f"{self.method} does not take the options {self.options}: {error}") from error
+    def _featurizer(self, kind: InputKind) -> Featurizer:
+        if self.is_default:
+            return kind.default_featurizer(self.views)
+        return kind.behaviour_featurizer() if self.registered.features == "behaviour" else kind.featurizer()
 
-    # The imports are local so that each kind of input loads only the libraries that it needs.
-    def _featurizer(self, kind: Kind) -> Featurizer:
-        match kind:
-            case "program" | "sequence" if getattr(self.registered, "features", None) == "behaviour":
-                from kinsift.features.behaviour import BehaviourTokens
-
-                return BehaviourTokens()
-            case "program" if self.is_default:
-                from kinsift.features.program_tokens import ProgramTokens
-
-                return ProgramTokens() if self.views is None else ProgramTokens(self.views)
-            case "program":
-                from kinsift.features.call_graph import CallGraphVector
-
-                return CallGraphVector()
-            case "table":
-                from kinsift.features.tables import TableFeatures
-
-                return TableFeatures()
-            case "sequence":
-                from kinsift.features.sequences import SequenceFeatures
-
-                return SequenceFeatures()
-            case "graph":
-                from kinsift.features.graphs import GraphFeatures
-
-                return GraphFeatures()
-            case "image":
-                from kinsift.features.images import ImageFeatures
-
-                return ImageFeatures()
-
-    def _recognizer(self, kind: Kind) -> Recognizer:
+    def _recognizer(self, kind: InputKind) -> Recognizer:
         if self.method != "default":
             return self.registered.build(**self._parts | self.options)
         if self.is_combination:
             from kinsift.openset.methods.networks.network import network
 
             return network(self.encoder, self.loss, self.detector, **self.options)
-        if kind == "program":
-            from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+        return kind.default_method(**self.options)
 
-            return TokenNeighbours(**self.options)
-        if kind == "image":
-            from kinsift.openset.methods.defaults.images import image_default
+    def _packed_parts(self, kind: InputKind) -> tuple[Featurizer, Recognizer]:
+        """For an encoder that reads whole graphs or traces."""
+        from kinsift.openset.methods.networks.assembly import assembled
+        from kinsift.openset.methods.networks.graphs import GraphNetwork
+        from kinsift.openset.methods.networks.traces import TraceNetwork
 
-            return image_default(**self.options)
-        return self.registered.build(**self.options)
+        options, reads_traces = dict(self.options), self.encoder in TRACE_ENCODERS
+        featurizer = kind.packed_featurizer("sequence" if reads_traces else "graph", options, self.seed)
+        if featurizer is None:
+            takes = "traces" if reads_traces else "graphs or programs"
+            raise SettingError(f"the {self.encoder} encoder takes {takes}, not {kind.plural}")
+        network = TraceNetwork if reads_traces else GraphNetwork
+        return featurizer, assembled(network, self.encoder, self.loss, self.detector, **options)
 
 
 def _name_of(part: Any) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from kinsift.model.thinning import fair_sample
+from kinsift.errors import InputError
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Origin
@@ -31,7 +31,7 @@ class References:
         cls, x: Vectors, labels: np.ndarray, origins: Sequence[Origin] | None, landmarks: sparse.csr_array | None = None
     ) -> References:
         if len(labels) != x.shape[0]:
-            raise ValueError(f"there are {x.shape[0]} samples but {len(labels)} labels")
+            raise InputError(f"there are {x.shape[0]} samples but {len(labels)} labels")
         origins = origins or [Origin(str(row)) for row in range(len(labels))]
         return cls(
             x,
@@ -62,15 +62,9 @@ class References:
             None if self.landmarks is None else stack_rows([self.landmarks, other.landmarks]),
         )
 
-    def ordered(self, most: int | None = None) -> References:
-        """Sorted by content, so that a model never depends on the order in which its samples came.
-
-        Past `most` samples, the largest families keep only those that sort first.
-        """
-        order = np.lexsort((np.array(self.sha256, "S"), self.labels, self.digests))
-        if most is not None and len(self) > most:
-            order = fair_sample(order, self.digests, self.labels, most)
-        return self[order]
+    def ordered(self) -> References:
+        """Sorted by content, so that a model never depends on the order in which its samples came."""
+        return self[np.lexsort((np.array(self.sha256, "S"), self.labels, self.digests))]
 
     def duplicate_groups(self) -> np.ndarray:
         """Number the samples so that equal vectors, and samples that the user marked alike, share a number."""

@@ -17,7 +17,7 @@ def summary(model: Model) -> dict[str, Any]:
     return {
         "input": model.kind,
         "method": model.recipe.name,
-        "views": getattr(model.featurizer, "views", None),
+        "views": model.featurizer.chosen_views,
         "samples": len(model.references),
         "background_samples": 0 if background is None else background.shape[0],
         "rule": "calibrated" if calibrated else "published",

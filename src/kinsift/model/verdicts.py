@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import Any, Literal
 
-from kinsift.model.file.container import ModelError, check_unchanged
-from kinsift.model.model import Judgement, Model
-from kinsift.samples import Batch
+import numpy as np
 
-_PROBES = 32
+from kinsift.errors import InputError, UnfitSamplesError
+from kinsift.model.file.container import check_unchanged
+from kinsift.model.model import Judgement, Model
+from kinsift.samples import Batch, take_rows
+
 NOT_BENIGN = '"unknown" means like no family in the model. It does not mean benign.'
 
 
@@ -24,6 +28,7 @@ class Verdict:
     score: float | None = None
     p_value: float | None = None
     reason: str | None = None
+    confidence: float | None = None
 
     def record(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -58,40 +63,41 @@ def classify(model: Model, batches: Iterable[Batch]) -> Iterator[Verdict]:
 
 
 def _judged_parts(model: Model, batch: Batch) -> Iterator[tuple[Batch, Judgement | None]]:
-    """The batch and its judgement. Where the model refuses some rows, it comes in parts, with those as failures."""
-    count = len(batch.origins)
-    outcome = _attempt(model, batch) if count else None
-    if not isinstance(outcome, str):
-        yield batch, outcome
-    elif count == 1 or all(_attempt(model, batch.take([row])) == outcome for row in _probes(count)):
-        # The featurizer counts rows within what it was given, but the verdict's id names the row.
-        yield batch.refusing(dict.fromkeys(range(count), outcome.replace("row 0 has", "this row has"))), None
-    else:
-        yield from _judged_parts(model, batch.take(range(count // 2)))
-        yield from _judged_parts(model, replace(batch.take(range(count // 2, count)), failures=batch.failures))
-
-
-def _probes(count: int) -> range:
-    """Rows that, if each fails as the whole did, show that the fault is the file's: a missing column, say."""
-    return range(0, count, max(1, count // _PROBES))
-
-
-def _attempt(model: Model, batch: Batch) -> Judgement | str:
-    try:
-        return model.judge(batch.samples)
-    except ModelError:
-        raise
-    except ValueError as error:
-        return str(error)
+    """The batch and its judgement. Where the featurizer refuses samples, it comes in parts, with those as failures."""
+    refused: dict[int, str] = {}
+    rows, judgement = np.arange(len(batch.origins)), None
+    while len(rows) and judgement is None:
+        try:
+            judgement = model.judge(take_rows(batch.samples, rows) if refused else batch.samples)
+        except UnfitSamplesError as error:
+            refused |= {int(rows[position]): reason for position, reason in error.reasons.items()}
+            rows = np.delete(rows, list(error.reasons))
+        except InputError as error:  # the fault is the whole file's: a missing column, say
+            refused |= dict.fromkeys(rows.tolist(), str(error))
+            rows = rows[:0]
+    if not refused:
+        yield batch, judgement
+        return
+    # A batch lists its failures last, so each run of refused samples ends a part.
+    ends = [row + 1 for row in sorted(refused) if row + 1 not in refused]
+    for start, end in pairwise(sorted({0, *ends, len(batch.origins)})):
+        positions = np.arange(*rows.searchsorted([start, end]))
+        part = batch.take(range(start, end))
+        part = part.refusing({row - start: refused[row] for row in range(start, end) if row in refused})
+        yield part, judgement.take(positions) if judgement and len(positions) else None
+    if batch.failures:
+        yield Batch(batch.kind, [], [], batch.failures), None
 
 
 def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verdict]:
     families, mismatch = model.families.tolist(), model.extractor_mismatch
     columns = (judgement.novelty, model.calibration.p_values(judgement.novelty), judgement.nearest, judgement.runner_up)
     rows = zip(batch.origins, *(column.tolist() for column in columns), strict=True)
+    opaque_reasons = model.input_kind.opaque_reasons(batch.samples)
+    confidences = [None if math.isnan(chance) else chance for chance in judgement.confidence.tolist()]
     for row, (origin, score, p_value, nearest, runner_up) in enumerate(rows):
         if judgement.opaque[row]:
-            yield Verdict(origin.id, origin.sha256, "opaque", reason=batch.samples[row].opaque)
+            yield Verdict(origin.id, origin.sha256, "opaque", reason=opaque_reasons[row])
             continue
         verdict: Literal["known", "ambiguous", "unknown"]
         if judgement.rejected[row]:
@@ -102,4 +108,6 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
             verdict, family, reason = "known", families[nearest], None
         if mismatch:
             reason = f"{reason}; {mismatch}" if reason else mismatch
-        yield Verdict(origin.id, origin.sha256, verdict, family, families[nearest], score, p_value, reason)
+        yield Verdict(
+            origin.id, origin.sha256, verdict, family, families[nearest], score, p_value, reason, confidences[row]
+        )

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from kinsift._util.arrays import rows_by_label
+from kinsift._util.progress import Progress, silent
 from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
 from kinsift.openset.methods.defaults.programs.token_index import (
     CHANNEL_SHIFT,
@@ -20,7 +21,7 @@ from kinsift.openset.methods.defaults.programs.token_index import (
     token_weights,
     tokens_of,
 )
-from kinsift.openset.recognizer import Progress, Vectors, silent
+from kinsift.openset.recognizer import Vectors
 
 KIN_SIMILARITY = 0.2  # the mean similarity at which two groups of token sets are one
 TWIN_SIMILARITY = 0.6

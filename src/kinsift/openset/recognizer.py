@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from kinsift._util.progress import Progress, silent
+
 # One sample per row: a dense or sparse table, or N x C x H x W images.
 Vectors: TypeAlias = np.ndarray | sparse.csr_array
-
-# Called with what is being done, the steps finished and the steps in all.
-Progress: TypeAlias = Callable[[str, int, int], None]
-
-
-def silent(task: str, done: int, total: int) -> None:
-    """The progress callback that shows nothing."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +67,9 @@ class HeldOut:
 class Recognizer(ABC):
     """An open-set method.
 
-    Subclasses are dataclasses, and their fields are what a model file holds: numbers, text, lists, dicts with text
-    keys, arrays, sparse arrays and other such dataclasses. Anything derived is a `cached_property`.
+    Subclasses are dataclasses. Their plain fields are settings, and those made by `learned()` are what fitting fills
+    in. A model file holds both: numbers, text, lists, dicts with text keys, arrays, sparse arrays and other registered
+    dataclasses. Anything derived is a `cached_property`.
     """
 
     # True where the method's published rule, not the calibrated threshold, decides by default.

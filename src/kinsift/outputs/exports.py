@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import sys
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from kinsift import __version__
-from kinsift.outputs.records import Record, write_records
+from kinsift._util.entry_points import load_plugin
+from kinsift.outputs.records import FORMATS, Record, write_records
 from kinsift.outputs.text import printable
 
 _OWN_NAMESPACE = uuid.UUID("5d0c7f0e-6a57-4b0c-9d53-3c1f6b6b1a77")
@@ -21,8 +23,10 @@ def write_verdicts(
 ) -> None:
     if format in ("misp", "stix"):
         print(json.dumps((misp_event if format == "misp" else stix_bundle)(records), indent=1))
-    else:
+    elif format in FORMATS:
         write_records(records, format, columns, table_columns)
+    else:
+        load_plugin("outputs", format)(records, sys.stdout)
 
 
 def misp_event(verdicts: Iterable[Any]) -> dict[str, Any]:
@@ -89,7 +93,7 @@ def _distinct(verdicts: Iterable[Any]) -> dict[str, Record]:
     """One record per sample, from verdicts or their records: both formats refuse a file twice."""
     records: dict[str, Record] = {}
     for verdict in verdicts:
-        record = verdict.record() if hasattr(verdict, "record") else verdict
+        record = verdict if isinstance(verdict, Mapping) else verdict.record()
         key = record["sha256"] or record["id"]
         if key not in records or record.get("representative"):
             records[key] = record

@@ -12,6 +12,7 @@ from typing import Any
 from kinsift.outputs.text import printable, spreadsheet_text
 
 Record = Mapping[str, Any]
+FORMATS = ("table", "jsonl", "csv")
 _ROWS_THAT_SET_WIDTHS = 500
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift.errors import InputError
+
 # Raise it whenever the same bytes would give another `Program`: stores and models depend on it.
 EXTRACTOR_VERSION = 1
 
@@ -15,7 +17,7 @@ MAX_INSTRUCTIONS = 40_000_000
 MIN_INSTRUCTIONS = 100
 
 
-class UnreadableProgram(ValueError):
+class UnreadableProgram(InputError):
     """The bytes are not a program that can be read. The message is the reason shown to the user."""
 
 

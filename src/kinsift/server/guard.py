@@ -13,6 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kinsift.errors import InputError
+
 OPEN_PATHS = ("/", "/health", "/openapi.json")
 UPLOAD_SECONDS = 120
 
@@ -27,7 +29,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         if not self.token and not _is_loopback(self.address):
-            raise ValueError(f"{self.address} is reachable from other machines: set KINSIFT_TOKEN to a secret first")
+            raise InputError(f"{self.address} is reachable from other machines: set KINSIFT_TOKEN to a secret first")
 
     def allows_host(self, header: str) -> bool:
         """A page can point a name of its own at this machine, but not a bare address."""

@@ -10,19 +10,20 @@ from typing import Any
 
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import Explainer
+from kinsift.errors import InputError, KinsiftError
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.read import gather
 from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Verdict, classify
-from kinsift.samples import PLURALS, Batch, Origin
+from kinsift.samples import Batch, Origin
 
 MOST_CLASSIFIED = 100_000  # samples in one request
 MOST_EXPLAINED = 100
 
 
-class Refusal(ValueError):
+class Refusal(KinsiftError):
     """The request cannot be answered. The message says why."""
 
 
@@ -70,7 +71,7 @@ class Service:
     def _reload(self) -> None:
         try:
             model = Model.load(self.path)
-        except (ValueError, OSError) as error:
+        except (KinsiftError, OSError) as error:
             self.reload_error = str(error)
             return
         if model.fitted_reading(self._reader.options) != self._reader.options:
@@ -96,22 +97,8 @@ def _at_most(limit: int, batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _rows_batch(model: Model, rows: list[Any]) -> Batch:
-    if model.kind not in ("table", "sequence"):
-        raise Refusal(f"this model takes {PLURALS[model.kind]}: send them as files")
     origins = [Origin(str(row.get("id", at) if isinstance(row, dict) else at)) for at, row in enumerate(rows)]
-    if model.kind == "sequence":
-        return Batch("sequence", origins, rows)
-    import pandas as pd
-
-    columns = getattr(model.featurizer, "columns", [])
-    misfits = {
-        at: f"the row has {len(row)} values, but the model takes {len(columns)}"
-        for at, row in enumerate(rows)
-        if isinstance(row, list) and len(row) != len(columns)
-    }
-    records = [row if isinstance(row, dict) else dict(zip(columns, row, strict=False)) for row in rows]
-    # A column that a row lacks must not turn into a gap because another row has it.
-    for at, record in enumerate(records):
-        if absent := [name for name in columns if name not in record]:
-            misfits.setdefault(at, f"the row lacks the column {absent[0]!r}: give null for a gap")
-    return Batch("table", origins, pd.DataFrame(records, columns=columns)).refusing(misfits)
+    try:
+        return model.input_kind.from_json(model.featurizer, origins, rows)
+    except InputError as error:
+        raise Refusal(str(error)) from error

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from kinsift._util.arrays import rows_by_label
+from kinsift._util.progress import Progress, silent
 from kinsift.analysis.discover.ledger import Ledger, name_clusters
 from kinsift.analysis.discover.rules import Rule, draft_rules
 from kinsift.analysis.discover.traits import (
@@ -23,14 +24,16 @@ from kinsift.analysis.discover.traits import (
     standout_features,
     tally,
 )
+from kinsift.errors import SettingError
 from kinsift.model.model import Model
 from kinsift.model.references import stack_rows
 from kinsift.model.verdicts import Judged, Verdict
+from kinsift.openset.capabilities import Clusters, MatchesTokens
 from kinsift.openset.clustering import cluster_token_sets, cluster_vectors, without_singletons
 from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
 from kinsift.openset.methods.defaults.programs.token_index import MOST_CLASSES
 from kinsift.openset.numerics.digests import row_digests
-from kinsift.openset.recognizer import Progress, Vectors, silent
+from kinsift.openset.recognizer import Vectors
 
 CLUSTERINGS = ("default", "pcn")
 MOST_TOKENS = 40_000_000
@@ -74,8 +77,8 @@ class Discoverer:
     """Takes batches one by one, and keeps of them only what clustering needs."""
 
     def __init__(self, model: Model, clustering: str = "default") -> None:
-        if clustering not in CLUSTERINGS or (clustering == "pcn" and not hasattr(model.recognizer, "cluster")):
-            raise ValueError("the clustering is default or, for a model trained with --method ocn-pcn, pcn")
+        if clustering not in CLUSTERINGS or (clustering == "pcn" and not isinstance(model.recognizer, Clusters)):
+            raise SettingError("the clustering is default or, for a model trained with --method ocn-pcn, pcn")
         self.model, self.clustering = model, clustering
         self._verdicts: list[Verdict] = []
         self._unknown: list[int] = []
@@ -91,7 +94,7 @@ class Discoverer:
             self._keep(judged.judgement.x[rows])
             self._keys += [judged.verdicts[row].sha256 or f"{d:016x}" for row, d in zip(rows, digests, strict=True)]
             self._unknown += [len(self._verdicts) + row for row in rows]
-            if self.model.kind == "program":
+            if self.model.input_kind.has_files:
                 self._traits += [program_traits(self.model, judged.batch.samples[row]) for row in rows]
         self._verdicts += judged.verdicts
 
@@ -133,7 +136,7 @@ class Discoverer:
     def _keep(self, x: Vectors) -> None:
         """Past a budget, every token set keeps only the same half, quarter and so on of all tokens."""
         recognizer = self.model.recognizer
-        if not isinstance(recognizer, TokenNeighbours):
+        if not isinstance(recognizer, MatchesTokens):
             self._vectors.append(x)
             return
         x = sparse.csr_array(x)
@@ -150,8 +153,8 @@ class Discoverer:
         recognizer: Any = self.model.recognizer
         if self.clustering == "pcn":
             return without_singletons(recognizer.cluster(x))
-        if isinstance(recognizer, TokenNeighbours):
-            return cluster_token_sets(sparse.csr_array(x), recognizer, progress)
+        if isinstance(recognizer, MatchesTokens):
+            return cluster_token_sets(sparse.csr_array(x), cast(TokenNeighbours, recognizer), progress)
         progress("grouping", 0, 0)
         return cluster_vectors(recognizer.embed(x))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kinsift.analysis.discover.discovery import FileSource
+from kinsift.errors import InputError
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File, walk
@@ -16,7 +17,7 @@ from kinsift.model.model import Model
 
 def files_at_hand(model: Model, inputs: Sequence[Path], known: Sequence[Path], reading: ReadOptions) -> FileSource:
     if absent := [path for path in known if not path.exists()]:
-        raise ValueError(f"{absent[0]}: no such file or folder")
+        raise InputError(f"{absent[0]}: no such file or folder")
     return lambda owners: _read(model, owners, inputs, known, reading)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from kinsift._util.atomic import replacing
+from kinsift.errors import SettingError
 from kinsift.model.file.container import locked
 
 FORMAT_VERSION = 1
@@ -63,4 +64,4 @@ def _read(path: Path) -> Ledger:
             return content["clusters"]
     except (ValueError, LookupError, TypeError, AttributeError):
         pass
-    raise ValueError(f"{path} is not a ledger of cluster ids that this kinsift reads: move it, or give --ledger")
+    raise SettingError(f"{path} is not a ledger of cluster ids that this kinsift reads: move it, or give --ledger")

@@ -12,7 +12,7 @@ import numpy as np
 
 from kinsift.features.program_tokens import channel_tokens
 from kinsift.model.model import Model
-from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.recognizer import Vectors
 from kinsift.programs.program import Program
 
@@ -50,7 +50,7 @@ def program_traits(model: Model, program: Program) -> ProgramTraits:
     for name, candidates in texts.items():
         tokens = channel_tokens(program, name)
         rows = np.argsort(tokens, kind="stable")
-        if isinstance(model.recognizer, TokenNeighbours):
+        if isinstance(model.recognizer, MatchesTokens):
             rows = rows[model.recognizer.holders(tokens[rows]) == 0]
         usable = dict.fromkeys(text for row in rows.tolist() if len(text := candidates[row]) in TEXT_LENGTHS)
         found.append(tuple(map(sys.intern, list(usable)[:MOST_TRAITS])))
@@ -72,7 +72,7 @@ def shared_traits(counts: Counter[tuple[str, str]], everywhere: Counter[tuple[st
 
 def standout_features(model: Model, members: Vectors, known: Vectors) -> list[Trait]:
     """The columns in which most members lie beyond most known samples."""
-    names = getattr(model.featurizer, "names", None)
+    names = model.featurizer.names
     if names is None or members.ndim != 2:
         return []
     gap = np.asarray(members.mean(axis=0) - known.mean(axis=0))

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from kinsift._util.progress import Progress, silent
 from kinsift.analysis.explain.evidence import Evidence, Explanation, Neighbour
 from kinsift.analysis.explain.lime import lime_weights, submodular_pick
-from kinsift.analysis.explain.parts import Parts, parts_of, region_grid
 from kinsift.analysis.explain.programs import ProgramEvidence
-from kinsift.features.packed.traces import call_weights
 from kinsift.features.program_tokens import ProgramTokens
+from kinsift.kinds.image import region_grid
+from kinsift.kinds.kind import Parts, Probe
 from kinsift.model.file.container import check_unchanged
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, judge
-from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.capabilities import HasNetwork, MatchesTokens
 from kinsift.openset.numerics.digests import row_digests
-from kinsift.openset.recognizer import Progress, Vectors, silent
-from kinsift.samples import Batch
+from kinsift.openset.recognizer import Vectors
+from kinsift.samples import Batch, sample_at
 
 NEIGHBOURS = 3
 DONORS = 64
@@ -50,30 +51,30 @@ class Explainer:
             explanation = Explanation(verdict)
             if judged.judgement is None or verdict.score is None:
                 yield explanation
-            elif isinstance(featurizer, ProgramTokens) and isinstance(recognizer, TokenNeighbours):
-                evidence = ProgramEvidence(judged.batch.samples[row], featurizer, recognizer)
+            elif isinstance(recognizer, MatchesTokens):
+                evidence = ProgramEvidence(judged.batch.samples[row], cast(ProgramTokens, featurizer), recognizer)
                 rows, similarities = recognizer.neighbours(evidence.tokens, NEIGHBOURS)
                 explanation = replace(explanation, neighbours=self._described(rows, 1 - similarities))
                 yield evidence.explained(explanation, self.model.references, next(iter(rows), None), self.top)
             else:
-                yield self._by_probing(explanation, _sample(judged.batch.samples, row), judged.judgement.x[[row]])
+                yield self._by_probing(explanation, sample_at(judged.batch.samples, row), judged.judgement.x[[row]])
 
     def parts(self, sample: Any, x: Vectors, family: Any, *, unknown: bool) -> Parts:
         """What an unknown lacks is filled in from its nearest family, and what a known one lacks from the others."""
         references, rng = self.model.references, _own_generator(x)
         rows = np.flatnonzero((references.labels == family) == unknown)
         donors = references.x[rng.permutation(rows if len(rows) else len(references))[:DONORS]]
-        return parts_of(self.model, sample, x, donors, rng)
+        return self.model.input_kind.parts(Probe(self.model.featurizer, sample, x, donors, rng))
 
     def _by_probing(self, explanation: Explanation, sample: Any, x: Vectors) -> Explanation:
         distances, rows = self._search.kneighbors(self.model.recognizer.embed(x))
         explanation = replace(explanation, neighbours=self._described(rows[0], distances[0]))
         family, unknown = explanation.verdict.nearest, explanation.verdict.verdict == "unknown"
-        if self.model.kind == "image":
-            explanation = replace(explanation, image=np.asarray(x)[0])
-            if hasattr(self.model.recognizer, "net"):
-                return self._with_saliency(explanation, np.asarray(x))
-        if self.model.kind == "sequence" and (attention := call_weights(self.model, sample)) is not None:
+        kind, recognizer = self.model.input_kind, self.model.recognizer
+        explanation = replace(explanation, image=kind.picture(x))
+        if explanation.image is not None and isinstance(recognizer, HasNetwork):
+            return self._with_saliency(explanation, np.asarray(x))
+        if (attention := kind.attention(self.model.featurizer, recognizer, sample)) is not None:
             places = np.argsort(-attention, kind="stable")[: self.top].tolist()
             attended = [Evidence("call", f"{sample[at]} at {at}", float(attention[at]), part=at) for at in places]
             explanation = replace(explanation, attended=attended)
@@ -96,7 +97,7 @@ class Explainer:
     def _with_saliency(self, explanation: Explanation, x: np.ndarray) -> Explanation:
         from kinsift.analysis.explain.saliency import feedback_saliency
 
-        net = self.model.recognizer.net  # type: ignore[attr-defined]
+        net = cast(HasNetwork, self.model.recognizer).net
         means = self._class_features
         direction = means[explanation.verdict.nearest] - (
             np.mean(list(means.values()), axis=0) if len(means) > 1 else 0
@@ -125,7 +126,7 @@ class Explainer:
 
     @cached_property
     def _class_features(self) -> dict[Any, np.ndarray]:
-        net, known = self.model.recognizer.net, self.model.references  # type: ignore[attr-defined]
+        net, known = cast(HasNetwork, self.model.recognizer).net, self.model.references
         rows = {family: np.flatnonzero(known.labels == family)[:DONORS] for family in self.model.families.tolist()}
         return {family: net.evaluate(known.x[members])[0].mean(axis=0) for family, members in rows.items()}
 
@@ -152,10 +153,6 @@ def summing_up(explanations: Sequence[Explanation], count: int) -> list[Explanat
 
 def _weights(explanation: Explanation) -> dict[Any, float]:
     return {(item.kind, item.known_address or item.text): item.weight or 0 for item in explanation.evidence}
-
-
-def _sample(samples: Any, row: int) -> Any:
-    return samples.iloc[row] if hasattr(samples, "iloc") else samples[row]
 
 
 def _own_generator(x: Vectors) -> np.random.Generator:

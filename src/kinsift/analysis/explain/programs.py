@@ -10,7 +10,7 @@ from kinsift._util.arrays import distinct_pairs
 from kinsift.analysis.explain.evidence import Evidence, Explanation, Node
 from kinsift.features.program_tokens import CHANNELS, HASH_BITS, ProgramTokens
 from kinsift.model.references import References
-from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.methods.defaults.programs.token_index import token_weights
 from kinsift.programs.program import Program
 
@@ -25,7 +25,7 @@ _WHOLE_ITEM = np.array([channel.name in ("functions", "imports", "strings") for 
 class ProgramEvidence:
     """One program's tokens, each tied to the functions, imports or strings that it occurs in."""
 
-    def __init__(self, program: Program, featurizer: ProgramTokens, recognizer: TokenNeighbours) -> None:
+    def __init__(self, program: Program, featurizer: ProgramTokens, recognizer: MatchesTokens) -> None:
         self.program, self.recognizer = program, recognizer
         occurrences, sources = featurizer.occurrences(program)
         self.tokens, token = np.unique(occurrences, return_inverse=True)

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from kinsift._util.progress import Progress
+from kinsift.errors import InputError, SettingError
 from kinsift.evaluation.paper.download import download
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.numerics.digests import fingerprints
-from kinsift.openset.recognizer import Progress
 from kinsift.samples import Kind, Origin, take_rows
 
 KNOWN_CLASSES = 6
@@ -60,7 +61,7 @@ class Dataset:
         classes, rng = np.unique(self.labels), np.random.default_rng([seed, number])
         known = known or min(KNOWN_CLASSES, round(2 * len(classes) / 3))
         if not 2 <= known < len(classes):
-            raise ValueError(
+            raise InputError(
                 f"the experiment needs two known classes and an unknown one, but {known} of {len(classes)} are known"
             )
         chosen = np.sort(rng.permutation(classes)[:known])
@@ -78,7 +79,7 @@ class Dataset:
         """Without the named classes and those too small to split, then only the `largest` of the rest."""
         classes, sizes = np.unique(self.labels, return_counts=True)
         if absent := sorted(set(without) - set(classes)):
-            raise ValueError(f"there is no class {absent[0]!r} to leave out")
+            raise SettingError(f"there is no class {absent[0]!r} to leave out")
         usable = [name for name in classes[np.argsort(-sizes, kind="stable")] if name not in without]
         usable = usable[: min(largest or len(usable), int((sizes[np.isin(classes, usable)] >= SMALLEST_FAMILY).sum()))]
         rows = np.flatnonzero(np.isin(self.labels, usable))
@@ -128,7 +129,7 @@ def big2015(folder: Path, progress: Progress) -> Dataset:
     """The logarithms of opcode transitions, in place of the paper's call graphs, which are not public."""
     path = folder / "opcodes.npz"
     if not path.exists():
-        raise ValueError(f"BIG 2015 cannot be downloaded: give --data a folder with {path.name} (see docs/paper.md)")
+        raise SettingError(f"BIG 2015 cannot be downloaded: give --data a folder with {path.name} (see docs/paper.md)")
     arrays = np.load(path)
     labels, matrices = arrays["family"], arrays["transitions"]
     groups = arrays["dup_group"] if "dup_group" in arrays else fingerprints(matrices)

@@ -8,7 +8,8 @@ from urllib.error import URLError
 from urllib.request import urlopen
 
 from kinsift._util.atomic import replacing
-from kinsift.openset.recognizer import Progress
+from kinsift._util.progress import Progress
+from kinsift.errors import InputError
 
 _CHUNK_BYTES = 1 << 20
 _LARGEST_BYTES = 1 << 28
@@ -26,6 +27,6 @@ def download(url: str, md5: str, path: Path, progress: Progress) -> None:
                 file.write(chunk)
                 progress(f"downloading {path.name}", file.tell(), int(response.headers.get("Content-Length", 0)))
             if digest.hexdigest() != md5:
-                raise ValueError(f"{url} has the checksum {digest.hexdigest()}, not the published {md5}")
+                raise InputError(f"{url} has the checksum {digest.hexdigest()}, not the published {md5}")
     except URLError as error:
-        raise ValueError(f"could not download {url} ({error.reason}): put the file in {path.parent}") from error
+        raise InputError(f"could not download {url} ({error.reason}): put the file in {path.parent}") from error

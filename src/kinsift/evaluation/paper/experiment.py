@@ -15,12 +15,14 @@ import numpy as np
 import torch
 
 from kinsift._util.atomic import replacing
+from kinsift._util.progress import Progress, silent
+from kinsift.errors import InputError, SettingError
 from kinsift.evaluation.metrics import open_set_metrics
 from kinsift.evaluation.paper.datasets import Dataset
 from kinsift.evaluation.paper.published import METHODS
 from kinsift.evaluation.paper.results import Results
 from kinsift.model.recipe import Recipe
-from kinsift.openset.recognizer import Progress, Run, TrainingSet, silent
+from kinsift.openset.recognizer import Run, TrainingSet
 from kinsift.openset.training.trainer import pick_device
 from kinsift.samples import take_rows
 
@@ -39,7 +41,7 @@ class Protocol:
 
     def recipe(self, method: str) -> Recipe:
         if method not in METHODS:
-            raise ValueError(f"{method!r} is not one of the paper's methods: {', '.join(METHODS)}")
+            raise InputError(f"{method!r} is not one of the paper's methods: {', '.join(METHODS)}")
         return Recipe(method, options={"budget": self.budget, "holdout": 0} | self.options)
 
 
@@ -95,7 +97,7 @@ def _claim(folder: Path, dataset: Dataset, protocol: Protocol) -> None:
     if path.exists() and any((folder / "runs").glob("*.json")):
         saved = json.loads(path.read_text())
         if differing := [name for name, value in identity.items() if saved.get(name) != value]:
-            raise ValueError(f"{folder} holds runs that differ in {' and '.join(differing)}: choose another folder")
+            raise SettingError(f"{folder} holds runs that differ in {' and '.join(differing)}: choose another folder")
     (folder / "runs").mkdir(parents=True, exist_ok=True)
     about: dict[str, Any] = {"name": dataset.name, "published": dataset.published, "comparable": dataset.comparable}
     about |= {"samples": len(dataset.labels), "classes": len(np.unique(dataset.labels))}
@@ -166,7 +168,7 @@ def _here(work: _Work, trials: list[Trial], jobs: int | None, progress: Progress
 
 def _on_cluster(work: _Work, trials: list[Trial], scheduler: str) -> Generator[_Outcome, None, None]:
     """Outcomes come back to be saved here, so the workers need no shared disk."""
-    from kinsift.inputs.workers.cluster import connect
+    from kinsift.inputs.cluster import connect
 
     with connect(scheduler) as client:
         from distributed import as_completed

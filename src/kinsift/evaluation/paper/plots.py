@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from kinsift.errors import InputError
+
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -88,7 +90,7 @@ def tsne_map(
 def _means(embeddings: Any, labels: Any, unknown: Any) -> tuple[list[Any], np.ndarray, np.ndarray]:
     embeddings, labels, unknown = np.asarray(embeddings), np.asarray(labels), np.asarray(unknown, bool)
     if unknown.all() or not unknown.any():
-        raise ValueError("this figure needs both known and unknown samples")
+        raise InputError("this figure needs both known and unknown samples")
     names = list(np.unique(labels[~unknown]))
     means = np.array([embeddings[~unknown & (labels == name)].mean(0) for name in names])
     return names, means, embeddings[unknown].mean(0)

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from kinsift._util.atomic import replacing
+from kinsift._util.progress import Progress, silent
 from kinsift.evaluation.paper import plots
 from kinsift.evaluation.paper.results import METRICS, SIGNIFICANCE, Results
-from kinsift.openset.recognizer import Progress, silent
 
 TABLE_FILES = {"auc": ["auroc", "auc_at_10_fpr"], "f1": ["f1_known", "f1_unknown", "f1_overall"], "timing": ["seconds"]}
 _PANELS_PER_ROW = 4

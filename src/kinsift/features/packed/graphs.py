@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 from scipy import sparse
 
-from kinsift.features.featurizer import Featurizer
+from kinsift._util.fields import learned
+from kinsift.errors import InputError
+from kinsift.features.featurizer import Featurizer, each_sample
 from kinsift.openset.numerics.ragged import Graph, pack_graphs
 
 
@@ -16,18 +17,17 @@ from kinsift.openset.numerics.ragged import Graph, pack_graphs
 class PackedGraphs(Featurizer):
     """A sample is an adjacency matrix, or a pair of one and its nodes' features."""
 
-    node_features: int | None = None
+    node_features: int | None = learned()
 
     def fit(self, samples: Any) -> Self:
-        self.node_features = next((graph.features.shape[1] for graph in self._graphs(samples, None)), 0)
+        self.node_features = next((graph.features.shape[1] for graph in each_sample(Graph.of, samples)), 0)
         return self
 
     def transform(self, samples: Any) -> sparse.csr_array:
-        return pack_graphs(self._graphs(samples, self.node_features))
+        return pack_graphs(each_sample(self._graph, samples))
 
-    def _graphs(self, samples: Any, width: int | None) -> Iterator[Graph]:
-        for position, sample in enumerate(samples):
-            graph = Graph.of(sample, f"graph {position}")
-            if width not in (None, graph.features.shape[1]):
-                raise ValueError(f"the nodes of graph {position} have {graph.features.shape[1]} features, not {width}")
-            yield graph
+    def _graph(self, sample: Any) -> Graph:
+        graph = Graph.of(sample)
+        if self.node_features not in (None, graph.features.shape[1]):
+            raise InputError(f"the graph's nodes have {graph.features.shape[1]} features, not {self.node_features}")
+        return graph

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kinsift._util.checks import chosen, positive
+from kinsift._util.fields import learned
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts
 from kinsift.openset.numerics.ragged import Graph, pack_graphs
@@ -47,8 +48,8 @@ class CallGraphs(Featurizer):
     vector_options: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
 
-    opcode_vectors: TokenVectors | None = field(default=None, repr=False)
-    api_vectors: TokenVectors | None = field(default=None, repr=False)
+    opcode_vectors: TokenVectors | None = learned()
+    api_vectors: TokenVectors | None = learned()
 
     def __post_init__(self) -> None:
         chosen(dict.fromkeys(_TOKEN_METHODS), self.opcodes, "opcodes")

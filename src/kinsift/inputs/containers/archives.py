@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.detection import HEAD_BYTES, archive_format
-from kinsift.inputs.options import DEFAULT_PASSWORD, ReadOptions, describe_size
+from kinsift.inputs.options import DEFAULT_PASSWORD, WRONG_PASSWORD, ReadOptions, describe_size
 from kinsift.inputs.walk import File, printable_name
 from kinsift.inputs.workers.worker import describe_error
-from kinsift.samples import Failure, InputError, Origin
+from kinsift.samples import Failure, Origin
 
-WRONG_PASSWORD = "encrypted with another password (give it with --password), or damaged"
 _DECOMPRESSORS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 _BLOCK_BYTES = 1 << 20
 _ENCRYPTED = 1

@@ -13,10 +13,10 @@ from typing import Any
 import py7zr
 from py7zr.exceptions import PasswordRequired, UnsupportedCompressionMethodError
 
-from kinsift.inputs.containers.archives import WRONG_PASSWORD
+from kinsift.errors import InputError
+from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.worker import describe_error
-from kinsift.samples import InputError
 
 # Called with a member's name, its size and a function that returns its bytes or raises.
 Receiver = Callable[[str, int, Callable[[], bytes]], None]

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import column_key
 from kinsift.inputs.formats.rows import DESCRIBING_COLUMNS, row_origins
 from kinsift.inputs.formats.task import BLOCK_BYTES
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.samples import Batch, InputError, Kind
+from kinsift.samples import Batch, Kind
 
 _ALIASES = {"ids": "id", "families": "family", "labels": "label", "y": "label", "dates": "date"}
 _SAMPLE_ARRAYS = ("x", "features", "images")

@@ -6,6 +6,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from kinsift.inputs.formats.plugin import plugin_for
 from kinsift.programs.read import looks_like_program
 from kinsift.samples import Kind
 
@@ -34,6 +35,7 @@ class Format:
     reader: str  # "module:function" in this package
     kinds: tuple[Kind, ...]
     light: bool = False  # a small file holds one small sample
+    arguments: tuple[str, ...] = ()  # for the reader, after the file and the options
 
 
 TEXT_TABLE = Format("text_tables:read_text_table", ("table",))
@@ -96,3 +98,11 @@ def data_format(name: str, head: bytes, *, wanted: Kind | None, given: bool) -> 
     ):
         return EDGE_LIST
     return TEXT_TABLE if suffix == "txt" and given else _TEXT_SUFFIXES.get(suffix)
+
+
+def plugin_format(head: bytes) -> Format | None:
+    """For a file that none of our readers takes, the reader that an outside package has registered."""
+    if looks_like_program(head) or head.startswith(b"PK") or not (found := plugin_for(head)):
+        return None
+    name, kind = found
+    return Format("plugin:read_with_plugin", (kind,), arguments=(name,))

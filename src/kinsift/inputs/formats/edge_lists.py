@@ -8,11 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.detection import EDGE_HEADER
 from kinsift.inputs.formats.task import origin_of_derived, read_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.samples import Batch, InputError
+from kinsift.samples import Batch
 
 _DECLARED_EDGES = re.compile(r"(?m)^#.*\bEdges: *(\d+)")
 _AS_SPACES = str.maketrans(',;"', "   ")

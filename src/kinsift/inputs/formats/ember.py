@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import murmurhash3_32
 
-from kinsift.samples import InputError
+from kinsift.errors import InputError
 
 COLUMNS = 2381
 _DIRECTORIES = 15

@@ -8,10 +8,11 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.task import origin_of_derived
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.samples import Batch, InputError
+from kinsift.samples import Batch
 
 LONGEST_SIDE = 64  # larger pictures are shrunk to a square of this side
 _FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "PPM")  # Pillow hands some others to outside programs

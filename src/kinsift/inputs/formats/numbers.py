@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kinsift.samples import InputError
+from kinsift.errors import InputError
 
 GAPS = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null")
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(GAPS, math.nan)

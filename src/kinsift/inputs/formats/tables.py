@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import column_key
 from kinsift.inputs.formats.rows import DESCRIBING_COLUMNS, row_origins
 from kinsift.inputs.formats.task import BLOCK_BYTES
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.samples import Batch, InputError
+from kinsift.samples import Batch
 
 _STRAY_SHARE = 0.1
 _SAVED_INDEXES = {"", "unnamed:_0", "_index_level_0_"}  # row numbers follow the label in a sorted table

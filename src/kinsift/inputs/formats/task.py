@@ -8,13 +8,14 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
+from kinsift._util.importing import imported
+from kinsift.errors import InputError
 from kinsift.inputs.formats.detection import Format, is_gzip
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.samples import Batch, InputError, Origin
+from kinsift.samples import Batch, Origin
 
 BLOCK_BYTES = 16 << 20  # of text or numbers that are read, sent and judged at a time
 NOT_UTF8 = "holds text that is not UTF-8: save the file as UTF-8"
@@ -22,9 +23,8 @@ _HASH_NAMES = {32: "md5", 40: "sha1", 64: "sha256"}
 
 
 def read_data(emit: Callable[[Batch], None], format: Format, file: File, options: ReadOptions) -> None:
-    module, name = format.reader.split(":")
     empty = True
-    for batch in getattr(import_module(f"{__package__}.{module}"), name)(file, options):
+    for batch in imported(format.reader, __package__)(file, options, *format.arguments):
         if batch.origins or batch.failures:
             emit(batch)
             empty = False

@@ -10,13 +10,14 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import column_key
 from kinsift.inputs.formats.rows import record_origin
 from kinsift.inputs.formats.task import NOT_UTF8, origin_of_derived, read_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.worker import describe_error
-from kinsift.samples import Batch, Failure, InputError, Origin
+from kinsift.samples import Batch, Failure, Origin
 
 LONGEST_TRACE = 50_000_000
 _CALL_FIELDS = ("calls", "tokens", "sequence", "trace")

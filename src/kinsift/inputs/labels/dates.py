@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from kinsift.errors import InputError
 from kinsift.inputs.labels.families import is_unlabelled
 from kinsift.samples import Origin
 
@@ -51,5 +52,5 @@ def _moment(text: str, day_first: bool) -> datetime:
 
     moment = parser.parse(text, default=datetime.min, dayfirst=day_first and bool(_DAY_OR_MONTH_FIRST.match(text)))
     if moment.year == datetime.min.year:
-        raise ValueError("no year")
+        raise InputError("no year")
     return moment

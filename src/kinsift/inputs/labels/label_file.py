@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import HEAD_LINES, column_key, find_header, find_separator, records, split_line
 from kinsift.inputs.formats.task import NOT_UTF8, hash_name, open_text
 from kinsift.inputs.labels.families import common_spellings, is_unlabelled
 from kinsift.inputs.walk import File, printable_name
-from kinsift.samples import InputError, Origin
+from kinsift.samples import Origin
 
 # In order of preference. MalwareBazaar's `file_name` is whatever the sender called the file, so hashes come first.
 _HASH_COLUMNS = ("sha256", "sha_256", "sha256_hash", "sha", "hash", "sha1", "sha_1", "sha1_hash", "md5", "md5_hash")

@@ -1,41 +1,38 @@
-"""One data-only file for a tree of dataclasses: safetensors for the arrays, JSON for the rest."""
+"""One data-only file: safetensors for the arrays, with the JSON tree as one more, under a checksum."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-import xxhash
-from scipy import sparse
 
+from kinsift import __version__
 from kinsift._util.atomic import replacing
+from kinsift.errors import KinsiftError, ModelError
 from kinsift.model.file.mapped_arrays import mapped_arrays, written_over
+from kinsift.model.file.migrations import FORMAT_VERSION, migrated
+from kinsift.model.file.schema import Arrays, checksum, decode, encode
 
-FORMAT_VERSION = 1
 _HEADER_KEY = "kinsift"
 _TREE = "tree"
 _LARGE_BYTES = 256 << 20
-_SAVED_PACKAGES = ("kinsift.features.", "kinsift.openset.", "kinsift.triage.")
-
-
-class ModelError(ValueError):
-    """A model cannot be opened, or cannot do what was asked."""
+_log = logging.getLogger(__name__)
 
 
 def write(root: Any, path: Path) -> None:
-    encoder = _Encoder()
-    tree = json.dumps(encoder.encode(root), separators=(",", ":"))
-    arrays = encoder.arrays | {_TREE: np.frombuffer(tree.encode(), np.uint8)}
+    tree, arrays = encode(root)
+    arrays[_TREE] = np.frombuffer(json.dumps(tree, separators=(",", ":")).encode(), np.uint8)
     # One key only: safetensors writes several in a random order.
-    header = {_HEADER_KEY: json.dumps({"format": FORMAT_VERSION, "checksum": _checksum(arrays)})}
+    header = {
+        _HEADER_KEY: json.dumps({"format": FORMAT_VERSION, "written_by": __version__, "checksum": checksum(arrays)})
+    }
     with replacing(path) as partial:
         mode = partial.stat().st_mode
         try:
@@ -70,23 +67,36 @@ def locked(path: Path) -> Iterator[None]:
 
 def read(path: Path, *, in_place: bool = False) -> Any:
     """With `in_place`, a large file is not copied to memory. Its user must then call `check_unchanged`."""
+    with _blaming_the_file(path):
+        return decode(*read_tree(path, in_place=in_place))
+
+
+def read_tree(path: Path, *, in_place: bool = False) -> tuple[Any, Arrays]:
+    """The file's tree and arrays in today's format."""
     if not path.is_file():
         raise ModelError(f"{path} is not a model file" if path.exists() else f"there is no model at {path}")
-    try:
-        with safetensors.safe_open(path, "numpy", backend="pread") as file:
-            if _HEADER_KEY not in (file.metadata() or {}):
-                raise ModelError(f"{path} is not a kinsift model")
-            header = json.loads(file.metadata()[_HEADER_KEY])
-            if header["format"] > FORMAT_VERSION:
-                raise ModelError(f"{path} has format {header['format']}, newer than this kinsift reads: upgrade it")
-            if in_place and path.stat().st_size > _LARGE_BYTES:
-                arrays = mapped_arrays(path, file)
-            else:
-                arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
-        if _checksum(arrays) != header["checksum"]:
+    with _blaming_the_file(path), safetensors.safe_open(path, "numpy", backend="pread") as file:
+        if _HEADER_KEY not in (file.metadata() or {}):
+            raise ModelError(f"{path} is not a kinsift model")
+        header = json.loads(file.metadata()[_HEADER_KEY])
+        if header["format"] > FORMAT_VERSION:
+            raise ModelError(f"{path} has format {header['format']}, newer than this kinsift reads: upgrade it")
+        if in_place and path.stat().st_size > _LARGE_BYTES:
+            arrays = mapped_arrays(path, file)
+        else:
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        if checksum(arrays) != header["checksum"]:
             raise ModelError(f"{path} is damaged: its checksum does not match")
-        return _decode(json.loads(arrays[_TREE].tobytes()), arrays)
-    except ModelError:
+        _log.debug("opening %s, of format %s", path, header["format"])
+        return migrated(json.loads(arrays.pop(_TREE).tobytes()), arrays, header["format"])
+
+
+@contextmanager
+def _blaming_the_file(path: Path) -> Iterator[None]:
+    """A file may hold anything, so whatever does not fit the schema is the file's fault."""
+    try:
+        yield
+    except KinsiftError:
         raise
     except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise ModelError(f"{path} is damaged or is not a kinsift model") from error
@@ -95,97 +105,3 @@ def read(path: Path, *, in_place: bool = False) -> Any:
 def check_unchanged() -> None:
     if path := written_over():
         raise ModelError(f"{path} was written over while it was in use: run the command again")
-
-
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    digest = xxhash.xxh3_64()
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
-
-
-def _saved_fields(kind: Any) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(kind) if field.metadata.get("saved", True)]
-
-
-class _Encoder:
-    """Turns a value into JSON in which every object is a tag. An array that occurs twice is stored once."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[str, np.ndarray] = {}
-
-    def encode(self, value: Any) -> Any:
-        match value:
-            case np.generic():
-                return value.item()
-            case None | bool() | int() | float() | str():
-                return value
-            case list():
-                return [self.encode(item) for item in value]
-            case tuple():
-                return {"tuple": self.encode(list(value))}
-            case dict() if all(isinstance(key, str) for key in value):
-                return {"dict": {key: self.encode(item) for key, item in value.items()}}
-            case np.ndarray() if value.dtype.kind == "U":
-                return {"texts": value.tolist()}
-            case np.ndarray() if value.dtype.kind in "biuf":
-                array = np.asarray(value, order="C")
-                name = _checksum({"": array})
-                self.arrays[name] = array
-                return {"array": name}
-            case sparse.csr_array():
-                return {"sparse": self.encode([value.data, value.indices, value.indptr]), "shape": list(value.shape)}
-            case _ if dataclasses.is_dataclass(value) and type(value).__module__.startswith(_SAVED_PACKAGES):
-                fields = {field.name: self.encode(getattr(value, field.name)) for field in _saved_fields(value)}
-                return {"class": f"{type(value).__module__}:{type(value).__name__}", "fields": fields}
-        raise ModelError(f"a model file holds data only, and cannot hold a {type(value).__name__}")
-
-
-def _decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
-    match node:
-        case list():
-            return [_decode(item, arrays) for item in node]
-        case {"tuple": items}:
-            return tuple(_decode(items, arrays))
-        case {"dict": items}:
-            return {key: _decode(item, arrays) for key, item in items.items()}
-        case {"texts": texts}:
-            return np.array(texts, dtype=str)
-        case {"array": name}:
-            return arrays[name]
-        case {"sparse": parts, "shape": shape}:
-            matrix = sparse.csr_array(tuple(_decode(parts, arrays)), shape=tuple(shape))
-            matrix.check_format()  # SciPy's native code trusts the indices
-            return matrix
-        case {"class": str(name), "fields": dict(fields)}:
-            return _rebuild(name, {key: _decode(item, arrays) for key, item in fields.items()})
-        case dict():
-            raise ValueError("unknown tag")
-    return node
-
-
-def _rebuild(name: str, values: dict[str, Any]) -> Any:
-    """Fill in one of kinsift's dataclasses without running any of its code. A field the file lacks gets its default."""
-    module, _, class_name = name.partition(":")
-    if not module.startswith(_SAVED_PACKAGES):
-        raise ValueError("foreign class")
-    try:
-        kind = getattr(import_module(module), class_name)
-    except (ImportError, AttributeError) as error:
-        raise ModelError(f"the model needs {name!r}, which this installation lacks: {error}") from error
-    if kind.__module__ != module:
-        raise ValueError("foreign class")
-    if not values.keys() <= {field.name for field in _saved_fields(kind)}:
-        raise ModelError("the model was written by a newer kinsift: upgrade it")
-    instance = object.__new__(kind)
-    for field in dataclasses.fields(kind):
-        if field.name in values:
-            object.__setattr__(instance, field.name, values[field.name])
-        elif field.default_factory is not dataclasses.MISSING:
-            object.__setattr__(instance, field.name, field.default_factory())
-        elif field.default is not dataclasses.MISSING:
-            object.__setattr__(instance, field.name, field.default)
-        elif field.init:
-            raise ValueError("missing field")
-    return instance

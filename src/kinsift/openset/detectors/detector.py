@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from scipy import sparse
 
+from kinsift.errors import InputError
 from kinsift.openset.recognizer import Recognition
 
 
@@ -33,10 +34,10 @@ class Detector(ABC):
     def fit(self, values: Any, labels: Any) -> Self:
         values, labels = _matrix(values, self.reads), _array(labels)
         if labels.shape != values.shape[:1] or not len(labels):
-            raise ValueError(f"expected one label for each of the {len(values)} rows, and at least one row")
+            raise InputError(f"expected one label for each of the {len(values)} rows, and at least one row")
         classes = np.unique(labels)
         if self.reads == "logits" and values.shape[1] < len(classes):
-            raise ValueError(f"{len(classes)} classes need as many logits, not {values.shape[1]}")
+            raise InputError(f"{len(classes)} classes need as many logits, not {values.shape[1]}")
         self._fit(values, classes.searchsorted(labels))
         self.classes, self.width = classes, values.shape[1]
         return self
@@ -45,9 +46,9 @@ class Detector(ABC):
         """The novelty score and nearest label of each row."""
         values = _matrix(values, self.reads)
         if self.needs_fit and not self.width:
-            raise ValueError(f"fit this {type(self).__name__} before scoring with it")
+            raise InputError(f"fit this {type(self).__name__} before scoring with it")
         if self.width and values.shape[1] != self.width:
-            raise ValueError(f"expected {self.width} columns, as in fitting, not {values.shape[1]}")
+            raise InputError(f"expected {self.width} columns, as in fitting, not {values.shape[1]}")
         found = self._recognize(values)
         return replace(found, nearest=self.classes[found.nearest]) if self.width else found
 
@@ -79,8 +80,8 @@ def _array(values: Any) -> np.ndarray:
 def _matrix(values: Any, what: str) -> np.ndarray:
     values = _array(values)
     if values.ndim != 2 or not values.shape[1]:
-        raise ValueError(f"expected {what} with one row per sample, not an array of shape {values.shape}")
+        raise InputError(f"expected {what} with one row per sample, not an array of shape {values.shape}")
     values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
     if not np.isfinite(values).all():
-        raise ValueError(f"the {what} hold NaN or infinity")
+        raise InputError(f"the {what} hold NaN or infinity")
     return values

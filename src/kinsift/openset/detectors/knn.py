@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kinsift.errors import InputError
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.detectors.search import neighbours
 from kinsift.openset.recognizer import Recognition
@@ -25,7 +26,7 @@ class KNearest(Detector):
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         if not 1 <= self.k <= len(values):
-            raise ValueError(f"k must lie between 1 and the number of samples, {len(values)}, not {self.k}")
+            raise InputError(f"k must lie between 1 and the number of samples, {len(values)}, not {self.k}")
         self.references, self.reference_classes = self._prepared(values), y
 
     def _recognize(self, values: np.ndarray) -> Recognition:

@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import softmax
 
+from kinsift.errors import SettingError
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.numerics.extreme_values import WeibullTails
 from kinsift.openset.recognizer import Recognition
@@ -36,7 +37,7 @@ class OpenMax(Detector):
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         if self.distance not in ("eucos", "euclidean") or min(self.tail, self.alpha) < 1:
-            raise ValueError("distance is 'eucos' or 'euclidean', and tail and alpha are at least 1")
+            raise SettingError("distance is 'eucos' or 'euclidean', and tail and alpha are at least 1")
         right = values.argmax(1) == y
         kept = np.flatnonzero(right | (np.bincount(y, right) == 0)[y])
         kept = kept[y[kept].argsort(kind="stable")]

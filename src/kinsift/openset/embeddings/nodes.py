@@ -17,9 +17,10 @@ from torch.nn.functional import dropout, logsigmoid, mse_loss
 
 from kinsift._util.adjacency import checked_adjacency
 from kinsift._util.checks import chosen, positive
+from kinsift.errors import InputError, SettingError
 from kinsift.openset.embeddings.tokens import CPU
+from kinsift.openset.encoders.batches import Batch, DenseRows, Stream
 from kinsift.openset.recognizer import Run
-from kinsift.openset.training.batches import Batch, DenseRows, Stream
 from kinsift.openset.training.trainer import Update, adam, one_cycle, seeded, train
 
 MOST_DNGR_NODES = 16_384
@@ -36,7 +37,7 @@ class NodeEmbedding(TransformerMixin, BaseEstimator, ABC):
         positive(dimension=self.dimension, steps=self.steps)
         edges = checked_adjacency(X)
         if not edges.nnz or edges.data.min() < 0:
-            raise ValueError("the graph needs at least one edge, and no negative weights")
+            raise SettingError("the graph needs at least one edge, and no negative weights")
         with seeded(self.random_state, CPU):
             self.embedding_ = self._learn(edges.maximum(edges.T))
         self.n_features_in_ = edges.shape[0]
@@ -50,7 +51,7 @@ class NodeEmbedding(TransformerMixin, BaseEstimator, ABC):
         """Place new nodes, given as rows of edges to the fitted ones, at the weighted mean of their neighbours."""
         check_is_fitted(self)
         if np.ndim(X) != 2 or np.shape(X)[1] != self.n_features_in_:
-            raise ValueError(f"expected a column for each of the {self.n_features_in_} fitted nodes, not {np.shape(X)}")
+            raise InputError(f"expected a column for each of the {self.n_features_in_} fitted nodes, not {np.shape(X)}")
         return normalize(sparse.csr_array(X, dtype=np.float32), "l1") @ self.embedding_
 
     @abstractmethod
@@ -152,7 +153,7 @@ class DNGR(NodeEmbedding):
     def _learn(self, edges: sparse.csr_array) -> np.ndarray:
         positive(length=self.length)
         if edges.shape[0] > MOST_DNGR_NODES:
-            raise ValueError(f"DNGR holds a number for each pair of nodes: past {MOST_DNGR_NODES:,} nodes, use LINE")
+            raise InputError(f"DNGR holds a number for each pair of nodes: past {MOST_DNGR_NODES:,} nodes, use LINE")
         codes = normalize(ppmi(random_surfing(edges, self.length, self.stay)), copy=False)
         for width in (*self.hidden, self.dimension):
             codes = self._layer(codes, width)

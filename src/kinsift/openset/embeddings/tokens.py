@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from kinsift._util.checks import needing_extra, positive
+from kinsift.errors import InputError, SettingError
+from kinsift.openset.encoders.batches import Batch, DenseRows, Stream
 from kinsift.openset.recognizer import Run
-from kinsift.openset.training.batches import Batch, DenseRows, Stream
 from kinsift.openset.training.trainer import Update, adam, one_cycle, seeded, train
 
 CPU = torch.device("cpu")
@@ -32,7 +33,7 @@ class TokenEmbedding(TransformerMixin, BaseEstimator, ABC):
         positive(dimension=self.dimension, window=self.window)
         sequences = [sequence for sequence in map(_checked, X) if len(sequence)]
         if not sequences:
-            raise ValueError("there are no tokens to learn from")
+            raise InputError("there are no tokens to learn from")
         self.tokens_, numbers = np.unique(np.concatenate(sequences), return_inverse=True)
         self.vectors_ = self._learn(np.split(numbers, np.cumsum(list(map(len, sequences)))[:-1]), len(self.tokens_))
         return self
@@ -147,7 +148,7 @@ def _pieces(sequences: list[np.ndarray]) -> Iterator[np.ndarray]:
 def _checked(sequence: Any) -> np.ndarray:
     tokens = np.asarray(sequence)
     if tokens.ndim != 1 or (len(tokens) and tokens.dtype.kind not in "iuU"):
-        raise ValueError("each sequence must be a flat list of text or whole numbers, such as ['open', 'read']")
+        raise SettingError("each sequence must be a flat list of text or whole numbers, such as ['open', 'read']")
     return tokens
 
 

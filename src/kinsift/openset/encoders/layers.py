@@ -7,10 +7,12 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from kinsift.errors import InputError
+
 
 def image_shape(shape: tuple[int, ...], encoder: str) -> tuple[int, int, int]:
     if len(shape) != 3:
-        raise ValueError(f"{encoder} takes images (channels x height x width), not samples of shape {tuple(shape)}")
+        raise InputError(f"{encoder} takes images (channels x height x width), not samples of shape {tuple(shape)}")
     return shape[0], shape[1], shape[2]
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kinsift.errors import InputError
+from kinsift.openset.encoders.batches import Rows, rows_of
 from kinsift.openset.encoders.layers import ChannelScale, UnscaledBatchNorm
 from kinsift.openset.recognizer import Vectors
-from kinsift.openset.training.batches import Rows, rows_of
 
 _BATCH_CELLS = 1 << 17
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 512
@@ -73,7 +74,7 @@ class Net(nn.Module):
         try:
             return Net(encoder, 1, 1, None).cpu().eval()._width(x)
         except (RuntimeError, TypeError, AttributeError) as error:
-            raise ValueError(
+            raise InputError(
                 f"the encoder must turn a float32 batch of shape {('N', *x.shape[1:])} into one tensor: {error}"
             ) from error
 

@@ -6,13 +6,15 @@ batches than scaled dense arrays has a method `rows(x, device)` that returns `ba
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from kinsift._util.importing import imported
+from kinsift.errors import SettingError
 
 if TYPE_CHECKING:
     from torch import nn
 
-# These take packed rows (`ragged.py`), and are trained by the networks in `methods/learned`.
+# These take packed rows (`ragged.py`), and are trained by the networks in `methods/networks`.
 GRAPH_ENCODERS = {"gcn": "graph:GCN", "graphsage": "graph:GraphSAGE", "jknet": "graph:JKNet"}
 TRACE_ENCODERS = {"lstm": "recurrent:LSTMEncoder", "gru": "recurrent:GRUEncoder"}
 ENCODERS = {
@@ -30,10 +32,9 @@ ENCODERS = {
 
 def check_encoder(name: str) -> None:
     if name not in ENCODERS:
-        raise ValueError(f"there is no encoder {name!r}: choose from {', '.join(ENCODERS)}")
+        raise SettingError(f"there is no encoder {name!r}: choose from {', '.join(ENCODERS)}")
 
 
 def build_encoder(name: str, shape: tuple[int, ...], dimension: int, **options: Any) -> nn.Module:
     check_encoder(name)
-    module, attribute = ENCODERS[name].split(":")
-    return getattr(import_module(f"{__package__}.{module}"), attribute)(shape, dimension, **options)
+    return imported(ENCODERS[name], __package__)(shape, dimension, **options)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from kinsift.errors import InputError
+
 # Up to this batch size, one mean per sample costs a GPU less than waiting to learn which classes are present.
 _LARGEST_STATIC_BATCH = 1024
 
@@ -21,7 +23,7 @@ class ClassMeans(NamedTuple):
 
 def check_batch(embeddings: Tensor, labels: Tensor) -> None:
     if embeddings.ndim != 2 or labels.shape != embeddings.shape[:1] or not len(labels):
-        raise ValueError(
+        raise InputError(
             f"expected N x D embeddings and N labels, N > 0; got {tuple(embeddings.shape)} and {tuple(labels.shape)}"
         )
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
+from kinsift.errors import InputError
 from kinsift.openset.losses.class_means import class_means
 
 Reduction = Literal["extreme", "mean"]
@@ -27,7 +28,7 @@ class MMFLoss(nn.Module):
     def __init__(self, reduction: Reduction = "extreme", signed: bool = False) -> None:
         super().__init__()
         if reduction not in ("extreme", "mean"):
-            raise ValueError(f"reduction is 'extreme' or 'mean', not {reduction!r}")
+            raise InputError(f"reduction is 'extreme' or 'mean', not {reduction!r}")
         self.reduction, self.signed = reduction, signed
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
+from kinsift.errors import SettingError
 from kinsift.openset.losses.arcface import ArcFaceLoss
 from kinsift.openset.losses.center import CenterLoss, TripletCenterLoss
 from kinsift.openset.losses.ii import IILoss
@@ -44,7 +45,7 @@ EXTENSIONS: dict[str, Callable[[], nn.Module]] = {
 def parse_loss(name: str) -> tuple[NamedLoss, nn.Module | None]:
     base, plus, extension = name.partition("+")
     if base not in LOSSES or (plus and extension not in EXTENSIONS):
-        raise ValueError(
+        raise SettingError(
             f"there is no loss {name!r}: choose from {', '.join(LOSSES)}, alone or with +{', +'.join(EXTENSIONS)}"
         )
     return LOSSES[base], EXTENSIONS[extension]() if plus else None

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from kinsift.errors import InputError
 from kinsift.openset.losses.class_means import check_batch, squared_distances
 
 Mining = Literal["semi-hard", "hard", "all"]
@@ -23,7 +24,7 @@ class TripletLoss(nn.Module):
     def __init__(self, margin: float = 2.0, mining: Mining = "semi-hard") -> None:
         super().__init__()
         if mining not in ("semi-hard", "hard", "all"):
-            raise ValueError(f"mining is 'semi-hard', 'hard' or 'all', not {mining!r}")
+            raise InputError(f"mining is 'semi-hard', 'hard' or 'all', not {mining!r}")
         self.margin, self.mining = margin, mining
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:

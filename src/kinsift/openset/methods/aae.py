@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss, softplus
 
 from kinsift._util.checks import positive
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.assembly import assembled
 from kinsift.openset.methods.networks.network import Network
 from kinsift.openset.recognizer import Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.trainer import Update, adam, one_cycle, train
 
 

@@ -24,12 +24,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from kinsift.openset.detectors.detector import Detector
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.class_means import squared_distances
 from kinsift.openset.methods.doc import REJECTING_BIAS, Sigmoids, one_vs_rest_loss
 from kinsift.openset.methods.networks.classifier import Classifier, evaluating
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.trainer import Update, adam, train
 
 _SMALL_CLASS = 20

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import (
     Classifier,
@@ -24,7 +25,6 @@ from kinsift.openset.methods.networks.classifier import (
     uniform_cross_entropy,
 )
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.training.batches import Batch
 from kinsift.openset.training.generators import (
     Generator,
     Reader,

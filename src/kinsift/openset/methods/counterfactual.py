@@ -24,10 +24,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, layer_norm, pad, softplus
 
 from kinsift.openset.detectors.detector import Detector
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier, evaluating
 from kinsift.openset.recognizer import Recognition, Run, TrainingSet
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.generators import LATENT, Generator, Reader, gan_adam
 from kinsift.openset.training.trainer import Update, adam, train
 

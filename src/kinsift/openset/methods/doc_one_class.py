@@ -19,12 +19,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from kinsift.errors import InputError
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.knn import KNearest
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier, embed_together
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.samples import needed
 from kinsift.openset.training.trainer import Update
 
@@ -50,7 +51,7 @@ class DeepOneClass(Classifier):
     def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
         reference = needed(data.background, "background")
         if data.background_labels is None:
-            raise ValueError("this method needs labels for its background samples: give background_labels=")
+            raise InputError("this method needs labels for its background samples: give background_labels=")
         labels = self.n_classes + np.asarray(data.background_labels)
         head = nn.Linear(self.dimension, int(labels.max()) + 1).to(net.device)
         streams = [self.stream(net, data), Stream(net.rows(reference), labels, self.batch_size)]

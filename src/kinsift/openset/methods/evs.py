@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kinsift.errors import SettingError
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import Recognition
@@ -26,7 +27,7 @@ class Signatures(Detector):
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         if not 0 < self.top < values.shape[1]:
-            raise ValueError(f"top must lie between 1 and {values.shape[1] - 1}, not {self.top}")
+            raise SettingError(f"top must lie between 1 and {values.shape[1] - 1}, not {self.top}")
         self.signatures = self._signatures(mean_by_class(values, y))
 
     def _recognize(self, values: np.ndarray) -> Recognition:

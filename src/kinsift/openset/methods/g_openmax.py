@@ -21,10 +21,10 @@ from torch.nn.functional import cross_entropy
 
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.openmax import OpenMax
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier, evaluating, one_hot
 from kinsift.openset.recognizer import Recognition, Run, TrainingSet
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.generators import (
     LATENT,
     Generator,

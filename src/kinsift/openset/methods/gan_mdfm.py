@@ -24,10 +24,10 @@ from torch.nn.functional import cross_entropy
 
 from kinsift.openset.detectors.confidence import Confidence
 from kinsift.openset.detectors.detector import Detector
+from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier, embed_together, evaluating
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.training.batches import Batch
 from kinsift.openset.training.generators import Generator, gan_adam, noise
 from kinsift.openset.training.trainer import Update
 

@@ -15,12 +15,12 @@ from torch.nn.functional import cross_entropy, normalize
 from kinsift._util.checks import positive
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.knn import KNearest
+from kinsift.openset.encoders.batches import Batch, Rows, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.assembly import assembled
 from kinsift.openset.methods.networks.network import Network
 from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import HeldOut, Run, TrainingSet
-from kinsift.openset.training.batches import Batch, Rows, Stream
 from kinsift.openset.training.inner_rules import GradientStep, InnerRule, LSTMStep, Weights
 from kinsift.openset.training.trainer import Update, adam, one_cycle, train
 

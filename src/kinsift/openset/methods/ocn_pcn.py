@@ -20,12 +20,14 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
+from kinsift.errors import InputError
+from kinsift.openset.capabilities import Clusters
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.doc import DeepOpenClassifier
 from kinsift.openset.methods.networks.classifier import evaluating
 from kinsift.openset.recognizer import HeldOut, Run, TrainingSet, Vectors
 from kinsift.openset.thinning import by_class
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.generators import Generator
 from kinsift.openset.training.samples import needed
 from kinsift.openset.training.trainer import Update
@@ -55,7 +57,7 @@ def pair_loss(pairs: nn.Module, embeddings: Tensor, y: Tensor) -> Tensor:
 
 
 @dataclass(kw_only=True)
-class OpenAndPairwise(DeepOpenClassifier):
+class OpenAndPairwise(DeepOpenClassifier, Clusters):
     stopping_height: float = np.log(2)
 
     def build(self) -> Net:
@@ -93,7 +95,7 @@ class OpenAndPairwise(DeepOpenClassifier):
     def cluster(self, x: Vectors) -> np.ndarray:
         """A cluster number from 0 for each row. Time and memory grow with the square of their number."""
         if x.shape[0] > MOST_CLUSTERED:
-            raise ValueError(f"pairwise clustering takes at most {MOST_CLUSTERED:,} samples, not {x.shape[0]:,}")
+            raise InputError(f"pairwise clustering takes at most {MOST_CLUSTERED:,} samples, not {x.shape[0]:,}")
         if x.shape[0] < 2:
             return np.zeros(x.shape[0], int)
         return fcluster(self._tree(x), self.stopping_height, "distance").astype(int) - 1

@@ -17,18 +17,23 @@ against the abstract and summaries only: how the thresholds are set, and the con
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift._util.checks import chosen
+from kinsift.errors import SettingError
+from kinsift.openset.capabilities import InitialisesClasses
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
+from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.methods.networks.classifier import Classifier, train_head
 from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet
-from kinsift.openset.training.batches import Batch
 from kinsift.openset.training.linear_head import LinearHead
 from kinsift.openset.training.samples import needed
 from kinsift.openset.training.trainer import Update, adam
@@ -78,12 +83,18 @@ def _top_and_lead(values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, 
 
 
 @dataclass(kw_only=True)
-class OpenDeepNetwork(Classifier):
+class OpenDeepNetwork(Classifier, InitialisesClasses):
     initialisation: str = "odn"  # or "plain": small random weights
     similar: int = 2
     opening_steps: int = 100
     outsider_classes: np.ndarray = field(default_factory=unfitted, repr=False)
     origins: np.ndarray = field(default_factory=unfitted, repr=False)  # each class's output in the net, or NEW
+
+    def with_initialisation(self, name: str) -> Self:
+        chosen(dict.fromkeys(INITIALISATIONS), name, "the initialisation")
+        changed = copy.copy(self)
+        changed.initialisation = name
+        return changed
 
     @property
     def trains_head(self) -> bool:
@@ -99,7 +110,7 @@ class OpenDeepNetwork(Classifier):
 
     def refit(self, data: TrainingSet, run: Run) -> HeldOut:
         if self.initialisation not in INITIALISATIONS:
-            raise ValueError(f"the initialisation is {' or '.join(INITIALISATIONS)}, not {self.initialisation!r}")
+            raise SettingError(f"the initialisation is {' or '.join(INITIALISATIONS)}, not {self.initialisation!r}")
         background = needed(data.background, "background")
         rows = np.random.default_rng(0).permutation(background.shape[0])[:_MOST_BACKGROUND]
         labels = 0 * rows if data.background_labels is None else data.background_labels[rows]

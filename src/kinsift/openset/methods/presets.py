@@ -9,14 +9,15 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift.errors import SettingError
 from kinsift.openset.detectors.centroid import Centroid
 from kinsift.openset.detectors.openmax import OpenMax
+from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.layers import UnscaledBatchNorm
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.registry import parse_loss
 from kinsift.openset.methods.networks.network import Network, Outputs, check_options
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Batch
 from kinsift.openset.training.trainer import Update
 
 Budget = Literal["full", "quick"]
@@ -125,6 +126,6 @@ def preset(
     if name != "openmax":
         parse_loss(name)
     if budget not in ("full", "quick"):
-        raise ValueError(f"the budget is full or quick, not {budget!r}")
+        raise SettingError(f"the budget is full or quick, not {budget!r}")
     check_options(Network, overrides)
     return Preset(name=name, budget=budget, dropout=dropout, shift=shift, overrides=overrides)

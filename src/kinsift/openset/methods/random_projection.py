@@ -19,6 +19,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
+from kinsift.errors import InputError, SettingError
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.detectors.knn import KNearest
 from kinsift.openset.methods.networks.classifier import Classifier
@@ -71,7 +72,7 @@ class RandomProjection(Recognizer):
         present = sparse.csr_array(x > 0) if isinstance(x, np.ndarray) else x
         occurring = np.arange(x.shape[1]) if isinstance(x, np.ndarray) else np.unique(x.indices)
         if not len(occurring):
-            raise ValueError("no sample has any feature")
+            raise InputError("no sample has any feature")
         self.kept = occurring
         if len(occurring) > self.most_features:
             information = mutual_information(_columns(present, occurring).astype(bool), data.y)
@@ -101,7 +102,7 @@ class RandomProjection(Recognizer):
 
 def random_projection(most_features: int = 100_000, projections: int = 1024, **network: Any) -> RandomProjection:
     if min(most_features, projections) < 1:
-        raise ValueError("most_features and projections are at least 1")
+        raise SettingError("most_features and projections are at least 1")
     return RandomProjection(network=ProjectedNetwork(**network), most_features=most_features, projections=projections)
 
 

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from importlib import import_module
+from difflib import get_close_matches
 from typing import Any, Literal
 
+from kinsift._util.checks import created
+from kinsift._util.entry_points import load_plugin, registered
+from kinsift._util.importing import imported
+from kinsift.errors import SettingError
 from kinsift.openset.recognizer import Recognizer
 
+_PLUGIN = "entry point"
 ANY_INPUT = ("table", "image", "sequence", "graph", "program")
 MMF_PAPER = "Jia and Chan, MMF: A loss extension for feature learning in open set recognition, 2021"
 
@@ -24,8 +29,8 @@ class Method:
     features: str | None = None  # names features of the method's own, in place of its input's usual ones
 
     def build(self, **options: Any) -> Recognizer:
-        module, name = self.home.split(":")
-        return getattr(import_module(f"{__package__}.{module}"), name)(**self.arguments | options)
+        create = load_plugin("methods", self.name) if self.home == _PLUGIN else imported(self.home, __package__)
+        return created(create, self.name, self.arguments | options)
 
 
 _PRESETS = [
@@ -203,3 +208,18 @@ METHODS = {
         ),
     ]
 }
+
+
+def all_methods() -> dict[str, Method]:
+    """Ours, then those that installed packages register. A package cannot replace one of ours."""
+    outside = {name: entry for name, entry in registered("methods").items() if name not in METHODS}
+    return METHODS | {name: Method(name, _PLUGIN, None, f"from {entry.module}") for name, entry in outside.items()}
+
+
+def method_named(name: str) -> Method:
+    methods = METHODS if name in METHODS else all_methods()
+    if name not in methods:
+        close = get_close_matches(str(name), methods, 1)
+        hint = f"did you mean {close[0]!r}? " if close else ""
+        raise SettingError(f"there is no method {name!r}: {hint}`kinsift methods` lists them")
+    return methods[name]

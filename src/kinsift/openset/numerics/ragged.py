@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from kinsift._util.adjacency import checked_adjacency
+from kinsift.errors import InputError
 from kinsift.openset.recognizer import Vectors
 
 COLUMNS = 2**31 - 1
@@ -39,9 +40,9 @@ class Graph(NamedTuple):
         is_sparse = sparse.issparse(features)
         features = sparse.csr_array(features, dtype=np.float32) if is_sparse else np.asarray(features, np.float32)
         if features.ndim != 2 or features.shape[0] != edges.shape[0]:
-            raise ValueError(f"{name} has {edges.shape[0]} nodes, but features of shape {features.shape}")
+            raise InputError(f"{name} has {edges.shape[0]} nodes, but features of shape {features.shape}")
         if not np.isfinite(features.data if is_sparse else features).all():
-            raise ValueError(f"{name} has a feature that is infinite or NaN")
+            raise InputError(f"{name} has a feature that is infinite or NaN")
         return cls(edges, features)
 
     def restricted(self, nodes: np.ndarray) -> Graph:
@@ -74,7 +75,7 @@ def unpack_graphs(x: Vectors) -> Iterator[Graph]:
 
 def _graph_row(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     if graph.features.shape[1] > MOST_FEATURES:
-        raise ValueError(f"nodes may have up to {MOST_FEATURES:,} features, not {graph.features.shape[1]:,}")
+        raise InputError(f"nodes may have up to {MOST_FEATURES:,} features, not {graph.features.shape[1]:,}")
     if graph.edges.shape[0] > MOST_NODES:
         degrees = graph.edges.sum(0) + graph.edges.sum(1)
         graph = graph.restricted(np.sort(np.argsort(-degrees, kind="stable")[:MOST_NODES]))
@@ -89,7 +90,7 @@ def _graph_row(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
 def _pack(rows: Iterable[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_array:
     narrow = [(columns.astype(np.int32), values.astype(np.float32)) for columns, values in rows]
     if not narrow:
-        raise ValueError("there are no samples: the list is empty")
+        raise InputError("there are no samples: the list is empty")
     columns, values = zip(*narrow, strict=True)
     bounds = np.cumsum([0, *map(len, columns)])
     bounds = bounds.astype(np.int32) if bounds[-1] <= COLUMNS else bounds
@@ -98,5 +99,5 @@ def _pack(rows: Iterable[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_array:
 
 def _unpack(x: Vectors) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if isinstance(x, np.ndarray) or x.shape[1] != COLUMNS:
-        raise ValueError("this encoder takes packed traces or graphs, not vectors")
+        raise InputError("this encoder takes packed traces or graphs, not vectors")
     return ((x.indices[start:end], x.data[start:end]) for start, end in pairwise(x.indptr))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kinsift.errors import InputError, SettingError
 from kinsift.openset.recognizer import TrainingSet, Vectors
 
 # The operating point at which papers without a threshold of their own report results.
@@ -12,12 +13,12 @@ KEPT_SHARE = 0.95
 
 def check_classes(data: TrainingSet, fewest: int = 2) -> None:
     if data.n_classes < fewest:
-        raise ValueError("this method compares classes, so it needs at least two, and there is only one class")
+        raise InputError("this method compares classes, so it needs at least two, and there is only one class")
 
 
 def needed(samples: Vectors | None, name: str) -> Vectors:
     if samples is None or not samples.shape[0]:
-        raise ValueError(f"this method needs {name} samples: give {name}= or --{name}")
+        raise SettingError(f"this method needs {name} samples: give {name}= or --{name}")
     return samples
 
 

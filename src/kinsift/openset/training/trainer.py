@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from kinsift.errors import InputError
+from kinsift.openset.encoders.batches import Batch, DenseRows, Stream
 from kinsift.openset.recognizer import Run
-from kinsift.openset.training.batches import Batch, DenseRows, Stream
 
 # The share of training done, to a multiple of each learning rate.
 Schedule = Callable[[float], float]
@@ -40,9 +41,9 @@ def pick_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.partition(":")[0] not in ("cpu", "cuda"):
-        raise ValueError(f"the device is auto, cpu or cuda, not {name!r}")
+        raise InputError(f"the device is auto, cpu or cuda, not {name!r}")
     if name != "cpu" and not torch.cuda.is_available():
-        raise ValueError(f"the device {name!r} was asked for, but PyTorch sees no GPU")
+        raise InputError(f"the device {name!r} was asked for, but PyTorch sees no GPU")
     return torch.device(name)
 
 
@@ -107,7 +108,7 @@ def train(
     for done, loss in enumerate(training_steps(updates, streams, steps, pick_device(run.device), schedule, static), 1):
         if done == steps or done % max(1, steps // _PROGRESS_REPORTS) == 0:
             if not math.isfinite(loss):
-                raise ValueError(f"{task} diverged at step {done}: lower the learning rate or scale the input")
+                raise InputError(f"{task} diverged at step {done}: lower the learning rate or scale the input")
             run.progress(task, done, steps)
 
 

@@ -15,13 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm, cross_entropy, normalize
 
+from kinsift.errors import SettingError
 from kinsift.openset.detectors.few_shot import FewShotNearest
+from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.registry import parse_loss
 from kinsift.openset.methods.networks.network import Network, Outputs, check_options
 from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Batch
 from kinsift.openset.training.holdout import held_out_rows
 from kinsift.openset.training.muon import Muon
 from kinsift.openset.training.poses import posed
@@ -178,10 +179,12 @@ def _some(data: TrainingSet, among: np.ndarray, also: np.ndarray | None = None) 
 
 def image_default(steps: int | None = None, **options: Any) -> TurnedImages:
     if options.keys() - {"effort", "mirror", "loss", "mmf_weight", "holdout"}:
-        raise ValueError("the default for images takes the options steps, effort, mirror, loss, mmf_weight and holdout")
+        raise SettingError(
+            "the default for images takes the options steps, effort, mirror, loss, mmf_weight and holdout"
+        )
     if options.get("effort") not in (None, *EFFORTS):
-        raise ValueError(f"the effort is {' or '.join(EFFORTS)}, not {options['effort']!r}")
+        raise SettingError(f"the effort is {' or '.join(EFFORTS)}, not {options['effort']!r}")
     if options.get("loss", "ce").partition("+")[0] != "ce":
-        raise ValueError("the default for images trains with ce, alone or with an extension such as +mmf")
+        raise SettingError("the default for images trains with ce, alone or with an extension such as +mmf")
     check_options(TurnedImages, options | {"steps": 1 if steps is None else steps})
     return TurnedImages(most_steps=steps, **options)

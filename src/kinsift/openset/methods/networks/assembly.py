@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar, cast
 
+from kinsift.errors import SettingError
 from kinsift.openset.methods.networks.network import Network, network
 
 N = TypeVar("N", bound=Network)
@@ -14,7 +15,7 @@ def assembled(kind: type[N], encoder: Any = None, loss: Any = None, detector: An
     settings = {name: options.pop(name) for name in getattr(kind, "encoder_settings", ()) if name in options}
     for name, owner in {"jump": "jknet", "neighbours": "graphsage"}.items():
         if name in settings and encoder != owner:
-            raise ValueError(f"{name} is an option of {owner} only")
+            raise SettingError(f"{name} is an option of {owner} only")
     options["encoder_options"] = options.get("encoder_options", {}) | settings
     if detector is None and "detector_options" not in options:
         detector = kind().detector

@@ -14,11 +14,11 @@ from torch.nn.functional import cross_entropy
 
 from kinsift.openset.detectors.confidence import MaxSoftmax
 from kinsift.openset.detectors.detector import Detector
+from kinsift.openset.encoders.batches import Batch, Stream, rows_of
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.network import Network, Outputs, check_options
 from kinsift.openset.numerics.dense_views import WIDEST, Columns
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Batch, Stream, rows_of
 from kinsift.openset.training.linear_head import LinearHead
 from kinsift.openset.training.samples import KEPT_SHARE, check_classes
 from kinsift.openset.training.trainer import SCHEDULES, Update, adam, seeded, train

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from kinsift.errors import SettingError
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.encoders.registry import build_encoder
 from kinsift.openset.methods.networks.network import Network
@@ -25,7 +26,7 @@ class GraphNetwork(Network):
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         if self.encoder_options.get("readout", "sum") is None:
-            raise ValueError("whole graphs need a readout: sum, coarsen or recurrent")
+            raise SettingError("whole graphs need a readout: sum, coarsen or recurrent")
         self.node_features = next(unpack_graphs(data.x)).features.shape[1]
         return super().fit(data, run)
 

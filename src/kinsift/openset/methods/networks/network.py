@@ -14,15 +14,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from kinsift.errors import InputError, SettingError
+from kinsift.openset.capabilities import HasNetwork
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.detectors.knn import KNearest
 from kinsift.openset.detectors.registry import build_detector
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.encoders.registry import build_encoder, check_encoder
 from kinsift.openset.losses.registry import NamedLoss, parse_loss
 from kinsift.openset.numerics.digests import fingerprints
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.holdout import held_out_rows
 from kinsift.openset.training.linear_head import LinearHead
 from kinsift.openset.training.trainer import SCHEDULES, Update, adam, pick_device, seeded, train
@@ -41,7 +43,7 @@ class Outputs(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Network(Recognizer):
+class Network(Recognizer, HasNetwork):
     """Trains on all but a held-out share of the samples, then fits the detector on all of them.
 
     A method with layers, losses or scores of its own overrides `build`, `learn` or `outputs`.
@@ -82,7 +84,7 @@ class Network(Recognizer):
             encoder = build_encoder(name, self.shape, self.dimension, **self.encoder_options)
             return Net(encoder, self.dimension, self.n_classes, None if hasattr(encoder, "rows") else self.shape)
         if self.custom_encoder is None:
-            raise ValueError(
+            raise InputError(
                 "this model was trained with a module of your own: load it with load(path, encoder=module)"
             )
         return Net(copy.deepcopy(self.custom_encoder), self.dimension, self.n_classes, None)
@@ -134,7 +136,7 @@ class Network(Recognizer):
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         if len(data.y) < 2:
-            raise ValueError("a network needs at least two training samples")
+            raise InputError("a network needs at least two training samples")
         self.shape, self.n_classes, self.device = tuple(data.x.shape[1:]), data.n_classes, run.device
         kept = np.flatnonzero(~held_out_rows(data.y, data.groups, self.holdout, run.seed))
         kept = kept if len(kept) > 1 else np.arange(len(data.y))
@@ -201,14 +203,17 @@ class Network(Recognizer):
     @cached_property
     def net(self) -> Net:
         if not self.weights:
-            raise ValueError("fit the network before using it")
+            raise InputError("fit the network before using it")
         with seeded(0, torch.device("cpu")):
             net = self.build()
         try:
             net.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
         except RuntimeError as error:
-            raise ValueError(f"the saved weights do not fit this encoder: {error}") from error
+            raise InputError(f"the saved weights do not fit this encoder: {error}") from error
         return net.placed(pick_device(self.device)).eval()
+
+    def use_encoder(self, encoder: Any) -> None:
+        self.custom_encoder = encoder
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "net"}
@@ -252,9 +257,9 @@ def network(
 
 def check_options(kind: Any, options: dict[str, Any]) -> None:
     if unknown := options.keys() - {each.name for each in fields(kind)}:
-        raise ValueError(f"this method has no option {', '.join(sorted(unknown))}")
+        raise SettingError(f"this method has no option {', '.join(sorted(unknown))}")
     if options.get("schedule", "constant") not in SCHEDULES:
-        raise ValueError(f"the schedule is one of {', '.join(SCHEDULES)}")
+        raise SettingError(f"the schedule is one of {', '.join(SCHEDULES)}")
     for name, (low, high) in {"steps": (1, math.inf), "batch_size": (2, math.inf), "holdout": (0, 0.5)}.items():
         if not low <= options.get(name, low) <= high:
-            raise ValueError(f"{name} must lie between {low} and {high}, not {options[name]}")
+            raise SettingError(f"{name} must lie between {low} and {high}, not {options[name]}")

@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import nn
 
+from kinsift.errors import InputError
 from kinsift.openset.detectors.confidence import Energy
 from kinsift.openset.detectors.detector import Detector
+from kinsift.openset.encoders.batches import Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.encoders.registry import build_encoder
 from kinsift.openset.methods.networks.graphs import GraphNetwork
 from kinsift.openset.methods.networks.network import Network, Outputs
 from kinsift.openset.numerics.ragged import Graph
 from kinsift.openset.recognizer import HeldOut, Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Stream
 from kinsift.openset.training.trainer import Update, adam
 
 MOST_NODES = 1 << 24  # past this, float32 cannot tell node numbers apart
@@ -48,7 +49,7 @@ class NodeNetwork(Network):
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         assert self.graph is not None, "set the graph first"
         if self.graph.edges.shape[0] > MOST_NODES:
-            raise ValueError(f"a graph may have up to {MOST_NODES:,} nodes")
+            raise InputError(f"a graph may have up to {MOST_NODES:,} nodes")
         self.node_features = self.graph.features.shape[1]
         held_out, share = Network.fit(replace(self), data, run), self.holdout
         self.holdout = 0

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from kinsift._util.checks import chosen, positive
+from kinsift.openset.capabilities import Attends
+from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.decoder import TraceDecoder
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.encoders.recurrent import WINDOW, RecurrentEncoder, windows_of
@@ -17,7 +19,6 @@ from kinsift.openset.encoders.registry import build_encoder
 from kinsift.openset.methods.networks.network import Network
 from kinsift.openset.numerics.ragged import SPARE_TOKENS, unpack_traces
 from kinsift.openset.recognizer import HeldOut, Run, TrainingSet, Vectors
-from kinsift.openset.training.batches import Batch, Stream
 from kinsift.openset.training.trainer import Update, adam, one_cycle, train
 
 _PREDICTED = 8  # calls after each window
@@ -25,7 +26,7 @@ _PRETRAINING_BATCH = 64
 
 
 @dataclass(kw_only=True)
-class TraceNetwork(Network):
+class TraceNetwork(Network, Attends):
     """Takes rows from `ragged.pack_traces`. Token `vectors` and pre-training learn from all traces, labelled or not."""
 
     encoder_settings = ("hidden", "layers", "token_size", "attention", "dropout")
@@ -38,10 +39,6 @@ class TraceNetwork(Network):
     pretrain_steps: int | None = None  # by default as many as `steps` given unlabelled traces, and otherwise none
 
     n_tokens: int = 0
-
-    @property
-    def attends(self) -> bool:
-        return self.encoder_options.get("attention", "none") != "none"
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         if self.pretrain_steps:
@@ -63,8 +60,9 @@ class TraceNetwork(Network):
             pretrain(TraceDecoder(encoder).to(net.device), traces, steps, run)
         super().learn(net, data, run)
 
-    def call_weights(self, x: Vectors) -> list[np.ndarray]:
-        """For each trace, the attention on each of its calls. A trace's weights sum to 1."""
+    def attention(self, x: Vectors) -> list[np.ndarray] | None:
+        if self.encoder_options.get("attention", "none") == "none":
+            return None
         encoder = cast(RecurrentEncoder, self.net.encoder)
         with torch.no_grad():
             return [

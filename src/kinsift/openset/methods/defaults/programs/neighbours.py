@@ -11,13 +11,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from kinsift._util.arrays import places_in_runs
-from kinsift._util.checks import positive
+from kinsift._util.checks import created, positive
+from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.methods.defaults.programs.token_index import (
     CHANNEL_SHIFT,
     MOST_CLASSES,
@@ -53,7 +54,7 @@ class _Trial(NamedTuple):
 
 
 @dataclass
-class TokenNeighbours(Recognizer):
+class TokenNeighbours(Recognizer, MatchesTokens):
     max_rows: int = 100_000  # the index is held in memory
     index: TokenIndex = field(init=False)
     classes: np.ndarray = field(init=False)
@@ -152,6 +153,10 @@ class TokenNeighbours(Recognizer):
 
     def fuse(self, overlaps: np.ndarray) -> np.ndarray:
         return np.sqrt(self.weights[: len(overlaps)] @ overlaps[: len(self.weights)] ** 2)
+
+
+def token_neighbours(**options: Any) -> TokenNeighbours:
+    return created(TokenNeighbours, "the default method for programs", options)
 
 
 def _folds(y: np.ndarray, groups: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -16,6 +16,7 @@ import numpy as np
 from numba import njit
 
 from kinsift._util.arrays import spread
+from kinsift.errors import InputError
 from kinsift.openset.numerics.distances import BLOCK, measure, padded
 from kinsift.openset.thinning import fair_shares
 
@@ -52,7 +53,7 @@ class LocalKernel:
     def __post_init__(self) -> None:
         # These may come from a file, and compiled code trusts them.
         if self.starts[0] != 0 or self.starts[-1] != len(self.rows) or np.diff(self.starts).min() < 1:
-            raise ValueError("the model is damaged: its classes do not match its rows")
+            raise InputError("the model is damaged: its classes do not match its rows")
         self.rows = padded(self.rows)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kinsift._util.checks import positive
+from kinsift._util.checks import created, positive
 from kinsift.openset.methods.defaults.vectors.ensemble import Doubts, Panel
 from kinsift.openset.methods.defaults.vectors.fusion import PRIOR, learn_weights
 from kinsift.openset.methods.defaults.vectors.margin import allowances, loosest_threshold, trial_offset
@@ -96,6 +96,6 @@ def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def vector_default(**options: Any) -> Recognizer:
-    recognizer = VectorDefault(**options)
+    recognizer = created(VectorDefault, "the default method", options)
     positive(**options)
     return recognizer

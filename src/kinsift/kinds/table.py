@@ -1,0 +1,93 @@
+"""Rows of a table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kinsift.features.featurizer import Featurizer
+from kinsift.kinds.kind import MOST_PARTS, InputKind, Parts, Probe
+from kinsift.openset.numerics.digests import row_digests
+from kinsift.openset.recognizer import Vectors
+from kinsift.samples import Batch, Origin, is_frame
+
+_LEAKS_SHOWN = 10
+_LARGEST_GAP = 3  # in standard deviations, so that no single donor decides which columns are probed
+
+
+class Tables(InputKind):
+    name = "table"
+
+    def featurizer(self) -> Featurizer:
+        from kinsift.features.tables import TableFeatures
+
+        return TableFeatures()
+
+    def from_json(self, featurizer: Featurizer, origins: list[Origin], values: list[Any]) -> Batch:
+        import pandas as pd
+
+        columns = featurizer.input_columns or []
+        misfits = {
+            at: f"the row has {len(row)} values, but the model takes {len(columns)}"
+            for at, row in enumerate(values)
+            if isinstance(row, list) and len(row) != len(columns)
+        }
+        records = [row if isinstance(row, dict) else dict(zip(columns, row, strict=False)) for row in values]
+        # A column that a row lacks must not turn into a gap because another row has it.
+        for at, record in enumerate(records):
+            if absent := [name for name in columns if name not in record]:
+                misfits.setdefault(at, f"the row lacks the column {absent[0]!r}: give null for a gap")
+        return Batch("table", origins, pd.DataFrame(records, columns=columns)).refusing(misfits)
+
+    def _digests(self, samples: Any) -> np.ndarray:
+        if not is_frame(samples):
+            return row_digests(samples if isinstance(samples, np.ndarray) else sparse.csr_array(samples))
+        from pandas.util import hash_pandas_object
+
+        # A gap elsewhere in a block turns whole numbers into floats.
+        numbers = {name: float for name, dtype in samples.dtypes.items() if dtype.kind in "biu"}
+        frame = samples.astype(numbers)[sorted(samples.columns, key=lambda name: str(name).casefold())]
+        return hash_pandas_object(frame, index=False).to_numpy()
+
+    def warnings_for_evaluation(self, samples: Any, labels: np.ndarray) -> list[str]:
+        from kinsift.features.leaks import leaking_columns
+
+        if not (leaks := leaking_columns(samples, labels)):
+            return []
+        shown = ", ".join(leaks[:_LEAKS_SHOWN]) + (", ..." if len(leaks) > _LEAKS_SHOWN else "")
+        return [
+            f"{len(leaks)} columns each tell the family almost alone and may leak the label: "
+            f"{shown}. Drop any that a new sample would not have."
+        ]
+
+    def parts(self, probe: Probe) -> Parts:
+        """The input columns in which the row differs most from the donors. A removed one takes a donor's value."""
+        x = probe.x
+        gaps = sparse.csr_array(probe.donors - x[np.zeros(probe.donors.shape[0], int)])
+        features, feature_of_gap = np.unique(gaps.indices, return_inverse=True)
+        sources = probe.featurizer.sources
+        source_names = [sources[feature] if sources else f"x{feature}" for feature in features]
+        columns, column_of_feature = np.unique(source_names, return_inverse=True)
+        sizes = np.bincount(column_of_feature[feature_of_gap], np.abs(gaps.data).clip(max=_LARGEST_GAP), len(columns))
+        chosen = np.argsort(-sizes, kind="stable")[:MOST_PARTS]
+        part_of_column = np.full(len(columns), -1)
+        part_of_column[chosen] = np.arange(len(chosen))
+
+        def vectors(masks: np.ndarray) -> Vectors:
+            change = gaps[probe.rng.integers(gaps.shape[0], size=len(masks))].tocoo()
+            kept = np.column_stack([masks, np.ones(len(masks), bool)])  # part -1 always stays
+            parts = part_of_column[column_of_feature[np.searchsorted(features, change.col)]]
+            change.data *= ~kept[change.row, parts]
+            base = x[np.zeros(len(masks), int)]
+            return sparse.csr_array(base + change) if sparse.issparse(base) else base + change.toarray()
+
+        return Parts("feature", _with_values(columns[chosen].tolist(), probe.sample), vectors, len(features))
+
+
+def _with_values(names: list[str], row: Any) -> list[str]:
+    import pandas as pd
+
+    values = {str(name).strip().casefold(): value for name, value in row.items()} if isinstance(row, pd.Series) else {}
+    return [f"{name} = {values[key]}" if (key := name.strip().casefold()) in values else name for name in names]
