@@ -47,7 +47,7 @@ class UnusedDataWarning(KinsiftWarning):
 
 
 class ExtractorMismatchWarning(KinsiftWarning):
-    """The model's programs were read by another version of the extractor than the one installed."""
+    """The model's programs were read by a newer extractor than the one installed."""
 
 
 class EvaluationWarning(KinsiftWarning):

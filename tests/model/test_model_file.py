@@ -145,9 +145,9 @@ def test_a_failed_write_leaves_the_old_model(model, monkeypatch):
     assert list(model.parent.iterdir()) == [model]
 
 
-def test_another_extractors_model_says_so_on_every_verdict_and_takes_no_enrolment(world, model):
-    replace(Model.load(model), extractor_version=0).save(model)
+def test_a_newer_extractors_model_says_so_on_every_verdict_and_takes_no_enrolment(world, model):
+    replace(Model.load(model), extractor_version=99).save(model)
     with pytest.warns(ExtractorMismatchWarning):
-        assert all("train it again" in line["reason"] for line in records("classify", model, world / "new"))
-    with pytest.warns(ExtractorMismatchWarning), pytest.raises(ModelError, match="train it again"):
+        assert all("upgrade kinsift" in line["reason"] for line in records("classify", model, world / "new"))
+    with pytest.warns(ExtractorMismatchWarning), pytest.raises(ModelError, match="upgrade kinsift"):
         kinsift("enroll", model, world / "unseen" / "elm", "--family", "elm")

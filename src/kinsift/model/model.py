@@ -117,11 +117,12 @@ class Model:
 
     @property
     def extractor_mismatch(self) -> str | None:
-        if self.extractor_version == self.input_kind.extractor_version:
+        """Later extractors keep the tokens of earlier ones, so only a newer model than this kinsift is a mismatch."""
+        if (self.extractor_version or 0) <= (self.input_kind.extractor_version or 0):
             return None
         return (
             f"the model was made by extractor version {self.extractor_version} and this is version "
-            f"{self.input_kind.extractor_version}, so answers may differ: train it again"
+            f"{self.input_kind.extractor_version}, so answers may differ: upgrade kinsift"
         )
 
     @property

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinsift._util.arrays import distinct_pairs
 
 SHORTEST = 4
 LONGEST = 512
@@ -19,3 +24,11 @@ def keep_strings(found: Iterable[str], own_names: Collection[str], exports: Coll
         if "." in name.strip(".") and len(name) > SHORTEST:
             kept = [text for text in kept if name not in text.lower()]
     return tuple(dict.fromkeys(text[:LONGEST] for text in kept))
+
+
+def string_uses(functions: NDArray, places: NDArray, found: Sequence[str], kept: Sequence[str]) -> NDArray[np.int32]:
+    """Distinct (function, index into `kept`) rows, where `functions[i]` uses `found[places[i]]`."""
+    indices = {text: index for index, text in enumerate(kept)}
+    index_of_found = np.array([indices.get(text[:LONGEST], -1) for text in found], np.int32)
+    used = index_of_found[places]
+    return distinct_pairs(functions[used >= 0], used[used >= 0]).astype(np.int32)

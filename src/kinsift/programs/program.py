@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kinsift.errors import InputError
 
 # Raise it whenever the same bytes would give another `Program`: stores and models depend on it.
-EXTRACTOR_VERSION = 1
+EXTRACTOR_VERSION = 2
 
 MAX_FUNCTIONS = 2_000_000
 MAX_INSTRUCTIONS = 40_000_000
@@ -24,6 +24,19 @@ class UnreadableProgram(InputError):
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise UnreadableProgram(f"past the limit of {limit:,} {what}")
+
+
+class Provenance:
+    """Whose code a function is."""
+
+    UNTOLD = 0
+    OWN = 1
+    RUNTIME = 2  # the language's runtime or standard library, or a wrapper's stock code
+    LIBRARY = 3  # a third party's
+
+
+def _no_pairs() -> NDArray[np.int32]:
+    return np.empty((0, 2), np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +58,12 @@ class Program:
     imports: tuple[str, ...]  # symbol names without their library; "library#ordinal" where there is no name
     strings: tuple[str, ...]  # distinct, without the program's own name, exports, debug path or version resource
     opaque: str | None = None  # why the code says nothing of the family: packed, or too little of it
+    string_uses: NDArray[np.int32] = field(default_factory=_no_pairs)  # distinct (function, index into strings)
+    # What the program says of itself, with an entry for every function, or else empty.
+    provenance: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
+    names: tuple[str, ...] = ()  # of own functions, without project, module or namespace; "" for the others
+    runtime: str | None = None  # whose code `Provenance.RUNTIME` is, such as "Go"
+    lacks: tuple[str, ...] = ()  # the views that its source cannot hold, such as "strings" in some exports
 
 
 def too_little_code(instructions: int) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kinsift._util.arrays import distinct_pairs, look_up
-from kinsift.programs.literals import keep_strings
+from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.functions import Functions, split_functions
 from kinsift.programs.native.image import Image
@@ -29,6 +29,9 @@ def extract(image: Image, data: bytes = b"") -> Program:
     rows = np.flatnonzero(code.constant)
     writes_code = any(region.executable and region.writable for region in image.regions)
     packed = packed_code(image, len(code)) or packed_stub(data, len(code), linkage.imports, writes_code)
+    found = find_strings(image, code)
+    strings = keep_strings(found.texts, image.own_names, image.exports)
+    users = np.searchsorted(functions.bounds, found.rows, "right") - 1
     return Program(
         format=image.format,
         architecture=image.architecture,
@@ -40,8 +43,9 @@ def extract(image: Image, data: bytes = b"") -> Program:
         import_calls=import_calls,
         constants=distinct_pairs(np.searchsorted(functions.bounds, rows, "right") - 1, code.constant[rows]),
         imports=linkage.imports,
-        strings=keep_strings(find_strings(image, code), image.own_names, image.exports),
+        strings=strings,
         opaque=packed or too_little_code(len(code)),
+        string_uses=string_uses(users, found.places, found.texts, strings),
     )
 
 

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import covered, distinct, find, pairs
+from kinsift._util.arrays import covered, distinct, find, integers, pairs, spread
 from kinsift.programs.literals import SHORTEST
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
 
 # Random bytes are often printable for a while, so shorter text must begin and end as a literal does.
 _SELF_EVIDENT = 10
+_MOST_POINTERS = 32  # of a table that an instruction refers to
 
 
-def find_strings(image: Image, code: Code) -> list[str]:
+class Strings(NamedTuple):
+    texts: list[str]
+    rows: NDArray[np.int64]  # instruction `rows[i]` refers to `texts[places[i]]`
+    places: NDArray[np.int64]
+
+
+def find_strings(image: Image, code: Code) -> Strings:
     memory, origins = _data(image, code)
     printable = (memory - np.uint8(0x20) < 0x5F) | (memory - np.uint8(9) < 2) | (memory == 13)
     referenced = distinct(code.targets(code.flow != Flow.ACCESS), image.pointers[:, 1])
@@ -22,9 +31,32 @@ def find_strings(image: Image, code: Code) -> list[str]:
     inside = (region >= 0) & (referenced < origins[region, 1])
     marks = (referenced - origins[region, 0] + origins[region, 2])[inside]
 
-    raw = memory.tobytes()
-    found = [raw[start:end].decode("ascii") for start, end in _narrow(memory, printable, marks).tolist()]
-    return found + [raw[start:end:2].decode("ascii") for start, end in _wide(memory, printable, marks).tolist()]
+    raw, narrow, wide = memory.tobytes(), _narrow(memory, printable, marks), _wide(memory, printable, marks)
+    texts = [raw[start:end].decode("ascii") for start, end in narrow.tolist()]
+    texts += [raw[start:end:2].decode("ascii") for start, end in wide.tolist()]
+    spans = np.concatenate([narrow, wide])
+    region = np.searchsorted(origins[:, 2], spans[:, 0], "right") - 1
+    spans = spans + (origins[region, 0] - origins[region, 2])[:, None]
+    return Strings(texts, *_references(image, code, spans))
+
+
+def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The instructions that refer to a span of addresses, directly or through a table of pointers, and that span."""
+    rows = np.flatnonzero((code.flow < Flow.NOP) & (code.target >= 0))
+    if not len(spans) or not len(rows):
+        return integers(), integers()
+    targets = code.target[rows].astype(np.int64)
+    # A table reaches up to the next place that any instruction refers to.
+    edges = np.append(distinct(targets), image.span)
+    first = image.pointers[:, 0].searchsorted(targets)
+    last = image.pointers[:, 0].searchsorted(edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)])
+    counts = np.clip(last - first, 0, _MOST_POINTERS)
+    rows = np.concatenate([rows, np.repeat(rows, counts)])
+    targets = np.concatenate([targets, image.pointers[spread(first, counts), 1]])
+    order = np.argsort(spans[:, 0], kind="stable")
+    before = spans[order, 0].searchsorted(targets, "right") - 1
+    inside = (before >= 0) & (targets < spans[order[before], 1])
+    return rows[inside], order[before[inside]]
 
 
 def _data(image: Image, code: Code) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
