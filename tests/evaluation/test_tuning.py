@@ -94,5 +94,5 @@ def test_the_command_writes_a_model_and_prints_arguments_that_train_takes(tmp_pa
     said = kinsift("tune", table, "-o", model, "--budget", 0.01, "--steps", 2).stderr
     assert len(records("classify", model, table)) == len(DATA.y)
     kinsift("train", table, "-o", model, *shlex.split(said.split("networks: ")[1].splitlines()[0]))
-    with pytest.raises(ValueError, match="not a kinsift model"):
+    with pytest.raises(ValueError, match="not the state of a kinsift search"):
         kinsift("tune", table, "-o", model, "--state", table)

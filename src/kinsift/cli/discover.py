@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.classify import say_counts
 from kinsift.cli.console import progress_display, say
@@ -42,6 +43,8 @@ def discover(
     from kinsift.outputs.clusters import rules_text, write_clusters
     from kinsift.outputs.exports import write_verdicts
 
+    if rules:
+        destinations.RULES.check(rules, [model_path, *inputs, *(known or ())])
     model = Model.load(model_path)
     discoverer = Discoverer(model, clustering)
     reading = model.fitted_reading(reading)

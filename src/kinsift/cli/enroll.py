@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import read_all, with_reading_options
@@ -36,6 +37,9 @@ def enroll(
 ) -> None:
     """Add a family, or samples to one, without the training files."""
     from kinsift.model import enroll as edits
+
+    if output:
+        destinations.MODEL.check(output, inputs)
 
     def change(model: Model, progress: Progress) -> Change:
         batch = read_all(inputs, model.fitted_reading(reading), model.kind, progress)
@@ -76,11 +80,11 @@ def merge(
 
 
 def _edit(source: Path, output: Path | None, dry_run: bool, edit: Callable[[Model, Progress], Change]) -> None:
-    from kinsift.model.file.container import check_destination, locked
+    from kinsift.model.file.container import locked
     from kinsift.model.model import Model
 
     if output:
-        check_destination(output)
+        destinations.MODEL.check(output)
     target = output or source
     # The lock spans reading and writing, so a second writer starts from the first one's result.
     with nullcontext() if dry_run or not source.is_file() else locked(target), progress_display() as progress:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.classify import say_counts
 from kinsift.cli.console import progress_display, say
@@ -31,9 +32,9 @@ def report(
     from kinsift.analysis.review import review
     from kinsift.inputs.read import read_batches
     from kinsift.model.model import Model
-    from kinsift.outputs.report.page import check_destination, write_report
+    from kinsift.outputs.report.page import write_report
 
-    check_destination(output)
+    destinations.REPORT.check(output, [model_path, *inputs, *(known or ())])
     model = Model.load(model_path)
     reading = model.fitted_reading(reading)
     files = files_at_hand(model, inputs, known or [], reading)

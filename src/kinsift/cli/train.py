@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import read_extra, with_reading_options
@@ -38,7 +39,7 @@ def train(
 ) -> None:
     """Learn families from labelled samples: a folder per family, a table with a family column, or --labels."""
     from kinsift.model import train as training
-    from kinsift.model.file.container import check_destination, locked
+    from kinsift.model.file.container import locked
     from kinsift.model.outlook import outlook
     from kinsift.model.recipe import Recipe
 
@@ -54,7 +55,7 @@ def train(
         seed,
     )
     recipe.check()
-    check_destination(output)
+    destinations.MODEL.check(output, [*inputs, *(background or ()), *(unlabelled or ()), labels])
     with progress_display() as progress:
         files = training.read_training_files(inputs, reading, recipe, progress)
         for note in files.notes:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
@@ -40,12 +41,12 @@ def tune(
 
     from kinsift.evaluation.tuning import search
     from kinsift.inputs.read import read_training
-    from kinsift.model.file.container import check_destination, locked
+    from kinsift.model.file.container import locked
     from kinsift.model.recipe import Recipe
     from kinsift.model.train import train
 
     Recipe(false_unknown_rate=false_unknown_rate).check()
-    check_destination(output)
+    destinations.MODEL.check(output, [*inputs, labels])
     state = state or output.with_name(f"{output.name}.search")
     if state.resolve() == output.resolve():
         raise SettingError("--state and --output must be different files")

@@ -13,6 +13,7 @@ from typing import Any, cast
 import numpy as np
 import xxhash
 
+from kinsift._util import destinations
 from kinsift._util.checks import chosen, positive
 from kinsift._util.progress import Progress, silent
 from kinsift.api.estimator import OpenSetClassifier
@@ -137,7 +138,7 @@ def search(
 def _resumed(state: Path | None, fresh: Search) -> Search:
     if state is None:
         return fresh
-    model_file.check_destination(state)
+    destinations.SEARCH.check(state)
     if not state.exists() or not state.stat().st_size:
         return fresh
     found = model_file.read(state)

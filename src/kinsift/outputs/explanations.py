@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kinsift._util import destinations
 from kinsift.analysis.explain.evidence import Evidence, Explanation
 from kinsift.outputs.records import write_records
 from kinsift.outputs.text import printable
@@ -35,14 +36,16 @@ def describe(item: Evidence) -> str:
 
 def saliency_png(explanation: Explanation, scale: int = 1) -> bytes:
     """The image in grey, with its saliency in red over it."""
-    from PIL import Image
+    from PIL import Image, PngImagePlugin
 
     assert explanation.image is not None and explanation.saliency is not None
     grey = explanation.image.astype(float).mean(axis=0)
     grey, heat = (grey - grey.min()) / max(np.ptp(grey), 1e-12), explanation.saliency[..., None] ** 0.5
     pixels = (160 * grey[..., None] * (1 - heat) + heat * [255, 40, 0]).astype(np.uint8)
     file = io.BytesIO()
-    Image.fromarray(pixels.repeat(scale, 0).repeat(scale, 1)).save(file, "png")
+    about = PngImagePlugin.PngInfo()
+    about.add_text("Software", "kinsift")
+    Image.fromarray(pixels.repeat(scale, 0).repeat(scale, 1)).save(file, "png", pnginfo=about)
     return file.getvalue()
 
 
@@ -52,7 +55,8 @@ def with_pictures(explanations: Iterable[Explanation], folder: Path) -> Iterator
         if explanation.saliency is not None:
             name = re.sub(r"[^A-Za-z0-9]+", "-", explanation.verdict.id)[-60:].strip("-")
             scale = max(1, 256 // max(explanation.saliency.shape))
-            (folder / f"{number}-{name}.png").write_bytes(saliency_png(explanation, scale))
+            destinations.PICTURE.check(path := folder / f"{number}-{name}.png")
+            path.write_bytes(saliency_png(explanation, scale))
         yield explanation
 
 

@@ -94,6 +94,8 @@ def _claim(folder: Path, dataset: Dataset, protocol: Protocol) -> None:
     """Runs on other data or settings must never be averaged with these."""
     identity = json.loads(json.dumps({"data": dataset.digest} | asdict(protocol)))
     path = folder / "experiment.json"
+    if not path.exists() and folder.is_dir() and any(folder.glob("[!.]*")):
+        raise SettingError(f"{folder} holds files that are no experiment's: choose another folder")
     if path.exists() and any((folder / "runs").glob("*.json")):
         saved = json.loads(path.read_text())
         if differing := [name for name, value in identity.items() if saved.get(name) != value]:

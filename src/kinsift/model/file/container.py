@@ -30,9 +30,9 @@ def write(root: Any, path: Path) -> None:
     tree, arrays = encode(root)
     arrays[_TREE] = np.frombuffer(json.dumps(tree, separators=(",", ":")).encode(), np.uint8)
     # One key only: safetensors writes several in a random order.
-    header = {
-        _HEADER_KEY: json.dumps({"format": FORMAT_VERSION, "written_by": __version__, "checksum": checksum(arrays)})
-    }
+    holds = tree.get("type") if isinstance(tree, dict) else None
+    facts = {"format": FORMAT_VERSION, "written_by": __version__, "holds": holds, "checksum": checksum(arrays)}
+    header = {_HEADER_KEY: json.dumps(facts)}
     with replacing(path) as partial:
         mode = partial.stat().st_mode
         try:
@@ -40,19 +40,6 @@ def write(root: Any, path: Path) -> None:
         except safetensors.SafetensorError as error:
             raise ModelError(f"cannot write {path}: {error}") from error
         partial.chmod(mode)  # safetensors puts a private file of its own in its place
-
-
-def check_destination(path: Path) -> None:
-    """Refuse, before any long work, a place where no model can go, or where it would destroy another kind of file."""
-    if not path.parent.is_dir():
-        raise ModelError(f"cannot write {path}: there is no folder {path.parent}")
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return
-    if path.is_file():
-        with path.open("rb") as file:
-            if f'"{_HEADER_KEY}"'.encode() in file.read(64):
-                return
-    raise ModelError(f"{path} exists and is not a kinsift model: choose another name")
 
 
 @contextmanager

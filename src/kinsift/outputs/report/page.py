@@ -13,20 +13,12 @@ from kinsift import __version__
 from kinsift._util.atomic import replacing
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.review import Review
-from kinsift.errors import SettingError
 from kinsift.model.summary import summary
 from kinsift.model.verdicts import NOT_BENIGN
 from kinsift.outputs.explanations import describe, saliency_png
 from kinsift.outputs.text import printable
 
 HELD_OUT_SHOWN = 2000
-
-
-def check_destination(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise SettingError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.exists() and path.suffix.lower() not in (".html", ".htm") and path.stat().st_size:
-        raise SettingError(f"{path} exists and is not an HTML file: choose another name")
 
 
 def write_report(review: Review, path: str | os.PathLike[str]) -> None:
