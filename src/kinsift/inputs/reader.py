@@ -9,8 +9,9 @@ from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, Self
 
+from kinsift.inputs.containers.detection import HEAD_BYTES, archive_format
 from kinsift.inputs.extraction import Extractor
-from kinsift.inputs.formats.detection import HEAD_BYTES, Format, archive_format, data_format, plugin_format
+from kinsift.inputs.formats.detection import Format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order

@@ -63,6 +63,7 @@ class Program:
     provenance: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
     names: tuple[str, ...] = ()  # of own functions, without project, module or namespace; "" for the others
     runtime: str | None = None  # whose code `Provenance.RUNTIME` is, such as "Go"
+    packer: str | None = None  # that was taken off before reading, such as "UPX"
     lacks: tuple[str, ...] = ()  # the views that its source cannot hold, such as "strings" in some exports
 
 

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from kinsift.errors import InputError
-from kinsift.inputs.formats.detection import HEAD_BYTES, archive_format
+from kinsift.inputs.containers.detection import HEAD_BYTES, archive_format
 from kinsift.inputs.options import DEFAULT_PASSWORD, WRONG_PASSWORD, ReadOptions, describe_size
 from kinsift.inputs.walk import File, printable_name
 from kinsift.inputs.workers.worker import describe_error

@@ -6,22 +6,13 @@ import json
 import re
 from dataclasses import dataclass
 
+from kinsift.inputs.containers.detection import is_gzip
 from kinsift.inputs.formats.plugin import plugin_for
 from kinsift.programs.read import looks_like_program
 from kinsift.samples import Kind
 
-HEAD_BYTES = 4096
 _STRAY_NULS = 4  # exports leave a few in text; a program's header has dozens
 
-_ARCHIVES = {
-    "zip": re.compile(rb"PK\x03\x04|PK\x05\x06"),
-    "7z": re.compile(rb"7z\xbc\xaf\x27\x1c"),
-    "gzip": re.compile(rb"\x1f\x8b\x08"),
-    "bzip2": re.compile(rb"BZh[1-9]1AY&SY"),
-    "xz": re.compile(rb"\xfd7zXZ\0"),
-    "tar": re.compile(rb"(?s).{148}[0-7 \0]{8}.{101}ustar"),
-}
-_STREAMED_GZIP = re.compile(r"(?i)\.(csv|tsv|jsonl|ndjson)\.gz$")
 _IMAGE = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\s+[\d#]")
 _DREBIN = re.compile(
     r"\s*(feature|permission|activity|service_receiver|provider|service|intent|api_call|real_permission|call|url)::"
@@ -56,18 +47,6 @@ _TEXT_SUFFIXES = {
     "edgelist": EDGE_LIST,
     "edges": EDGE_LIST,
 }
-
-
-def is_gzip(head: bytes) -> bool:
-    return bool(_ARCHIVES["gzip"].match(head))
-
-
-def archive_format(name: str, head: bytes) -> str | None:
-    """None also for NPZ files and gzipped tables, which their own readers open."""
-    format = next((format for format, magic in _ARCHIVES.items() if magic.match(head)), None)
-    if (format == "zip" and name.lower().endswith(".npz")) or (format == "gzip" and _STREAMED_GZIP.search(name)):
-        return None
-    return format
 
 
 def data_format(name: str, head: bytes, *, wanted: Kind | None, given: bool) -> Format | None:

@@ -12,7 +12,8 @@ from typing import Any
 
 from kinsift._util.importing import imported
 from kinsift.errors import InputError
-from kinsift.inputs.formats.detection import Format, is_gzip
+from kinsift.inputs.containers.detection import is_gzip
+from kinsift.inputs.formats.detection import Format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch, Origin

@@ -97,7 +97,7 @@ RECORDS = {
     "image-effort": "openset.methods.defaults.images:Effort",
     "dense-columns": "openset.numerics.dense_views:Columns",
     "forest": "openset.methods.defaults.vectors.forest:Forest",
-    "ensemble": "openset.methods.defaults.vectors.ensemble:Panel",
+    "ensemble": "openset.methods.defaults.vectors.ensemble:Ensemble",
     "whitening": "openset.numerics.whitening:Whitening",
 }
 SAVED_TYPES = COMPONENTS | RECORDS

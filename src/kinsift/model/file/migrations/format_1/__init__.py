@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kinsift.model.file.migrations.format_1 import features, methods, models, programs
+from kinsift.model.file.migrations.format_1 import features, methods, models, programs, vectors
 
 # Format 1's class names are distinct without their modules.
-_UPGRADES = features.UPGRADES | methods.UPGRADES | models.UPGRADES | programs.UPGRADES
+_UPGRADES = features.UPGRADES | methods.UPGRADES | models.UPGRADES | programs.UPGRADES | vectors.UPGRADES
 
 
 def migrate(tree: Any, arrays: dict[str, np.ndarray]) -> tuple[Any, dict[str, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""The methods and detectors of format 1, but for the default for programs."""
+"""The methods and detectors of format 1, but for the defaults for programs and vectors."""
 
 from kinsift.model.file.migrations.format_1.upgrade import Upgrade
 
@@ -20,7 +20,6 @@ UPGRADES = {
     "TripletThresholds": Upgrade("triplet-thresholds", state=""),
     "UnknownClass": Upgrade("unknown-class", state=""),
     "StudentBounds": Upgrade("student-bounds", state=""),
-    "VectorDefault": Upgrade("vector-default", state=""),
     "TurnedImages": Upgrade("image-default", state=""),
     "Network": Upgrade("network", state=""),
     "GraphNetwork": Upgrade("graph-network", state=""),
@@ -53,15 +52,10 @@ UPGRADES = {
     "RandomProjection": Upgrade("random-projection", state=""),
     "CoRepresentation": Upgrade("rlcn", state=""),
     "SparseRepresentation": Upgrade("srosr", state=""),
-    "Calibration": Upgrade("calibration"),
     "Genome": Upgrade("genome"),
     "Candidate": Upgrade("candidate"),
     "Search": Upgrade("search"),
     "WeibullTails": Upgrade("weibull-tails"),
     "LinearHead": Upgrade("linear-head"),
     "Effort": Upgrade("image-effort"),
-    "Columns": Upgrade("dense-columns"),
-    "Forest": Upgrade("forest"),
-    "Panel": Upgrade("ensemble"),
-    "Whitening": Upgrade("whitening"),
 }

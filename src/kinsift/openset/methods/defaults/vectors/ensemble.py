@@ -35,7 +35,7 @@ class Doubts(NamedTuple):
 
 
 @dataclass
-class Panel:
+class Ensemble:
     """It knows `rows` of `x`, which is the whole training set so that a model file holds it once.
 
     Class `classes[c]` owns `rows[starts[c]:starts[c + 1]]`.
@@ -52,7 +52,7 @@ class Panel:
     @classmethod
     def fit(
         cls, x: Vectors, labels: np.ndarray, rows: np.ndarray, trees: int, whiten: bool, rng: np.random.Generator
-    ) -> Panel:
+    ) -> Ensemble:
         classes, starts, y = np.unique(labels[rows], return_index=True, return_inverse=True)
         learned, starts = x[rows], np.append(starts, len(y))
         columns = Columns.choose(learned, y)
@@ -61,7 +61,7 @@ class Panel:
         whitening = Whitening.fit(columns.weigh(selected), starts) if whiten else None
         return cls(x, rows, classes, starts, columns, forest, whitening)
 
-    def __deepcopy__(self, _: object) -> Panel:
+    def __deepcopy__(self, _: object) -> Ensemble:
         return self  # large, and never changed
 
     def recognize(self, x: Vectors, weights: np.ndarray) -> Recognition:

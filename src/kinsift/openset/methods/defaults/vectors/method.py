@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kinsift._util.checks import created, positive
-from kinsift.openset.methods.defaults.vectors.ensemble import Doubts, Panel
+from kinsift.openset.methods.defaults.vectors.ensemble import Doubts, Ensemble
 from kinsift.openset.methods.defaults.vectors.fusion import PRIOR, learn_weights
 from kinsift.openset.methods.defaults.vectors.margin import allowances, loosest_threshold, trial_offset
 from kinsift.openset.numerics.blas import one_blas_thread
@@ -27,7 +27,7 @@ class VectorDefault(Recognizer):
     trees: int = 200
     max_rows: int = 65_536
     max_class_rows: int = 8192
-    panel: Panel | None = None
+    panel: Ensemble | None = None
     weights: np.ndarray = field(default_factory=PRIOR.copy)
     allowances: np.ndarray = field(default_factory=lambda: np.empty(0))
 
@@ -43,7 +43,7 @@ class VectorDefault(Recognizer):
         whiten = data.n_classes < MANY_CLASSES  # a search through many is too slow to repeat for a small gain
         steps, total = count(), len(row_trials) + len(class_trials) + 1
 
-        def learn(allowed: np.ndarray, most: int) -> Panel:
+        def learn(allowed: np.ndarray, most: int) -> Ensemble:
             run.progress("fitting", next(steps), total)
             return self._learn(data, np.flatnonzero(allowed), most, whiten, rng)
 
@@ -77,9 +77,11 @@ class VectorDefault(Recognizer):
         self.allowances = self.allowances[classes]
         return None
 
-    def _learn(self, data: TrainingSet, rows: np.ndarray, most: int, whiten: bool, rng: np.random.Generator) -> Panel:
+    def _learn(
+        self, data: TrainingSet, rows: np.ndarray, most: int, whiten: bool, rng: np.random.Generator
+    ) -> Ensemble:
         rows = by_class(rows, data.y, min(most, self.max_rows), self.max_class_rows, rng)
-        return Panel.fit(data.x, data.y, rows, self.trees, whiten, rng)
+        return Ensemble.fit(data.x, data.y, rows, self.trees, whiten, rng)
 
     def recognize(self, x: Vectors) -> Recognition:
         assert self.panel is not None, "fit comes first"
