@@ -14,14 +14,18 @@ import safetensors.numpy
 import zstandard
 
 from kinsift._util.atomic import replacing
+from kinsift.programs.description import Description
 from kinsift.programs.program import EXTRACTOR_VERSION, Program
 
 _TEXT_FIELDS = "json"
+_DESCRIBED = "description/"
 
 
 def encode(program: Program) -> bytes:
     """Safetensors, with the fields that are not arrays as JSON, in a Zstandard frame with a checksum."""
     values = {field.name: getattr(program, field.name) for field in fields(program)}
+    if description := values.pop("description"):
+        values |= {_DESCRIBED + field.name: getattr(description, field.name) for field in fields(description)}
     arrays = {name: np.ascontiguousarray(value) for name, value in values.items() if isinstance(value, np.ndarray)}
     text = json.dumps({name: value for name, value in values.items() if name not in arrays})
     arrays[_TEXT_FIELDS] = np.frombuffer(text.encode(), np.uint8)
@@ -32,7 +36,10 @@ def decode(entry: bytes) -> Program:
     values: dict = safetensors.numpy.load(zstandard.decompress(entry))
     for name, value in json.loads(values.pop(_TEXT_FIELDS).tobytes()).items():
         values[name] = tuple(value) if isinstance(value, list) else value
-    return Program(**values)
+    described = {
+        name.removeprefix(_DESCRIBED): values.pop(name) for name in list(values) if name.startswith(_DESCRIBED)
+    }
+    return Program(**values, description=Description(**described) if described else None)
 
 
 def cache_folder() -> Path:

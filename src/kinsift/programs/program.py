@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift.errors import InputError
+from kinsift.programs.description import Description
 
 # Raise it whenever the same bytes would give another `Program`: stores and models depend on it.
 EXTRACTOR_VERSION = 2
@@ -61,9 +62,12 @@ class Program:
     string_uses: NDArray[np.int32] = field(default_factory=_no_pairs)  # distinct (function, index into strings)
     # What the program says of itself, with an entry for every function, or else empty.
     provenance: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
-    names: tuple[str, ...] = ()  # of own functions, without project, module or namespace; "" for the others
+    names: tuple[str, ...] = ()  # without project, module or namespace; "" where there is none worth matching
+    packages: tuple[str, ...] = ()  # namespaces, packages or crates: for telling libraries, never a feature
     runtime: str | None = None  # whose code `Provenance.RUNTIME` is, such as "Go"
     packer: str | None = None  # that was taken off before reading, such as "UPX"
+    sample_sha256: str | None = None  # in a disassembler's export, of the file that it describes
+    description: Description | None = None
     lacks: tuple[str, ...] = ()  # the views that its source cannot hold, such as "strings" in some exports
 
 
