@@ -44,11 +44,26 @@ def exports(path: Path) -> dict[str, bytes]:
 def apk() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("AndroidManifest.xml", b"\x03\x00\x08\x00")
+        archive.writestr("AndroidManifest.xml", android_manifest("org.example"))
         archive.writestr("classes2.dex", (SOURCES / "second.dex").read_bytes())
         archive.writestr("classes.dex", (SOURCES / "main.dex").read_bytes())
         archive.writestr("assets/classes3.dex", b"not loaded by Android")
     return buffer.getvalue()
+
+
+def android_manifest(package: str, utf8: bool = False) -> bytes:
+    """<manifest package="..."/> in binary XML."""
+    texts = [
+        bytes([len(text)] * 2) + text.encode() + b"\0" if utf8 else f"{chr(len(text))}{text}\0".encode("utf-16-le")
+        for text in ("manifest", "package", package)
+    ]
+    body = struct.pack("<3I", 0, len(texts[0]), len(texts[0] + texts[1])) + b"".join(texts)
+    body += bytes(-len(body) % 4)
+    pool = struct.pack("<HH6I", 1, 28, 28 + len(body), 3, 0, 0x100 * utf8, 40, 0) + body
+    element = struct.pack("<HHIIiiI6H", 0x102, 16, 56, 1, -1, -1, 0, 20, 20, 1, 0, 0, 0)
+    element += struct.pack("<iIIHBBI", -1, 1, 2, 8, 0, 3, 2)
+    end = struct.pack("<HHIIiiI", 0x103, 16, 24, 1, -1, -1, 0)
+    return struct.pack("<HHI", 3, 8, 8 + len(pool + element + end)) + pool + element + end
 
 
 def universal(*slices: bytes) -> bytes:

@@ -4,10 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from program_samples import SOURCES, apk
+from program_samples import SOURCES, android_manifest, apk
 
-from kinsift.programs.bytecode import android, dalvik, il
-from kinsift.programs.program import UnreadableProgram
+from kinsift.programs.bytecode import archive, dalvik, il
+from kinsift.programs.bytecode.jvm_names import method_name
+from kinsift.programs.bytecode.manifest import declared_package
+from kinsift.programs.bytecode.metadata import Metadata
+from kinsift.programs.bytecode.names import function_name
+from kinsift.programs.program import Provenance, UnreadableProgram
 from kinsift.programs.read import read_program
 
 PEERS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "reader_peers.py"))
@@ -44,7 +48,7 @@ def test_an_apk_that_lies_to_zip_readers_is_read_as_android_reads_it(offset, val
 
 
 def test_an_apk_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(android, "MAX_DEX_BYTES", 1000)
+    monkeypatch.setattr(archive, "MAX_BYTES", 1000)
     with pytest.raises(UnreadableProgram, match="limit of 1,000 bytes"):
         read_program(apk())
 
@@ -107,3 +111,65 @@ def test_encrypted_method_bodies_make_an_assembly_opaque():
     for address in read_program(bytes(data)).addresses.tolist():
         data[address - 0x402000 + 0x200] = 0x5C
     assert read_program(bytes(data)).opaque == "packed: its method bodies are encrypted"
+
+
+def test_an_apk_says_whose_its_functions_are():
+    program = read_program(apk())
+    assert program.names == ("Main::run", "Main::twice", "")
+    assert program.packages == ("org.example",) * 3
+    assert program.provenance.tolist() == [Provenance.OWN] * 3
+    assert program.string_uses.tolist() == [[0, 0]]
+    assert read_program((SOURCES / "main.dex").read_bytes()).provenance.tolist() == [Provenance.UNTOLD] * 2
+
+
+def test_the_platforms_packages_are_runtime():
+    moved = (SOURCES / "main.dex").read_bytes().replace(b"Lorg/example/", b"Landroidx/ab/")
+    assert read_program(moved).provenance.tolist() == [Provenance.RUNTIME] * 2
+
+
+@pytest.mark.parametrize("utf8", [False, True])
+def test_the_manifests_package_is_androguards(utf8):
+    axml = pytest.importorskip("androguard.core.axml", reason="androguard is the oracle")
+    manifest = android_manifest("org.example.app", utf8)
+    assert declared_package(manifest) == axml.AXMLPrinter(manifest).get_xml_obj().get("package") == "org.example.app"
+    assert declared_package(manifest[:60]) is None
+
+
+def test_dotnet_names_leave_out_the_assemblys():
+    program = read_program((SOURCES / "Sample.dll").read_bytes())
+    assert program.names == ("Box::.ctor", "Box::Put", "::Same", "::Pick", "::Run")
+    assert program.string_uses.tolist() == [[4, 0]]
+
+
+@pytest.mark.parametrize(
+    ("types", "method", "name"),
+    [
+        (["Loader", "<>c__DisplayClass12_0"], "<Start>b__3_1", "Loader.<>c__DisplayClass::<Start>b__"),
+        (["Loader", "<>c"], "<Start>g__Retry|4_0", "Loader::<Start>g__Retry"),
+        (["Loader", "<Acme.IJob.Run>d__7"], "MoveNext", "Loader.<Run>d__::MoveNext"),
+        (["Cache`2"], "System.Collections.Generic.IEnumerable<Acme.Item>.GetEnumerator", "Cache::GetEnumerator"),
+        (["Base64"], "get_UTF8", "Base64::get_UTF8"),
+        (["a"], "Start", ""),
+        (["Loader"], "b", ""),
+        (["\u200b\u202e\u206a"], "Start", ""),
+        (["xK3jD9sQw2Lp"], "Start", ""),
+        (["#=qAbCdEf="], "Start", ""),
+    ],
+)
+def test_names_lose_counters_and_namespaces_and_garbled_ones_are_dropped(types, method, name):
+    assert function_name(types, method) == name
+
+
+def test_java_names_lose_counters_and_modules():
+    assert method_name("org/acme/Loader$12", "lambda$start$3") == "Loader::lambda$start$"
+    assert method_name("org/acme/Loader$Job", "retry$app_release") == "Loader.Job::retry"
+
+
+@pytest.mark.parametrize(("extra", "expected"), [(b"#Schema", "first"), (b"#Other", "last")])
+def test_of_doubled_heaps_the_one_that_the_runtime_takes_is_read(extra, expected):
+    streams = [(b"#~", bytes(24)), (b"#Strings", b"\0first\0"), (b"#Strings", b"\0last\0"), (extra, b"")]
+    root = struct.pack("<4s8xI2xH", b"BSJB", 0, len(streams))
+    for number, (name, content) in enumerate(streams):
+        root += struct.pack("<II", 128 + 32 * number, len(content)) + name + bytes(4 - len(name) % 4)
+    root = root.ljust(128, b"\0") + b"".join(content.ljust(32, b"\0") for _, content in streams)
+    assert Metadata(memoryview(root)).name(1) == expected

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import struct
 import warnings
+from collections.abc import Iterable
 from importlib import import_module
 
+from kinsift.programs.bytecode.archive import app_format
 from kinsift.programs.program import Program, UnreadableProgram
 
 # LIEF warns of every number in a damaged file that it has no name for.
@@ -32,8 +34,13 @@ def _reader_name(head: bytes) -> str | None:
 
 
 def looks_like_program(head: bytes) -> bool:
-    """Whether a file that begins with these bytes has a reader. An APK cannot be told from other zip files so."""
+    """Whether a file that begins with these bytes has a reader. For zip files, see `zip_holds_program`."""
     return _reader_name(head[:HEAD_SIZE]) is not None
+
+
+def zip_holds_program(names: Iterable[str]) -> bool:
+    """Whether a zip file with these members is one program (an APK, a JAR or a Python app), to be read whole."""
+    return app_format(names) is not None
 
 
 def read_program(data: bytes, *, base_address: int | None = None) -> Program:
@@ -43,7 +50,7 @@ def read_program(data: bytes, *, base_address: int | None = None) -> Program:
     """
     if not data:
         raise UnreadableProgram("empty file")
-    name = "bytecode.android.read_apk" if data.startswith(_ZIP) else _reader_name(data[:HEAD_SIZE])
+    name = "bytecode.zipped.read_zip" if data.startswith(_ZIP) else _reader_name(data[:HEAD_SIZE])
     if name is None and base_address is None:
         raise UnreadableProgram("not a program in a known format")
     module, _, function = (name or "dump.read_dump").rpartition(".")

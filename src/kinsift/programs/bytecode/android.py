@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import io
-import re
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import dalvik
+from kinsift.programs.bytecode.archive import DEX_NAME, Archive
 from kinsift.programs.bytecode.dex_file import DexFile
+from kinsift.programs.bytecode.jvm_names import method_name, package_of, package_provenance
+from kinsift.programs.bytecode.manifest import declared_package
 from kinsift.programs.bytecode.methods import link, owners, walk
-from kinsift.programs.literals import keep_strings
+from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.program import (
     MAX_FUNCTIONS,
     MAX_INSTRUCTIONS,
@@ -24,8 +23,7 @@ from kinsift.programs.program import (
     too_little_code,
 )
 
-MAX_DEX_BYTES = 512 * 2**20
-_DEX_NAME = re.compile(r"classes(|[2-9]|[1-9]\d{1,3})\.dex")
+_MANIFEST = "AndroidManifest.xml"
 _DEEPEST_INHERITANCE = 32
 
 
@@ -33,38 +31,27 @@ def read_dex(data: bytes, base_address: int | None = None) -> Program:
     return _read("dex", [data])
 
 
-def read_apk(data: bytes, base_address: int | None = None) -> Program:
-    return _read("apk", _dex_files(data))
+def read_apk(archive: Archive) -> Program:
+    named = ((DEX_NAME.fullmatch(name), name) for name in archive.names)
+    members = {int(match[1] or 1): name for match, name in named if match}
+    return _read("apk", (archive.read(name) for _, name in sorted(members.items())), _own_package(archive))
 
 
-def _dex_files(data: bytes) -> Iterator[bytes]:
+def _own_package(archive: Archive) -> str | None:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            named = ((_DEX_NAME.fullmatch(member.filename), member) for member in archive.infolist())
-            members = {int(match[1] or 1): member for match, member in named if match}
-            if not members:
-                raise UnreadableProgram("not a program: a zip file without classes.dex")
-            check_limit(sum(member.file_size for member in members.values()), MAX_DEX_BYTES, "bytes of DEX files")
-            for _, member in sorted(members.items()):
-                # Android ignores the encryption flags and unknown methods, which are set to stop other readers.
-                member.flag_bits &= ~0x61
-                if member.compress_type != zipfile.ZIP_DEFLATED:
-                    same = member.compress_size == member.file_size or member.compress_type == zipfile.ZIP_STORED
-                    member.compress_type = zipfile.ZIP_STORED if same else zipfile.ZIP_DEFLATED
-                with archive.open(member) as file:
-                    yield file.read(member.file_size)
+        return declared_package(archive.read(_MANIFEST)) if _MANIFEST in archive.names else None
     except UnreadableProgram:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
-        raise UnreadableProgram(f"cut short or damaged APK: {error}") from error
+        return None  # the code is worth reading without it
 
 
-def _read(format: str, files: Iterable[bytes]) -> Program:
+def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -> Program:
     parts: list[tuple[np.ndarray, ...]] = []
     defined: dict[tuple[str, str], int] = {}
     parents: dict[str, str] = {}
     invoked: list[tuple[str, str]] = []
-    strings: list[str] = []
+    literals: list[str] = []
+    methods: list[tuple[str, str]] = []
+    loads = []
     functions = instructions = 0
     for number, data in enumerate(files):
         dex = DexFile(data)
@@ -73,15 +60,19 @@ def _read(format: str, files: Iterable[bytes]) -> Program:
         real = np.flatnonzero(dex.units[positions] & 0xFF)  # not a no-op, nor a table of data
         code, bounds = dalvik.Instructions(dex.units, positions[real]), np.searchsorted(real, bounds)
 
+        methods += dex.methods(indices)
         # Android uses the first definition of a class.
-        for function, method in enumerate(dex.methods(indices), functions):
+        for function, method in enumerate(methods[functions:], functions):
             defined.setdefault(method, function)
         parents = dex.parents() | parents
         rows, targets = code.invocations()
         called = distinct(targets)
         callers, sites = owners(bounds, rows) + functions, np.searchsorted(called, targets) + len(invoked)
         invoked += dex.methods(called)
-        strings += map(dex.string, distinct(code.strings()).tolist())
+        rows, targets = code.strings()
+        loaded = distinct(targets)
+        loads.append((owners(bounds, rows) + functions, np.searchsorted(loaded, targets) + len(literals)))
+        literals += map(dex.string, loaded.tolist())
         rows, values = code.constants()
         constants = distinct_pairs(owners(bounds, rows) + functions, values)
         parts.append((indices + (number << 32), bounds[1:] + instructions, *code.hashes(), callers, sites, constants))
@@ -94,6 +85,12 @@ def _read(format: str, files: Iterable[bytes]) -> Program:
     calls, import_calls, imports = link(callers, sites, callees)
     own = {name[1:-1].replace("/", ".") for name in parents}
     own |= {name.rpartition(".")[0] for name in own}
+    strings = keep_strings(literals, (), own)
+    loaders, places = map(np.concatenate, zip(*loads, strict=True))
+    class_packages = {owner: package_of(owner[1:-1]) for owner in {owner for owner, _ in methods}}
+    packages = tuple(class_packages[owner] for owner, _ in methods)
+    own_packages = [own_package] if own_package else []
+    provenance = {package: package_provenance(package, own_packages) for package in set(packages)}
     return Program(
         format=format,
         architecture="dalvik",
@@ -105,8 +102,13 @@ def _read(format: str, files: Iterable[bytes]) -> Program:
         import_calls=import_calls,
         constants=constants,
         imports=imports,
-        strings=keep_strings(strings, (), own),
+        strings=strings,
         opaque=too_little_code(instructions),
+        string_uses=string_uses(loaders, places, literals, strings),
+        provenance=np.array([provenance[package] for package in packages], np.uint8),
+        names=tuple(method_name(owner[1:-1], signature.partition("(")[0]) for owner, signature in methods),
+        packages=packages,
+        runtime="Android",
     )
 
 

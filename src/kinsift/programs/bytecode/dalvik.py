@@ -72,8 +72,10 @@ class Instructions:
         rows = np.flatnonzero(np.isin(self.opcode, _INVOKES))
         return rows, self.short[rows]
 
-    def strings(self) -> NDArray:
-        return np.r_[self.short[self.opcode == _STRING], self.long[self.opcode == _STRING_JUMBO]]
+    def strings(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+        """Rows, and the index of the string that each loads."""
+        rows = np.flatnonzero((self.opcode == _STRING) | (self.opcode == _STRING_JUMBO))
+        return rows, np.where(self.opcode[rows] == _STRING, self.short[rows], self.long[rows])
 
     def constants(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Rows, and the value that each holds."""

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import il
+from kinsift.programs.bytecode.dotnet_names import label_methods
 from kinsift.programs.bytecode.metadata import Metadata, compressed_number
 from kinsift.programs.bytecode.methods import link, owners, walk
-from kinsift.programs.literals import keep_strings
+from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.packing import packed_stub
 from kinsift.programs.program import Program, UnreadableProgram, too_little_code, without_code
@@ -27,7 +28,7 @@ def read_dotnet(image: Image, data: bytes, header: int) -> Program:
     metadata = Metadata(image.read(directory[0], len(data)))
     definitions = metadata.tables["MethodDef"]
     methods = np.flatnonzero((definitions[:, 0] > 0) & (definitions[:, 1] & 3 == 0))  # with a body, in IL
-    addresses = distinct(definitions[methods, 0])  # identical bodies may be stored once
+    addresses, first = np.unique(definitions[methods, 0], return_index=True)  # identical bodies may be stored once
     code, sound, starts, ends = _bodies(image, addresses)
     if 2 * sound.sum() < len(sound):
         return without_code("dotnet", "cil", "packed: its method bodies are encrypted")
@@ -41,8 +42,14 @@ def read_dotnet(image: Image, data: bytes, header: int) -> Program:
     callees = [resolver.callee(token >> 24, token & 0xFFFFFF) for token in called.tolist()]
     calls, import_calls, imports = link(owners(bounds, rows), np.searchsorted(called, tokens), callees)
     rows, values = instructions.constants()
-    names = np.r_[metadata.tables["Module"][:1, 1], metadata.tables["Assembly"][:1, 7]].tolist()
-    strings = map(metadata.literal, distinct(instructions.strings()).tolist())
+    names = set(
+        map(metadata.name, np.r_[metadata.tables["Module"][:1, 1], metadata.tables["Assembly"][:1, 7]].tolist())
+    )
+    labels = label_methods(metadata, methods[first][sound], names)
+    loads, offsets = instructions.strings()
+    loaded = distinct(offsets)
+    literals = list(map(metadata.literal, loaded.tolist()))
+    strings = keep_strings(literals, image.own_names | names)
     opcodes, shapes = instructions.hashes()
     return Program(
         format="dotnet",
@@ -55,8 +62,13 @@ def read_dotnet(image: Image, data: bytes, header: int) -> Program:
         import_calls=import_calls,
         constants=distinct_pairs(owners(bounds, rows), values),
         imports=imports,
-        strings=keep_strings(strings, image.own_names | set(map(metadata.name, names))),
+        strings=strings,
         opaque=packed_stub(data, len(real), imports) or too_little_code(len(real)),
+        string_uses=string_uses(owners(bounds, loads), np.searchsorted(loaded, offsets), literals, strings),
+        provenance=labels.provenance,
+        names=labels.names,
+        packages=labels.packages,
+        runtime=".NET",
     )
 
 
@@ -86,11 +98,8 @@ class _Resolver:
         self.functions = {address: index for index, address in enumerate(addresses.tolist())}
         forwarded = self.tables["ImplMap"][:, 1:3].tolist()
         self.native = {member >> 1: metadata.name(name) for member, name in forwarded if member & 1}
-        definitions = self.tables["MethodDef"]
-        order = self.tables["MethodPtr"][:, 0] if len(self.tables["MethodPtr"]) else np.arange(len(definitions)) + 1
-        types = np.searchsorted(self.tables["TypeDef"][:, 5], np.arange(len(order)) + 1, "right")
         self.by_type: dict[int, list[int]] = {}
-        for owner, row in zip(types.tolist(), order.tolist(), strict=True):
+        for row, owner in enumerate(metadata.method_owners().tolist(), 1):
             self.by_type.setdefault(owner, []).append(row)
         self.signatures: dict[int, dict[tuple[str, bytes], int]] = {}
 

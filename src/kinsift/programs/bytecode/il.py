@@ -55,8 +55,10 @@ class Instructions:
         rows = np.flatnonzero(np.isin(self.opcode, _CALLS))
         return rows, self.operand[rows]
 
-    def strings(self) -> NDArray[np.int32]:
-        return self.operand[self.opcode == _LDSTR] & 0xFFFFFF
+    def strings(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+        """Rows, and the offset of the literal that each loads."""
+        rows = np.flatnonzero(self.opcode == _LDSTR)
+        return rows, self.operand[rows] & 0xFFFFFF
 
     def constants(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Rows, and the value that each loads."""

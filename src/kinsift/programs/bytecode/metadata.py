@@ -75,6 +75,7 @@ _CODED = {
     "ResolutionScope": "Module ModuleRef AssemblyRef TypeRef",
     "TypeOrMethodDef": "TypeDef MethodDef",
 }
+_MARKS_OF_EDITING = (b"#-", b"#Schema")
 _EXTRA_DATA = 0x40
 _LONGEST = 4096
 
@@ -87,12 +88,15 @@ class Metadata:
             raise UnreadableProgram("damaged: its .NET metadata has no signature")
         position = 18 + struct.unpack_from("<I", root, 12)[0]
         (count,), position = struct.unpack_from("<H", root, position), position + 2
-        streams = {}
+        listed = []
         for _ in range(count):
             offset, size = struct.unpack_from("<II", root, position)
             name = bytes(root[position + 8 : position + 40]).partition(b"\0")[0]
-            streams[name] = root[offset : offset + size]
+            listed.append((name, root[offset : offset + size]))
             position += 8 + (len(name) + 4 & ~3)
+        # Of streams with one name the runtime takes the last, but the first where the metadata is marked editable.
+        editable = any(name in _MARKS_OF_EDITING for name, _ in listed)
+        streams = dict(listed[::-1] if editable else listed)
         self._names, self._blobs, self._literals = (
             bytes(streams.get(name, b"")) for name in (b"#Strings", b"#Blob", b"#US")
         )
@@ -102,6 +106,16 @@ class Metadata:
     def _name(self, offset: int) -> str:
         end = self._names.find(0, offset, offset + _LONGEST)
         return self._names[offset : end if end >= 0 else offset + _LONGEST].decode(errors="replace")
+
+    def method_owners(self) -> NDArray[np.int64]:
+        """For each method, the row of its type, or 0."""
+        owners = np.zeros(len(self.tables["MethodDef"]), np.int64)
+        pointers = self.tables["MethodPtr"][:, 0]
+        order = pointers if len(pointers) else np.arange(len(owners)) + 1
+        types = np.searchsorted(self.tables["TypeDef"][:, 5], np.arange(len(order)) + 1, "right")
+        valid = (order > 0) & (order <= len(owners))
+        owners[order[valid] - 1] = types[valid]
+        return owners
 
     def blob(self, offset: int) -> bytes:
         return _sized(self._blobs, offset)

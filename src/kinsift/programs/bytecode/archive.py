@@ -1,0 +1,71 @@
+"""Zip files that are one program: which they are, and their members under one limit."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from kinsift.programs.program import UnreadableProgram, check_limit
+
+MAX_BYTES = 512 * 2**20
+MAX_MEMBERS = 500_000
+DEX_NAME = re.compile(r"classes(|[2-9]|[1-9]\d{1,3})\.dex")
+_DIRECTORY_ENTRY = b"PK\1\2"
+_ENCRYPTED_OR_PATCHED = 0x61
+
+
+def app_format(names: Iterable[str]) -> str | None:
+    """ "apk", "jar" or "python" for a zip file with these members, or None for a plain archive."""
+    members = set(names)
+    has_manifest = any(name.upper() == "META-INF/MANIFEST.MF" for name in members)
+    if "classes.dex" in members and (has_manifest or "AndroidManifest.xml" in members):
+        return "apk"
+    if "__main__.py" in members or "__main__.pyc" in members:
+        return "python"
+    classes = [name for name in members if name.endswith((".class", ".class/"))]
+    if has_manifest:
+        return "jar" if classes or any(name.endswith(".jar") for name in members) else None
+    # Without a manifest, a few classes among other files are rather a collection of samples.
+    files = sum(not name.endswith("/") for name in members)
+    return "jar" if len(classes) > max(1, files / 2) else None
+
+
+class Archive:
+    """An archive within another draws on the outer one's allowance of bytes."""
+
+    def __init__(self, data: bytes, outer: Archive | None = None) -> None:
+        self._top: Archive = outer._top if outer else self
+        self._bytes_read = self._members_listed = 0
+        self._top._members_listed += data.count(_DIRECTORY_ENTRY)
+        check_limit(self._top._members_listed, MAX_MEMBERS, "members")
+        with _zip_errors():
+            self._zip = zipfile.ZipFile(io.BytesIO(data))
+        self._members = {member.filename: member for member in self._zip.infolist()}
+        self.names = self._members.keys()
+
+    def size(self, name: str) -> int:
+        return self._members[name].file_size
+
+    def read(self, name: str) -> bytes:
+        member = self._members[name]
+        self._top._bytes_read += member.file_size
+        check_limit(self._top._bytes_read, MAX_BYTES, "bytes of code")
+        # Android ignores the encryption flags and unknown methods, which are set to stop other readers.
+        member.flag_bits &= ~_ENCRYPTED_OR_PATCHED
+        if member.compress_type != zipfile.ZIP_DEFLATED:
+            same = member.compress_size == member.file_size or member.compress_type == zipfile.ZIP_STORED
+            member.compress_type = zipfile.ZIP_STORED if same else zipfile.ZIP_DEFLATED
+        with _zip_errors(), self._zip.open(member) as file:
+            return file.read(member.file_size)
+
+
+@contextmanager
+def _zip_errors() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
+        raise UnreadableProgram(f"cut short or damaged zip file: {error}") from error

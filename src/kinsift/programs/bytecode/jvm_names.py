@@ -1,0 +1,30 @@
+"""The names of Java classes, which Android programs share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from kinsift.programs.bytecode.names import function_name, within
+from kinsift.programs.program import Provenance
+
+_PLATFORM = frozenset(
+    """
+    android androidx com.android.internal com.android.tools.r8 com.sun dalvik groovy j$ jakarta java javax jdk kotlin
+    kotlinx org.codehaus.groovy org.intellij.lang org.jetbrains.annotations scala sun clojure
+    """.split()  # noqa: SIM905
+)
+
+
+def package_of(class_name: str) -> str:
+    """ "org.example" for "org/example/Main"."""
+    return class_name.rpartition("/")[0].replace("/", ".")
+
+
+def method_name(class_name: str, method: str) -> str:
+    return function_name(class_name.rpartition("/")[2].split("$"), method)
+
+
+def package_provenance(package: str, own_packages: Collection[str]) -> int:
+    if within(package, own_packages):
+        return Provenance.OWN
+    return Provenance.RUNTIME if within(package, _PLATFORM) else Provenance.UNTOLD
