@@ -31,18 +31,26 @@ class Origin:
     date: str | None = None  # ISO 8601
     group: str | None = None  # samples that the user marked as duplicates share one
     row: int | None = None  # its place among the rows of its table, from 0
+    type: str | None = None  # of the file, such as "pe", "nsis" or "pdf"
+    size: int | None = None  # of the file, in bytes
+    parent: str | None = None  # for a member, the id of what held it
+    submitted_sha256: str | None = None  # for a member, the hash of the outermost file
+    packer: str | None = None  # that was taken off before reading
+    has_members: bool = False  # their lines follow its own
+    remark: str | None = None  # for the verdict's reason: how much of the file was not read
 
     def with_hashes(self, data: bytes) -> Origin:
         sha256, sha1, md5 = (hashlib.new(name, data, usedforsecurity=False) for name in ("sha256", "sha1", "md5"))
-        return replace(self, sha256=sha256.hexdigest(), sha1=sha1.hexdigest(), md5=md5.hexdigest())
+        return replace(self, sha256=sha256.hexdigest(), sha1=sha1.hexdigest(), md5=md5.hexdigest(), size=len(data))
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A file or row that gave no sample."""
+    """A file or row that gave no sample. Only an "error" is a fault: a wrapper or a document is sound."""
 
     origin: Origin
     reason: str
+    verdict: Literal["error", "unsupported", "container"] = "error"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from kinsift.errors import InputError, UnfitSamplesError
 from kinsift.model.file.container import check_unchanged
 from kinsift.model.model import Judgement, Model
-from kinsift.samples import Batch, take_rows
+from kinsift.samples import Batch, Origin, take_rows
 
 NOT_BENIGN = '"unknown" means like no family in the model. It does not mean benign.'
 
@@ -22,16 +22,47 @@ NOT_BENIGN = '"unknown" means like no family in the model. It does not mean beni
 class Verdict:
     id: str
     sha256: str | None
-    verdict: Literal["known", "ambiguous", "unknown", "opaque", "error"]
+    verdict: Literal["known", "ambiguous", "unknown", "opaque", "container", "unsupported", "error"]
     family: Any = None
     nearest: Any = None
     score: float | None = None
     p_value: float | None = None
     reason: str | None = None
     confidence: float | None = None
+    type: str | None = None
+    size: int | None = None
+    md5: str | None = None
+    sha1: str | None = None
+    parent: str | None = None
+    submitted_sha256: str | None = None
+    contains: tuple[Any, ...] | None = None  # the families named among its members; None if it has no members
+    packer: str | None = None
+
+    @classmethod
+    def about(cls, origin: Origin, verdict: Any, reason: str | None, **judged: Any) -> Verdict:
+        if origin.remark:
+            reason = f"{reason}; {origin.remark}" if reason else origin.remark
+        return cls(
+            origin.id,
+            origin.sha256,
+            verdict,
+            reason=reason,
+            type=origin.type,
+            size=origin.size,
+            md5=origin.md5,
+            sha1=origin.sha1,
+            parent=origin.parent,
+            submitted_sha256=origin.submitted_sha256,
+            contains=() if origin.has_members else None,
+            packer=origin.packer,
+            **judged,
+        )
 
     def record(self) -> dict[str, Any]:
-        return dict(vars(self))
+        record = dict(vars(self))
+        if self.contains is not None:
+            record["contains"] = list(self.contains)
+        return record
 
 
 VERDICT_FIELDS = tuple(field.name for field in fields(Verdict))
@@ -51,9 +82,7 @@ def judge(model: Model, batches: Iterable[Batch]) -> Iterator[Judged]:
         check_unchanged()  # first too, since reading a file that was cut short would end the process
         for part, judgement in _judged_parts(model, batch):
             found = list(_verdicts(model, part, judgement)) if judgement else []
-            errors = [
-                Verdict(each.origin.id, each.origin.sha256, "error", reason=each.reason) for each in part.failures
-            ]
+            errors = [Verdict.about(each.origin, each.verdict, each.reason) for each in part.failures]
             check_unchanged()
             yield Judged(part, judgement, found + errors)
 
@@ -97,7 +126,7 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
     confidences = [None if math.isnan(chance) else chance for chance in judgement.confidence.tolist()]
     for row, (origin, score, p_value, nearest, runner_up) in enumerate(rows):
         if judgement.opaque[row]:
-            yield Verdict(origin.id, origin.sha256, "opaque", reason=opaque_reasons[row])
+            yield Verdict.about(origin, "opaque", opaque_reasons[row])
             continue
         verdict: Literal["known", "ambiguous", "unknown"]
         if judgement.rejected[row]:
@@ -108,6 +137,13 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
             verdict, family, reason = "known", families[nearest], None
         if mismatch:
             reason = f"{reason}; {mismatch}" if reason else mismatch
-        yield Verdict(
-            origin.id, origin.sha256, verdict, family, families[nearest], score, p_value, reason, confidences[row]
+        yield Verdict.about(
+            origin,
+            verdict,
+            reason,
+            family=family,
+            nearest=families[nearest],
+            score=score,
+            p_value=p_value,
+            confidence=confidences[row],
         )
