@@ -103,3 +103,10 @@ def test_dense_and_sparse_rows_are_interchangeable_after_fitting(fitted_form):
     x = np.random.default_rng(0).geometric(0.3, (40, 5)) ** 3 - 1
     features = TableFeatures().fit(fitted_form(x))
     assert abs(features.transform(x) - features.transform(sparse.coo_matrix(x))).max() == 0
+
+
+def test_a_gap_does_not_widen_what_a_users_own_encoder_gets():
+    x = np.array([[1, 5], [np.nan, 6], [3, 7]])
+    assert TableFeatures().fit(x).transform(x).shape == (3, 3)
+    assert TableFeatures().for_own_encoder().fit(x).transform(x)[:, 0] == pytest.approx([-1, 0, 1])
+    assert TableFeatures().for_own_encoder().fit(x).transform(x).shape == (3, 2)

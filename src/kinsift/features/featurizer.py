@@ -41,6 +41,10 @@ class Featurizer(ABC):
         """Which sides of a sample are looked at, where there is a choice."""
         return None
 
+    def for_own_encoder(self) -> Self:
+        """This featurizer, unfitted, for a user's module, whose input width cannot follow the data."""
+        return self
+
     def fit(self, samples: Any) -> Self:
         """Learn what `transform` needs, such as column names. Not repeated when families are enrolled."""
         return self

@@ -8,7 +8,9 @@ UPGRADES = {
     "GraphFeatures": Upgrade("graph-features", state="vocabulary"),
     "ImageFeatures": Upgrade("image-features", state="shape are_bytes channels_last"),
     "SequenceFeatures": Upgrade("sequence-features", state="vocabulary runs"),
-    "TableFeatures": Upgrade("table-features", state="columns named is_sparse categories gapped scales"),
+    "TableFeatures": Upgrade(
+        "table-features", state="columns named is_sparse categories gapped scales", constants={"gap_flags": True}
+    ),
     "PackedGraphs": Upgrade("packed-graphs", state="node_features"),
     "CallGraphs": Upgrade("packed-call-graphs", state="opcode_vectors api_vectors"),
     "TraceTokens": Upgrade("packed-traces", state="vocabulary"),
