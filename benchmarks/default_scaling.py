@@ -90,9 +90,10 @@ def recall(stem, *_):
     """How often the search by all columns finds the nearest of the rows that were learned from."""
     model = kinsift.load(f"{stem}.kinsift").model_
     frame = next(parquet.ParquetFile(f"{stem}-test.parquet").iter_batches(RECALLED)).to_pandas()
-    panel, x = model.recognizer.panel, model.featurizer.transform(frame)
-    exact = pairwise_distances_argmin_min(x, panel.x[panel.rows])[1] ** 2
-    found = panel._opinions(x)[2][2].gap * panel._kernels[2].mean_distance
+    scorer, x = model.recognizer.scorer, model.featurizer.transform(frame)
+    exact = pairwise_distances_argmin_min(x, scorer.ensemble.x[scorer.ensemble.rows])[1] ** 2
+    gaps = np.concatenate(scorer.in_chunks(x, lambda scores: scores.fits[2].gap))  # the misfit by all columns
+    found = gaps * scorer.kernels["plain"].mean_distance
     for name, rows in ("known", (known := frame.family.isin(model.families).to_numpy())), ("unknown", ~known):
         excess = found[rows] / exact[rows] - 1
         print(f"{name}: nearest row found {np.mean(excess < 1e-4):.3f}, squared distance {excess.mean():.4f} too high")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,32 +39,59 @@ class Calibration:
 
 def calibrate(held_out: HeldOut, false_unknown_rate: float) -> Calibration:
     """Choose the threshold that rejects at most `false_unknown_rate` of the known samples."""
-    known, unknown = np.sort(np.asarray(held_out.known, np.float64)), np.asarray(held_out.unknown, np.float64)
+    known = np.sort(np.asarray(held_out.known, np.float64))
+    unknown = np.asarray(held_out.unknown, np.float64)
 
-    def threshold(left_out: np.ndarray) -> float:
-        return min(_threshold(known, np.sort(left_out), false_unknown_rate, held_out.loosest), held_out.ceiling)
+    def threshold_given(strangers: np.ndarray) -> float:
+        threshold = _threshold(known, np.sort(strangers), false_unknown_rate, held_out.loosest)
+        return min(max(threshold, held_out.floor), held_out.ceiling)
 
-    # Each left-out class meets a threshold set without it, or the rate would be low by construction.
-    folds = (np.arange(len(unknown)) if held_out.unknown_classes is None else held_out.unknown_classes) % FOLDS
-    named = sum(np.sum(unknown[folds == fold] <= threshold(unknown[folds != fold])) for fold in np.unique(folds))
-    unknown_named = float(named / len(unknown)) if len(unknown) else None
-    return Calibration(threshold(unknown), known, np.sort(unknown), unknown_named)
+    unknown_named = _share_named(unknown, held_out.unknown_classes, threshold_given)
+    return Calibration(threshold_given(unknown), known, np.sort(unknown), unknown_named)
+
+
+def _share_named(
+    unknown: np.ndarray, classes: np.ndarray | None, threshold_given: Callable[[np.ndarray], float]
+) -> float | None:
+    """Each left-out class meets a threshold set without it, or the share would be low by construction."""
+    if not len(unknown):
+        return None
+    folds = (np.arange(len(unknown)) if classes is None else classes) % FOLDS
+    named = 0
+    for fold in np.unique(folds):
+        threshold = threshold_given(unknown[folds != fold])
+        named += np.count_nonzero(unknown[folds == fold] <= threshold)
+    return named / len(unknown)
 
 
 def _threshold(known: np.ndarray, unknown: np.ndarray, rate: float, loosest: float | None) -> float:
-    rank = math.ceil(round((len(known) + 1) * (1 - rate), 9))
-    # With too few scores the conformal threshold is infinite, and everything would be known. Take the highest.
-    threshold = float(known[np.clip(rank, 1, len(known)) - 1]) if len(known) else -math.inf
-    # Later members of a class drift, so take up any room that is free of left-out classes.
-    beyond = unknown[unknown > threshold]
-    limits = [_below(beyond, STRAY_SHARE if loosest is None else STRAY_SHARE_IF_BOUNDED)] if len(beyond) else []
-    limits += [] if loosest is None else [loosest]
-    threshold = max(threshold, min(limits, default=threshold))
+    threshold = _loosened(_conformal_quantile(known, rate), unknown, loosest)
     if len(known) >= FEW:
         return threshold
     # One odd sample among a few must not get most strangers a name.
-    threshold = threshold if loosest is None else min(threshold, loosest)
-    return min(threshold, _below(unknown, 0.5)) if len(unknown) else threshold
+    if loosest is not None:
+        threshold = min(threshold, loosest)
+    if len(unknown):
+        threshold = min(threshold, _below(unknown, 0.5))
+    return threshold
+
+
+def _conformal_quantile(known: np.ndarray, rate: float) -> float:
+    """The ceil((n + 1)(1 - rate))-th of n sorted scores."""
+    if not len(known):
+        return -math.inf
+    rank = math.ceil(round((len(known) + 1) * (1 - rate), 9))
+    # With too few scores that would be infinite, and everything would be known. Take the highest.
+    return float(known[np.clip(rank, 1, len(known)) - 1])
+
+
+def _loosened(threshold: float, unknown: np.ndarray, loosest: float | None) -> float:
+    """Later members of a class drift, so take up any room that is free of left-out classes."""
+    limits = [] if loosest is None else [loosest]
+    rejected = unknown[unknown > threshold]
+    if len(rejected):
+        limits.append(_below(rejected, STRAY_SHARE if loosest is None else STRAY_SHARE_IF_BOUNDED))
+    return max(threshold, min(limits, default=threshold))
 
 
 def _below(scores: np.ndarray, share: float) -> float:

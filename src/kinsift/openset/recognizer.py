@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ class TrainingSet:
     background: Vectors | None = None
     background_labels: np.ndarray | None = None
     unlabelled: Vectors | None = None
+    dates: np.ndarray | None = None  # in days, and NaN where missing
 
     @property
     def n_classes(self) -> int:
@@ -48,6 +50,14 @@ class Recognition:
     nearest: np.ndarray
     runner_up: np.ndarray | None = None  # a second class that fits about as well, or -1
     published_rejects: np.ndarray | None = None  # the decision of the method's own paper, where it has one
+    second: np.ndarray | None = None  # the next class, however badly it fits; -1 only if there is none
+    margin: np.ndarray | None = None  # 1 - the second class's support / the nearest one's, from 0 to 1
+
+    @classmethod
+    def joined(cls, parts: Sequence[Recognition]) -> Recognition:
+        """Those of several batches, end to end."""
+        given = [each.name for each in fields(cls) if getattr(parts[0], each.name) is not None]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in given})
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,13 @@ class HeldOut:
     unknown_classes: np.ndarray | None = None  # the class of each of `unknown`
     loosest: float | None = None  # where scores have a fixed meaning: how far the threshold may be loosened
     ceiling: float = np.inf  # and the score past which nothing is named, even if that rejects more known samples
+    floor: float = -np.inf  # and the score up to which all is named. With an equal `ceiling`, it is the threshold
+
+    # For each of `known`. They give rates by class and the confidence.
+    rows: np.ndarray | None = None  # its row in the training set
+    nearest: np.ndarray | None = None  # the class that it was given
+    margins: np.ndarray | None = None  # as in `Recognition.margin`
+    weights: np.ndarray | None = None  # how many samples it stands for, if they were not drawn evenly
 
 
 class Recognizer(ABC):

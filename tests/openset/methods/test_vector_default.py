@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -10,16 +10,21 @@ from sklearn.feature_selection import f_classif
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 
+from kinsift import OpenSetClassifier, load
+from kinsift.errors import ModelError, SettingError
 from kinsift.openset.calibration import calibrate
 from kinsift.openset.methods.defaults.vectors.forest import Forest
 from kinsift.openset.methods.defaults.vectors.fusion import PRIOR, learn_weights
 from kinsift.openset.methods.defaults.vectors.local_kernel import LocalKernel
-from kinsift.openset.methods.defaults.vectors.method import vector_default
+from kinsift.openset.methods.defaults.vectors.method import VectorDefault, vector_default
+from kinsift.openset.methods.defaults.vectors.scorer import Scorer
+from kinsift.openset.methods.defaults.vectors.settings import ScoringSettings
 from kinsift.openset.numerics import distances
 from kinsift.openset.numerics.dense_views import Columns
 from kinsift.openset.numerics.whitening import Whitening
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.thinning import fair_shares, plan_trials
+from kinsift.openset.thinning import fair_shares
+from kinsift.openset.trials import plan_trials
 
 
 def fit(x, y, groups=None, **options):
@@ -114,13 +119,60 @@ def test_large_classes_are_cut_first():
     assert list(fair_shares(np.array([1, 100, 7]), 3, least=4)) == [1, 4, 4]
     assert list(fair_shares(np.array([1, 100, 7]), 108, least=4)) == [1, 100, 7]
     model, _ = fit(*make_blobs([200, 200, 3], random_state=0), max_rows=43, trees=5)
-    assert list(np.diff(model.panel.starts)) == [20, 20, 3]
+    assert list(np.diff(model.ensemble.starts)) == [20, 20, 3]
 
 
 @pytest.mark.parametrize("options", [{"trees": 0}, {"max_rows": "many"}])
 def test_senseless_options_are_refused(options):
     with pytest.raises(ValueError, match="whole number above 0"):
         vector_default(**options)
+
+
+@pytest.mark.parametrize("name", ["panel", "ensemble", "weights"])
+def test_learned_state_is_no_option(name):
+    with pytest.raises(SettingError, match=f"no option {name}: it takes .*trees"):
+        vector_default(**{name: 7})
+
+
+OTHER_SCORING = {
+    "neighbours": 16,
+    "local_classes": 2,
+    "sharpness": 3.0,
+    "ridge": 1.0,
+    "scale_pairs": 64,
+    "shortlist": 7,
+    "pivots": 40,
+    "shortlist_votes": 0.9,
+    "log_floor": 0.5,
+    "runner_up_ratio": 0.1,
+}
+
+
+def test_changing_any_default_moves_a_new_models_answers_and_no_saved_ones(tmp_path, monkeypatch):
+    assert set(OTHER_SCORING) == {field.name for field in fields(ScoringSettings)}
+    x, y = make_blobs(900, 6, centers=40, cluster_std=6, random_state=0)
+
+    def trained():
+        return OpenSetClassifier(options={"trees": 10}).fit(x[:800], y[:800])
+
+    def answers(model):
+        found = model.model_.recognizer.recognize(model.model_.featurizer.transform(x[800:]))
+        return found.novelty.tolist(), found.runner_up.tolist()
+
+    (model := trained()).save(tmp_path / "model")
+    before = answers(model)
+    for name, value in OTHER_SCORING.items():
+        monkeypatch.setitem(VectorDefault.__init__.__kwdefaults__, name, value)
+        monkeypatch.setattr(ScoringSettings, name, value)
+        assert answers(load(tmp_path / "model")) == before
+    assert answers(trained()) != before
+
+    earlier = before
+    for count in range(1, len(OTHER_SCORING) + 1):  # and each of them does matter
+        changed = load(tmp_path / "model")
+        vars(changed.model_.recognizer).update(list(OTHER_SCORING.items())[:count])
+        assert answers(changed) != earlier, list(OTHER_SCORING)[count - 1]
+        earlier = answers(changed)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -151,7 +203,7 @@ def test_the_local_fit_is_kernel_ridge_on_the_nearest_rows_of_each_class(metric,
     rows, queries = (3 * rng.random((n, 37), "f4") for n in (len(y), 4))
     if name == "hamming":
         rows, queries = rows.astype("u2"), queries.astype("u2")
-    kernel = LocalKernel(rows, np.cumsum([0, *sizes]), metric)
+    kernel = LocalKernel(rows, np.cumsum([0, *sizes]), metric, ScoringSettings())
     assert kernel.mean_distance == pytest.approx(unit * cdist(rows, rows, name).mean(), rel=0.03)
     found = kernel.fit_around(queries, np.empty(0, int))
     gaps, among = (unit * cdist(each, rows, name) / kernel.mean_distance for each in (queries, rows))
@@ -169,7 +221,7 @@ def test_among_many_classes_the_nearest_and_the_favoured_are_searched():
     rng = np.random.default_rng(0)
     y = np.repeat(range(70), rng.integers(1, 12, 70))
     rows, queries = (rng.random((n, 5), "f4") for n in (len(y), 9))
-    kernel = LocalKernel(rows, np.cumsum([0, *np.bincount(y)]), distances.SQUARED)
+    kernel = LocalKernel(rows, np.cumsum([0, *np.bincount(y)]), distances.SQUARED, ScoringSettings())
     by_class = np.minimum.reduceat(cdist(queries, rows), kernel.starts[:-1], axis=1).argsort(axis=1)
     assert np.array_equal(kernel.fit_around(queries, np.empty(0, int)).classes, by_class[:, :6])
     farthest = (by_class[:, -16:] + 70 * np.arange(9)[:, None]).ravel()
@@ -196,7 +248,7 @@ def test_columns_rank_as_in_an_analysis_of_variance_and_the_sketch_keeps_distanc
     assert pdist(columns.sketch(form(x))) == pytest.approx(pdist(x), rel=0.15)
 
 
-def test_many_classes_move_the_weights_to_the_doubt_that_tells_and_few_do_not():
+def test_many_classes_move_the_weights_to_the_member_that_tells_and_few_do_not():
     rng = np.random.default_rng(0)
     trial = rng.normal(size=(500, 6)), rng.normal(size=(500, 6)) + 3 * np.eye(6)[3]
     assert learn_weights([trial], 6, 500, rng)[3] > 0.6
@@ -208,10 +260,10 @@ def test_many_classes_move_the_weights_to_the_doubt_that_tells_and_few_do_not():
 )
 def test_a_model_with_false_links_is_refused_before_compiled_code_follows_them(part, value):
     x, y = make_blobs(30, random_state=0)
-    panel = fit(x, y, trees=3)[0].panel
-    getattr(panel if part == "starts" else panel.forest, part)[0] = value
-    with pytest.raises(ValueError, match="damaged"):
-        replace(panel, forest=replace(panel.forest)).recognize(x, PRIOR)
+    ensemble = fit(x, y, trees=3)[0].ensemble
+    getattr(ensemble if part == "starts" else ensemble.forest, part)[0] = value
+    with pytest.raises(ModelError, match="damaged"):
+        Scorer(replace(ensemble, forest=replace(ensemble.forest)), ScoringSettings()).recognize(x, PRIOR)
 
 
 def test_whitened_directions_give_cosines_under_the_shrunk_covariance_within_classes():

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from kinsift.errors import InputError
+from kinsift.errors import ModelError
 from kinsift.openset.numerics.threads import in_threads
 
 LEAF = -1
@@ -48,7 +48,7 @@ class Forest:
     def leaves(self, x: np.ndarray) -> np.ndarray:
         """For each row and tree, the leaf reached, counted from the tree's root."""
         if self._columns_needed > x.shape[1]:
-            raise InputError("the model is damaged: its trees ask for columns that it lacks")
+            raise ModelError("the model is damaged: its trees ask for columns that it lacks")
         return _walk(np.ascontiguousarray(x), self.roots, self.column, self.threshold, self.target)
 
     def votes(self, leaves: np.ndarray, n_classes: int) -> np.ndarray:
@@ -66,7 +66,7 @@ class Forest:
             and self.roots[0] == 0 < sizes.min()
             and all(_is_tree(self.column[tree], self.target[tree]) for tree in trees)
         ):
-            raise InputError("the model is damaged: its trees are not trees")
+            raise ModelError("the model is damaged: its trees are not trees")
         return int(self.column.max()) + 1
 
 

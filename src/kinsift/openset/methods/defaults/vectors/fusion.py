@@ -1,4 +1,4 @@
-"""How much each of the panel's doubts counts, learned by leaving classes out."""
+"""How much each member of the ensemble counts, learned by leaving classes out."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 # The forest's entropy; the misfits by weighted columns, by leaves and by all columns; the gaps by weighted columns, by
-# all columns and, where the panel has them, by whitened directions.
+# all columns and, where the ensemble has them, by whitened directions.
 PRIOR = np.array([0.35, 0.25, 0.15, 0.15, 0.05, 0.05, 0.2])
 PAIRS = 2000  # from each trial
 STEEPNESS = 8  # of the smooth step that counts a misordered pair, per standard deviation
@@ -16,7 +16,7 @@ NEGLIGIBLE_ERROR = 0.002
 def learn_weights(
     trials: list[tuple[np.ndarray, np.ndarray]], count: int, n_classes: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Minimise a smooth 1 - AUROC. Each trial holds `count` doubts about known rows and about strangers.
+    """Minimise a smooth 1 - AUROC. Each trial holds `count` members' scores of known rows and of strangers.
 
     A few classes say little about the next one, so the fewer they are, the closer the weights stay to the prior.
     """
@@ -38,8 +38,10 @@ def learn_weights(
         weights = softmax(np.log(prior) + shift)
         wrong = expit(-margins @ weights)
         error = wrong.mean() + NEGLIGIBLE_ERROR
-        slope = -(wrong * (1 - wrong)) @ margins / (len(wrong) * error)
-        return np.log(error) + stiffness * shift @ shift, weights * (slope - slope @ weights) + 2 * stiffness * shift
+        slope_by_weight = -(wrong * (1 - wrong)) @ margins / (len(wrong) * error)
+        slope_by_shift = weights * (slope_by_weight - slope_by_weight @ weights)  # through the softmax
+        return np.log(error) + stiffness * shift @ shift, slope_by_shift + 2 * stiffness * shift
 
+    shift = minimize(loss, np.zeros(count), jac=True).x
     # Rounded, so that the last bits of a matrix product cannot change the model.
-    return softmax(np.log(prior) + minimize(loss, np.zeros(count), jac=True).x).round(3)
+    return softmax(np.log(prior) + shift).round(3)

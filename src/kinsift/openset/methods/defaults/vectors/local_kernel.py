@@ -8,7 +8,6 @@ out the contrast.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,18 +15,11 @@ import numpy as np
 from numba import njit
 
 from kinsift._util.arrays import spread
-from kinsift.errors import InputError
+from kinsift.errors import ModelError
+from kinsift.openset.methods.defaults.vectors.settings import ScoringSettings
 from kinsift.openset.numerics.distances import BLOCK, measure, padded
 from kinsift.openset.thinning import fair_shares
 
-NEIGHBOURS = 8  # from each class; a multiple of BLOCK
-CLASSES = 6
-SHARPNESS = 1.5  # the kernel is exp(-SHARPNESS * distance / the mean distance)
-RIDGE = 0.1
-
-SHORTLIST = 16  # classes that are searched in full
-SCOUTS = 8192  # rows searched to draw up the shortlist
-SCALE_PAIRS = 4096
 TILE = 8 * BLOCK  # rows whose distances stay in the cache until they are ranked
 
 
@@ -42,67 +34,81 @@ class LocalFit(NamedTuple):
         return np.maximum(1 - 2 * self.fitted.max(axis=1, initial=0) + (self.fitted**2).sum(axis=1), 0)
 
 
-@dataclass
 class LocalKernel:
     """`rows` are sorted by class and shuffled within it; class c owns `starts[c]:starts[c + 1]`."""
 
-    rows: np.ndarray
-    starts: np.ndarray
-    metric: int
-
-    def __post_init__(self) -> None:
+    def __init__(self, rows: np.ndarray, starts: np.ndarray, metric: int, settings: ScoringSettings) -> None:
         # These may come from a file, and compiled code trusts them.
-        if self.starts[0] != 0 or self.starts[-1] != len(self.rows) or np.diff(self.starts).min() < 1:
-            raise InputError("the model is damaged: its classes do not match its rows")
-        self.rows = padded(self.rows)
-
-    @cached_property
-    def mean_distance(self) -> float:
-        # Multiples of two irrational numbers spread the pairs evenly, with no random state to keep.
-        pairs = np.arange(SCALE_PAIRS)[:, None] * [0.7548776662466927, 0.5698402909980532] % 1 * len(self.rows)
-        among = _among(self.rows, pairs.astype(np.uint32).reshape(-1, BLOCK), self.metric)
-        firsts = np.arange(0, BLOCK, 2)
-        return float(among[:, firsts, firsts + 1].mean(dtype=np.float64)) or 1.0
+        if starts[0] != 0 or starts[-1] != len(rows) or np.diff(starts).min() < 1:
+            raise ModelError("the model is damaged: its classes do not match its rows")
+        self.rows = padded(rows)
+        self.starts = starts.copy()
+        self.metric = metric
+        self.settings = settings
+        self.mean_distance = self._mean_distance()
 
     def fit_around(self, queries: np.ndarray, favoured: np.ndarray) -> LocalFit:
         """`favoured` holds the flat places, among queries x classes, of a few that must be searched in full."""
-        queries, count = padded(queries), len(self.starts) - 1
-        if count > SHORTLIST:
-            gaps = _class_gaps(queries, self.rows, *self._scouts, self.metric)
-            gaps.put(favoured, -1)
-            classes = np.sort(np.argpartition(gaps, SHORTLIST)[:, :SHORTLIST])
-        else:
-            classes = np.tile(np.arange(count), (len(queries), 1))
-        searches = np.argsort(classes, axis=None, kind="stable")
-        gaps, neighbours = _neighbours(queries, self.rows, self.starts, classes, searches, self.metric)
-        chosen = np.arange(len(queries))[:, None], np.argsort(gaps[:, :, 0], axis=1, kind="stable")[:, :CLASSES]
-        gaps, neighbours = (part[chosen].reshape(len(queries), -1) for part in (gaps, neighbours))
-        rate = np.float32(-SHARPNESS / self.mean_distance)
-        among = _among(self.rows, neighbours, self.metric)
-        weights = _solve(np.exp(np.multiply(among, rate, out=among), out=among), np.exp(rate * gaps), gaps < np.inf)
-        fitted = weights.reshape(len(queries), -1, NEIGHBOURS).sum(axis=2, dtype=np.float64)
-        return LocalFit(classes[chosen], fitted, gaps[:, 0].astype(np.float64) / self.mean_distance)
+        queries = padded(queries)
+        classes, gaps, neighbours = self._neighbourhoods(queries, self._shortlists(queries, favoured))
+
+        rate = np.float32(-self.settings.sharpness / self.mean_distance)
+        kernels = _among(self.rows, neighbours, self.metric)
+        kernels *= rate
+        np.exp(kernels, out=kernels)
+        weights = _solve(kernels, np.exp(rate * gaps), gaps < np.inf, np.float32(self.settings.ridge))
+
+        # The targets are one-hot, so a class's fitted value is the sum of its neighbours' weights.
+        fitted = weights.reshape(*classes.shape, -1).sum(axis=2, dtype=np.float64)
+        return LocalFit(classes, fitted, gaps[:, 0].astype(np.float64) / self.mean_distance)
+
+    def _shortlists(self, queries: np.ndarray, favoured: np.ndarray) -> np.ndarray:
+        """For each query, the classes to search in full, in ascending order."""
+        n_classes, length = len(self.starts) - 1, self.settings.shortlist
+        if n_classes <= length:
+            return np.tile(np.arange(n_classes), (len(queries), 1))
+        gaps = _class_gaps(queries, self.rows, *self._pivots, self.metric)
+        gaps.put(favoured, -1)
+        return np.sort(np.argpartition(gaps, length)[:, :length])
+
+    def _neighbourhoods(self, queries: np.ndarray, shortlists: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each query's nearest classes, and the distances and numbers of their nearest rows, class after class."""
+        searches = np.argsort(shortlists, axis=None, kind="stable")
+        gaps, neighbours = _neighbours(
+            queries, self.rows, self.starts, shortlists, searches, self.metric, self.settings.neighbours
+        )
+        nearest_classes = np.argsort(gaps[:, :, 0], axis=1, kind="stable")[:, : self.settings.local_classes]
+        chosen = np.arange(len(queries))[:, None], nearest_classes
+        return shortlists[chosen], gaps[chosen].reshape(len(queries), -1), neighbours[chosen].reshape(len(queries), -1)
+
+    def _mean_distance(self) -> float:
+        # Multiples of two irrational numbers spread the pairs evenly, with no random state to keep.
+        fractions = np.arange(self.settings.scale_pairs)[:, None] * [0.7548776662466927, 0.5698402909980532] % 1
+        pairs = (fractions * len(self.rows)).astype(np.uint32)
+        among = _among(self.rows, pairs.reshape(-1, BLOCK), self.metric)
+        firsts = np.arange(0, BLOCK, 2)
+        return float(among[:, firsts, firsts + 1].mean(dtype=np.float64)) or 1.0
 
     @cached_property
-    def _scouts(self) -> tuple[np.ndarray, np.ndarray]:
+    def _pivots(self) -> tuple[np.ndarray, np.ndarray]:
         """The first rows of each class, and their classes. The last is repeated to fill a block."""
-        shares = fair_shares(np.diff(self.starts), SCOUTS, least=2)
+        shares = fair_shares(np.diff(self.starts), self.settings.pivots, least=2)
         classes = np.repeat(np.arange(len(shares)), shares)
         rows = spread(self.starts[:-1], shares)
-        places = np.arange(len(rows) + -len(rows) % BLOCK).clip(max=len(rows) - 1)
-        return rows[places].astype(np.uint32), classes[places].astype(np.uint32)
+        padding = (0, -len(rows) % BLOCK)
+        return np.pad(rows, padding, "edge").astype(np.uint32), np.pad(classes, padding, "edge").astype(np.uint32)
 
 
 @njit(cache=True, nogil=True)
 def _class_gaps(
-    queries: np.ndarray, rows: np.ndarray, scouts: np.ndarray, classes: np.ndarray, metric: int
+    queries: np.ndarray, rows: np.ndarray, pivots: np.ndarray, classes: np.ndarray, metric: int
 ) -> np.ndarray:
-    """The distance from each query to the nearest scout of each class."""
+    """The distance from each query to the nearest pivot of each class."""
     gaps = np.full((len(queries), int(classes[-1]) + 1), np.inf, np.float32)
     asking, table = np.arange(len(queries)).astype(np.uint32), np.empty((len(queries), TILE), np.float32)
-    for start in range(0, len(scouts), TILE):
+    for start in range(0, len(pivots), TILE):
         labels = classes[start : start + TILE]
-        measure(queries, asking, rows, scouts[start : start + TILE], metric, table)
+        measure(queries, asking, rows, pivots[start : start + TILE], metric, table)
         for j in range(len(labels)):
             for query in range(len(queries)):
                 gaps[query, labels[j]] = min(gaps[query, labels[j]], table[query, j])
@@ -111,15 +117,21 @@ def _class_gaps(
 
 @njit(cache=True, nogil=True)
 def _neighbours(
-    queries: np.ndarray, rows: np.ndarray, starts: np.ndarray, classes: np.ndarray, searches: np.ndarray, metric: int
+    queries: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    classes: np.ndarray,
+    searches: np.ndarray,
+    metric: int,
+    most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each query and each of its `classes`, the nearest distances and rows; infinity and 0 where too few.
+    """For each query and each of its `classes`, the `most` nearest distances and rows; infinity and 0 if too few.
 
     `searches` are the flat places in `classes`, sorted by class, so that a class's rows are read once for all queries.
     """
     count, labels = classes.shape[1], classes.ravel()
-    gaps = np.full((len(labels), NEIGHBOURS), np.inf, np.float32)
-    found = np.zeros((len(labels), NEIGHBOURS), np.uint32)
+    gaps = np.full((len(labels), most), np.inf, np.float32)
+    found = np.zeros((len(labels), most), np.uint32)
     asking, asked = np.empty(len(queries), np.uint32), np.empty(TILE, np.uint32)
     table, first = np.empty((len(queries), TILE), np.float32), 0
     while first < len(searches):
@@ -135,18 +147,18 @@ def _neighbours(
             measure(queries, asking[:askers], rows, asked[:filled], metric, table)
             for i in range(askers):
                 slot = np.uint64(searches[first + i])
-                farthest = gaps[slot, NEIGHBOURS - 1]
+                farthest = gaps[slot, most - 1]
                 for j in range(size):
                     gap = table[i, j]
                     if gap < farthest:
-                        place = NEIGHBOURS - 1
+                        place = most - 1
                         while place and gap < gaps[slot, place - 1]:
                             gaps[slot, place], found[slot, place] = gaps[slot, place - 1], found[slot, place - 1]
                             place -= 1
                         gaps[slot, place], found[slot, place] = gap, tile + j
-                        farthest = gaps[slot, NEIGHBOURS - 1]
+                        farthest = gaps[slot, most - 1]
         first += askers
-    return gaps.reshape(len(queries), count, NEIGHBOURS), found.reshape(len(queries), count, NEIGHBOURS)
+    return gaps.reshape(len(queries), count, most), found.reshape(len(queries), count, most)
 
 
 @njit(cache=True, nogil=True)
@@ -162,10 +174,11 @@ def _among(rows: np.ndarray, groups: np.ndarray, metric: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _solve(kernels: np.ndarray, targets: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """For each query, solve (kernel + RIDGE) w = target by elimination, with w = 0 for the places not `used`.
+def _solve(kernels: np.ndarray, targets: np.ndarray, used: np.ndarray, ridge: np.float32) -> np.ndarray:
+    """For each query, solve (kernel + ridge) w = target by elimination, with w = 0 for the places not `used`.
 
-    The kernels are overwritten. Only their lower triangles count, but whole rows are quicker to update.
+    The kernels are overwritten. Only their lower triangles count, but whole rows are quicker to update. Many
+    systems this small take half the time that `numpy.linalg.solve` does.
     """
     size = targets.shape[1]
     weights, pivot = targets.copy(), np.empty(size, np.float32)
@@ -173,7 +186,7 @@ def _solve(kernels: np.ndarray, targets: np.ndarray, used: np.ndarray) -> np.nda
         for k in range(size - 1, -1, -1):
             if not used[query, k]:
                 continue
-            scale = np.float32(1) / (kernels[query, k, k] + np.float32(RIDGE))
+            scale = np.float32(1) / (kernels[query, k, k] + ridge)
             for j in range(size):
                 pivot[j] = kernels[query, k, j]
                 kernels[query, k, j] *= scale

@@ -1,4 +1,4 @@
-"""How the room between held-out known rows and left-out classes is spent. Scores are logarithms of doubt."""
+"""How the room between held-out known rows and left-out classes is spent. Scores are logarithms."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ SHARE_OF_ROOM = 0.75
 
 
 def trial_offset(known: np.ndarray, known_in_trial: np.ndarray) -> float:
-    """Fewer classes leave less to doubt, so a trial's scores are shifted until its known rows' upper tail matches."""
+    """Fewer classes give lower scores, so a trial's scores are shifted until its known rows' upper tail matches."""
     if min(len(known), len(known_in_trial)) < TAIL_ROWS:
         return 0.0
     return float(np.quantile(known, TAIL) - np.quantile(known_in_trial, TAIL))
 
 
 def loosest_threshold(known: np.ndarray, unknown: np.ndarray) -> float | None:
-    """Up to the nearest stranger, and at most to twice the usual doubt: the next one may be nearer than all these."""
+    """Up to the nearest stranger, and at most to twice the usual scores: the next one may be nearer than all these."""
     if not len(known) or not len(unknown):
         return None
     usual = np.quantile(known, 0.95)
     return float(np.clip(unknown.min(), usual, usual + DRIFT))
 
 
-def allowances(sizes: np.ndarray, loosest: float | None, unknown: np.ndarray) -> np.ndarray:
+def class_offsets(sizes: np.ndarray, loosest: float | None, unknown: np.ndarray) -> np.ndarray:
     """What to take off a score, by nearest class.
 
     A class with far fewer rows than most cannot show its spread, so its fresh members would all score as strangers.
