@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib.util
 import io
+import marshal
 import re
 import struct
 import zipfile
@@ -41,14 +43,31 @@ def exports(path: Path) -> dict[str, bytes]:
     }
 
 
-def apk() -> bytes:
+def zipped(members: dict[str, bytes]) -> bytes:
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("AndroidManifest.xml", android_manifest("org.example"))
-        archive.writestr("classes2.dex", (SOURCES / "second.dex").read_bytes())
-        archive.writestr("classes.dex", (SOURCES / "main.dex").read_bytes())
-        archive.writestr("assets/classes3.dex", b"not loaded by Android")
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def apk() -> bytes:
+    return zipped(
+        {
+            "AndroidManifest.xml": android_manifest("org.example"),
+            "classes2.dex": (SOURCES / "second.dex").read_bytes(),
+            "classes.dex": (SOURCES / "main.dex").read_bytes(),
+            "assets/classes3.dex": b"not loaded by Android",
+        }
+    )
+
+
+def jar(members: dict[str, bytes], header: str = "") -> bytes:
+    return zipped({"META-INF/MANIFEST.MF": f"Manifest-Version: 1.0\r\n{header}\r\n".encode()} | members)
+
+
+def pyc(source: bytes) -> bytes:
+    return importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(compile(source, "app.py", "exec"))
 
 
 def android_manifest(package: str, utf8: bool = False) -> bytes:

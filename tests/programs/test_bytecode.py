@@ -7,7 +7,7 @@ import pytest
 from program_samples import SOURCES, android_manifest, apk
 
 from kinsift.programs.bytecode import archive, dalvik, il
-from kinsift.programs.bytecode.jvm_names import method_name
+from kinsift.programs.bytecode.java.names import method_name
 from kinsift.programs.bytecode.manifest import declared_package
 from kinsift.programs.bytecode.metadata import Metadata
 from kinsift.programs.bytecode.names import function_name

@@ -59,13 +59,13 @@ def test_output_does_not_change_without_a_new_extractor_version(files):
 
 def test_formats_are_told_from_their_first_bytes(files):
     assert all(looks_like_program(data[:4096]) for name, data in files.items() if name != "apk")
-    java = b"\xca\xfe\xba\xbe\0\0\0\x37"
+    cape = b'{"procmemory": [{"base_addr": 1'
     for other in (
         b"",
         b"id,family\n1,a\n",
         b'{"target": {"file": {}}, "behavior": {}}',
         b"\nsome text\n",
-        java,
+        cape,
         b"a:12345678,1\nb:12345678,2\n",
     ):
         assert not looks_like_program(other)

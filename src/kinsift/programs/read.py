@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from importlib import import_module
 
 from kinsift.programs.bytecode.archive import app_format
+from kinsift.programs.bytecode.python.source import is_python_source
 from kinsift.programs.program import Program, UnreadableProgram
 
 # LIEF warns of every number in a damaged file that it has no name for.
@@ -21,8 +22,12 @@ _SIGNATURES = {
     # A Java class begins as a universal file does, but with its version, 45 or more, for the count of slices.
     "macho.read_macho": rb"[\xce\xcf]\xfa\xed\xfe|\xfe\xed\xfa[\xce\xcf]|\xca\xfe\xba[\xbe\xbf]\0\0\0[\x01-\x1f]",
     "bytecode.android.read_dex": rb"dex\n\d{3}\0",
+    "bytecode.java.app.read_class": rb"\xca\xfe\xba\xbe..\0[\x2d-\x7f]",
+    # The magic number, up to three words of header, and a code object whose first number is small.
+    "bytecode.python.app.read_pyc": rb".[\x0b-\x0f]\r\n(?:.{4}){1,3}[c\xe3].\0\0\0",
     "exported.ida.read_ida": rb"(?:\xef\xbb\xbf)?\s*(?:[^\s:,]+:[0-9A-F]{8,16}(?:[ \t][^\n]*)?\r?\n\s*){2}",
-    "exported.smda.read_smda": rb'(?:\xef\xbb\xbf)?\s*\{.*"(?:xcfg|smda_version|base_addr)"\s*:',
+    "exported.smda.read_smda": rb"(?:\xef\xbb\xbf)?\s*\{"
+    rb'(?:.*"(?:xcfg|smda_version)"\s*:|(?=.*"base_addr"\s*:).*"binary_size"\s*:)',
     "exported.binexport.read_binexport": rb"\n.{1,300}\x1a[\x03-\x18](?i:x86|amd64|arm|aarch64|mips|powerpc|generic)",
 }
 _ZIP = b"PK\x03\x04"
@@ -30,7 +35,8 @@ HEAD_SIZE = 4096
 
 
 def _reader_name(head: bytes) -> str | None:
-    return next((name for name, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
+    name = next((name for name, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
+    return name or ("bytecode.python.app.read_script" if is_python_source(head) else None)
 
 
 def looks_like_program(head: bytes) -> bool:

@@ -1,1 +1,1 @@
-"""Code for virtual machines: Dalvik and .NET."""
+"""Code for virtual machines: Dalvik, .NET, Java and Python."""

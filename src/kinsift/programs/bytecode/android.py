@@ -10,7 +10,7 @@ from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import dalvik
 from kinsift.programs.bytecode.archive import DEX_NAME, Archive
 from kinsift.programs.bytecode.dex_file import DexFile
-from kinsift.programs.bytecode.jvm_names import method_name, package_of, package_provenance
+from kinsift.programs.bytecode.java.names import lineage, method_name, package_of, package_provenance
 from kinsift.programs.bytecode.manifest import declared_package
 from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.literals import keep_strings, string_uses
@@ -24,7 +24,6 @@ from kinsift.programs.program import (
 )
 
 _MANIFEST = "AndroidManifest.xml"
-_DEEPEST_INHERITANCE = 32
 
 
 def read_dex(data: bytes, base_address: int | None = None) -> Program:
@@ -69,9 +68,9 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
         called = distinct(targets)
         callers, sites = owners(bounds, rows) + functions, np.searchsorted(called, targets) + len(invoked)
         invoked += dex.methods(called)
-        rows, targets = code.strings()
-        loaded = distinct(targets)
-        loads.append((owners(bounds, rows) + functions, np.searchsorted(loaded, targets) + len(literals)))
+        rows, texts = code.strings()
+        loaded = distinct(texts)
+        loads.append((owners(bounds, rows) + functions, np.searchsorted(loaded, texts) + len(literals)))
         literals += map(dex.string, loaded.tolist())
         rows, values = code.constants()
         constants = distinct_pairs(owners(bounds, rows) + functions, values)
@@ -115,8 +114,4 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
 def _import_name(method: tuple[str, str], parents: dict[str, str]) -> str:
     """Name an inherited method after the first ancestor from outside: an app picks its class names at will."""
     owner, signature = method
-    for _ in range(_DEEPEST_INHERITANCE):
-        if owner not in parents:
-            break
-        owner = parents[owner]
-    return f"{owner}->{signature}"
+    return f"{lineage(owner, parents)[-1]}->{signature}"

@@ -47,9 +47,6 @@ class Archive:
         self._members = {member.filename: member for member in self._zip.infolist()}
         self.names = self._members.keys()
 
-    def size(self, name: str) -> int:
-        return self._members[name].file_size
-
     def read(self, name: str) -> bytes:
         member = self._members[name]
         self._top._bytes_read += member.file_size

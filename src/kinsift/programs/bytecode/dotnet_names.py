@@ -40,7 +40,8 @@ def label_methods(metadata: Metadata, rows: NDArray, own_names: Collection[str])
 
     @cache
     def describe(row: int) -> tuple[list[str], str, int]:
-        path, namespace = [], ""
+        path: list[str] = []
+        namespace = ""
         while 0 < row <= len(types) and len(path) < _DEEPEST_NESTING:
             name, namespace = map(metadata.name, types[row - 1])
             path.append(name)

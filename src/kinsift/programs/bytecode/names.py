@@ -29,11 +29,10 @@ _RANDOM_WORDS = 5
 
 def function_name(types: Iterable[str], method: str, own_names: Collection[str] = ()) -> str:
     """ "Outer.Inner::method", or "" if a part is garbled. A type that bears the program's name is left out."""
-    outer, *inner = types
-    if (stable_type := _stable(outer)) is None or (stable_method := _stable(method)) is None:
+    stable_types, stable_method = list(map(_stable, types)), _stable(method)
+    if stable_method is None or stable_types[:1] == [None]:
         return ""
-    nested = [_stable(name) or "" for name in inner]
-    path = ".".join(name for name in (stable_type, *nested) if name and name.lower() not in own_names)
+    path = ".".join(name for name in stable_types if name and name.lower() not in own_names)
     return f"{path}::{stable_method}"
 
 

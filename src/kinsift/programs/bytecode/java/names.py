@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from kinsift.programs.bytecode.names import function_name, within
 from kinsift.programs.program import Provenance
 
+_DEEPEST_INHERITANCE = 32
 _PLATFORM = frozenset(
     """
     android androidx com.android.internal com.android.tools.r8 com.sun dalvik groovy j$ jakarta java javax jdk kotlin
@@ -28,3 +29,11 @@ def package_provenance(package: str, own_packages: Collection[str]) -> int:
     if within(package, own_packages):
         return Provenance.OWN
     return Provenance.RUNTIME if within(package, _PLATFORM) else Provenance.UNTOLD
+
+
+def lineage(class_name: str, parents: Mapping[str, str]) -> list[str]:
+    """A class and its ancestors, up to the first that the program does not define."""
+    classes = [class_name]
+    while classes[-1] in parents and len(classes) <= _DEEPEST_INHERITANCE:
+        classes.append(parents[classes[-1]])
+    return classes

@@ -1,0 +1,1 @@
+"""Java classes and JAR files."""

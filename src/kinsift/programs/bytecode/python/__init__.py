@@ -1,0 +1,1 @@
+"""Python apps, as bytecode of any 3.x version or as source."""

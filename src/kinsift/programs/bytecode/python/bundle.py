@@ -1,0 +1,103 @@
+"""Which modules of a Python app are its own. The others are set aside, nearly all without being decoded."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from kinsift.programs.bytecode.archive import Archive
+from kinsift.programs.bytecode.python.functions import Module
+from kinsift.programs.bytecode.python.libraries import POPULAR, is_runtime
+from kinsift.programs.bytecode.python.source import compile_source
+from kinsift.programs.bytecode.python.unmarshal import read_pyc
+from kinsift.programs.program import Provenance, UnreadableProgram
+
+ENTRY = "__main__"
+_MODULE_PATH = re.compile(r"(?:site-packages/)?((?:[^/.]+/)*?)(?:__pycache__/)?([^/.]+)(?:\.[^/]+)?\.pyc?")
+_VENDORED = {"_vendor", "vendor", "vendored", "extern", "third_party"}
+_MARKS_OF_PUBLISHING = {"__version__", "__author__", "__license__"}
+_LAUNCHER_STRINGS = {"__main__", r"(-script\.pyw?|\.exe)?$", r"(-script\.pyw|\.exe)?$", "-script.pyw", ".exe"}
+_SMALL_ENTRY = 40  # names and constants: a script that only starts the app
+
+
+class Bundle:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._paths: dict[str, dict[str, str]] = defaultdict(dict)  # by top-level name, then by dotted name
+        for path in sorted(archive.names):  # so bytecode wins over its source
+            if match := _MODULE_PATH.fullmatch(path):
+                name = (match[1].replace("/", ".") + match[2]).removesuffix(".__init__")
+                if not _VENDORED.intersection(name.split(".")[1:]):
+                    self._paths[_top_level(name)][name] = path
+        self._libraries = POPULAR | self._installed()
+        self._modules: dict[str, Module | None] = {}
+
+    def own_modules(self) -> dict[str, tuple[Module, int]]:
+        """By dotted name, each with its provenance: the entry, and what it leads to without passing a library."""
+        entry = self._decode(self._paths[ENTRY][ENTRY])
+        own = self._started_by(entry)
+        found = {ENTRY: (entry, Provenance.OWN)}
+        # Further entry scripts lie at the top, and nothing imports them.
+        scripts = {top for top, paths in self._paths.items() if "/" not in paths.get(top, "/")}
+        pending, seen = sorted(self._imported_by(entry) | scripts), {ENTRY}
+        while pending:
+            top = pending.pop()
+            if top in seen or (top not in own and self._is_library(top)):
+                continue
+            seen.add(top)
+            for name in self._paths[top]:
+                if module := self._module(name):
+                    found[name] = module, Provenance.OWN if top in own else Provenance.UNTOLD
+                    pending += self._imported_by(module) - seen
+        return dict(sorted(found.items()))
+
+    def _started_by(self, entry: Module) -> set[str]:
+        """The packages that a small entry script stands for. A bare launcher may stand even for a popular one."""
+        imported = {top for top in self._imported_by(entry) if not is_runtime(top)}
+        if entry.size > _SMALL_ENTRY:
+            return set()
+        bare = len(entry.functions) == 1 and entry.functions[0].strings <= _LAUNCHER_STRINGS
+        return imported if bare and len(imported) == 1 else imported - self._libraries
+
+    def _is_library(self, top: str) -> bool:
+        if is_runtime(top) or top in self._libraries:
+            return True
+        module = self._module(top) if top in self._paths[top] else None
+        return module is not None and not _MARKS_OF_PUBLISHING.isdisjoint(module.stored)
+
+    def _imported_by(self, module: Module) -> set[str]:
+        # Bytecode whose opcodes are unknown shows no imports; any name in it may be one.
+        names: Iterable[str] = module.imported_modules or set().union(*(each.names for each in module.functions))
+        return {top for top in map(_top_level, names) if top in self._paths}
+
+    def _installed(self) -> set[str]:
+        """The top-level names that an installer recorded."""
+        lists = (path for path in self._archive.names if path.endswith(("-info/top_level.txt", ".dist-info/RECORD")))
+        lines = (line for path in lists for line in self._archive.read(path).decode(errors="replace").splitlines())
+        return {re.split(r"[/.,]", line.strip(), maxsplit=1)[0] for line in lines}
+
+    def _module(self, name: str) -> Module | None:
+        if name not in self._modules:
+            path = self._paths[_top_level(name)][name]
+            data = self._archive.read(path)
+            try:
+                self._modules[name] = decode_module(data, compiled=path.endswith(".pyc"))
+            except (UnreadableProgram, IndexError):  # an encrypted or broken module does not spoil the others
+                self._modules[name] = None
+        return self._modules[name]
+
+    def _decode(self, path: str) -> Module:
+        return decode_module(self._archive.read(path), compiled=path.endswith(".pyc"))
+
+
+def decode_module(data: bytes, *, compiled: bool) -> Module:
+    code = read_pyc(data) if compiled else compile_source(data)
+    try:
+        return Module(code)
+    except RecursionError as error:
+        raise UnreadableProgram("damaged: its Python functions are nested too deeply") from error
+
+
+def _top_level(name: str) -> str:
+    return name.partition(".")[0]
