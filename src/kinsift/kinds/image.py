@@ -30,9 +30,12 @@ class Images(InputKind):
 
         return image_default(**options)
 
-    def reading(self, options: ReadOptions, references: Vectors) -> ReadOptions:
+    def reading(self, options: ReadOptions, featurizer: Featurizer) -> ReadOptions:
         """Pictures are read at the size and colour that the model was trained on."""
-        channels, height, width = references.shape[1:]
+        from kinsift.features.images import ImageFeatures
+
+        assert isinstance(featurizer, ImageFeatures)
+        channels, height, width = featurizer.shape
         return replace(options, image_shape=(height, width) if channels == 1 else (height, width, 3))
 
     def parts(self, probe: Probe) -> Parts:

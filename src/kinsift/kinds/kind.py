@@ -79,8 +79,8 @@ class InputKind(ABC):
     def default_method(self, **options: Any) -> Recognizer:
         return METHODS["default"].build(**options)
 
-    def reading(self, options: ReadOptions, references: Vectors) -> ReadOptions:
-        """How to read files for a model that holds these vectors."""
+    def reading(self, options: ReadOptions, featurizer: Featurizer) -> ReadOptions:
+        """How to read files for a model that has this featurizer."""
         return options
 
     def resembles(self, guess: Kind) -> bool:

@@ -130,7 +130,7 @@ class Model:
         return self.recipe.rule == "published" if self.recipe.rule else self.recognizer.prefers_published_rule
 
     def fitted_reading(self, reading: ReadOptions) -> ReadOptions:
-        return self.input_kind.reading(reading, self.references.x)
+        return self.input_kind.reading(reading, self.featurizer)
 
     def judge(self, samples: Any) -> Judgement:
         x = self.featurizer.transform(samples)
