@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any, Literal, TypeAlias
@@ -31,13 +31,32 @@ class Origin:
     date: str | None = None  # ISO 8601
     group: str | None = None  # samples that the user marked as duplicates share one
     row: int | None = None  # its place among the rows of its table, from 0
+    key: tuple[str, str] | None = None  # the column that its table shares with the label file, and its cell there
+    folder: str | None = None  # its folder's family, where `family` came from a column that may only hold verdicts
     type: str | None = None  # of the file, such as "pe", "nsis" or "pdf"
     size: int | None = None  # of the file, in bytes
-    parent: str | None = None  # for a member, the id of what held it
-    submitted_sha256: str | None = None  # for a member, the hash of the outermost file
+    holder: Origin | None = None  # for a member, the archive or wrapper that held it
+    companion: bool = False  # an interpreter, plug-in or library that came with a payload: judged, but never learned
     packer: str | None = None  # that was taken off before reading
-    has_members: bool = False  # their lines follow its own
+    has_members: bool = False  # it is a wrapper or a carrier, and its members' lines follow its own
     remark: str | None = None  # for the verdict's reason: how much of the file was not read
+
+    def lineage(self) -> Iterator[Origin]:
+        """Itself, and then all that holds it, outwards."""
+        origin: Origin | None = self
+        while origin:
+            yield origin
+            origin = origin.holder
+
+    @property
+    def submitted(self) -> Origin:
+        """The file that the user gave."""
+        return self.holder.submitted if self.holder else self
+
+    @property
+    def wrapped(self) -> bool:
+        """Whether it lies in a wrapper or a carrier, and not only in plain archives."""
+        return self.holder is not None and (self.holder.has_members or self.holder.wrapped)
 
     def with_hashes(self, data: bytes) -> Origin:
         sha256, sha1, md5 = (hashlib.new(name, data, usedforsecurity=False) for name in ("sha256", "sha1", "md5"))

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from kinsift._util.columns import ModelColumns
 from kinsift.errors import InputError
 
 GIB = 1 << 30
@@ -40,6 +41,10 @@ class ReadOptions:
     limits: Limits = Limits()
     image_shape: tuple[int, ...] | None = None  # (height, width) or (height, width, 3) that pictures are fitted to
     scheduler: str | None = None  # a Dask scheduler's address
+    columns: ModelColumns | None = None  # of the model that the rows are read for
+    picture_side: int = 64  # larger pictures are shrunk to a square of this side
+    key_columns: tuple[str, ...] = ()  # by which the label file names its samples, the surest first
+    labels_by_order: bool = False  # the label file's rows go with the table's, one by one
 
     @property
     def workers(self) -> int:

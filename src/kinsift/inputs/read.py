@@ -12,9 +12,7 @@ from typing import Any
 
 from kinsift._util.progress import Progress
 from kinsift.errors import InputError
-from kinsift.inputs.labels.dates import with_iso_dates
-from kinsift.inputs.labels.families import is_unlabelled
-from kinsift.inputs.labels.label_file import LabelFile
+from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.reader import Piece, Reader, Task
@@ -51,9 +49,9 @@ def read_batches(
 
     With `kind`, anything else is a failure. Without, each batch is of one kind but the next may be of another.
     """
-    labels = LabelFile.read(options.labels) if options.labels else None
+    labels, options = open_labels(options)
     for batch in gather(read_pieces(paths, options, kind, progress), kind or "program"):
-        yield _labelled(batch, labels)
+        yield labelled(batch, labels)
 
 
 def read_pieces(
@@ -86,9 +84,9 @@ def read_all(
     condense: Condense | None = None,
 ) -> Batch:
     """Everything in one batch, labelled or not. Files unlike most of the others are failures."""
-    labels = LabelFile.read(options.labels) if options.labels else None
+    labels, options = open_labels(options)
     pieces = read_pieces(paths, options, kind, progress, condense)
-    return _labelled(main_batch(pieces, kind), labels)
+    return labelled(main_batch(pieces, kind), labels, whole=True)
 
 
 def read_training(
@@ -125,7 +123,7 @@ def _training_batch(
 ) -> tuple[Batch, list[str]]:
     if absent := [path for path in paths if not Path(path).exists()]:
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
-    labels = LabelFile.read(options.labels) if options.labels else None
+    labels, options = open_labels(options)
     pieces = read_pieces(paths, options, kind, progress, condense)
     return training_set(main_batch(pieces, kind, spool), labels)
 
@@ -217,9 +215,3 @@ def _condensed(condense: Condense | None, pieces: Iterable[Piece]) -> Iterator[P
         if condense and piece.batch.kind == "program":
             piece = replace(piece, batch=replace(piece.batch, samples=list(map(condense, piece.batch.samples))))
         yield piece
-
-
-def _labelled(batch: Batch, labels: LabelFile | None) -> Batch:
-    origins = labels.apply(batch.origins) if labels else batch.origins
-    origins = [replace(o, family=None) if o.family is not None and is_unlabelled(o.family) else o for o in origins]
-    return replace(batch, origins=with_iso_dates(origins)[0])

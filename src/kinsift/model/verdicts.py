@@ -13,6 +13,7 @@ import numpy as np
 from kinsift.errors import InputError, UnfitSamplesError
 from kinsift.model.file.container import check_unchanged
 from kinsift.model.model import Judgement, Model
+from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch, Origin, take_rows
 
 NOT_BENIGN = '"unknown" means like no family in the model. It does not mean benign.'
@@ -51,8 +52,8 @@ class Verdict:
             size=origin.size,
             md5=origin.md5,
             sha1=origin.sha1,
-            parent=origin.parent,
-            submitted_sha256=origin.submitted_sha256,
+            parent=origin.holder.id if origin.holder else None,
+            submitted_sha256=origin.submitted.sha256 if origin.holder else None,
             contains=() if origin.has_members else None,
             packer=origin.packer,
             **judged,
@@ -89,6 +90,11 @@ def judge(model: Model, batches: Iterable[Batch]) -> Iterator[Judged]:
 
 def classify(model: Model, batches: Iterable[Batch]) -> Iterator[Verdict]:
     return (verdict for judged in judge(model, batches) for verdict in judged.verdicts)
+
+
+def judge_stored(model: Model, origins: list[Origin], x: Vectors) -> list[Verdict]:
+    """Verdicts from the vectors of samples that are not opaque."""
+    return list(_verdicts(model, Batch(model.kind, origins, []), model.judge_vectors(x)))
 
 
 def _judged_parts(model: Model, batch: Batch) -> Iterator[tuple[Batch, Judgement | None]]:
