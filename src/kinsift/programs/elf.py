@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from typing import Any
 
@@ -22,6 +23,7 @@ _Tag, _Segment, _Section = lief.ELF.DynamicEntry.TAG, lief.ELF.Segment.TYPE, lie
 _WRITE, _ALLOC, _EXECUTE, _THREAD_LOCAL = 1, 2, 4, 0x400
 _TABLES = (".interp", ".eh_frame", ".gcc_except_table", ".ARM.ex", ".gopclntab", ".go.buildinfo", ".debug", ".MIPS.a")
 _STUBS = (".plt", ".iplt", ".MIPS.stubs")
+_GOT = (".got", ".toc")
 _CONTENT = (_Section.PROGBITS, _Section.INIT_ARRAY, _Section.FINI_ARRAY, _Section.PREINIT_ARRAY)
 _RELOCATABLE, _SHARED = 1, 3
 _GP_BIAS = 0x7FF0
@@ -59,6 +61,8 @@ def _load(data: bytes, architecture: str, movable: bool) -> Image:
     _read_symbols(image, binary, tags)
     _read_relocations(image, binary)
     _read_starts(image, binary, tags)
+    if image.architecture == "x86" and image.global_pointer is None:
+        image.global_pointer = _got_of_thunk_calls(image)
     if image.architecture == "arm":
         _read_arm(image, binary)
     if image.architecture == "mips":
@@ -92,7 +96,7 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
         for segment in loads
     ]
     image.regions = lay_out(segments, len(data))
-    sections, stubs = [], []
+    sections, stubs, got = [], [], []
     for section in binary.sections:
         start, name = _offset(image, section.virtual_address), text(section.name)
         if section.flags & _ALLOC and not section.flags & _THREAD_LOCAL and start >= 0:
@@ -101,6 +105,8 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
             executable = bool(section.flags & _EXECUTE)
             size = min(section.size, image.span - start)
             sections.append(Region(start, content, executable, bool(section.flags & _WRITE), size))
+            if name.startswith(_GOT):
+                got.append((start, start + size))
             if name.startswith(_STUBS):
                 stubs.append((start, end))
             elif not executable and (section.type not in _CONTENT or name.startswith(_TABLES)):
@@ -109,7 +115,7 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
     image.entry = entry if entry > 0 else None
     code = [section for section in sections if section.executable and len(section.data)]
     if code and (image.entry is None or any(section.start <= entry < section.end for section in code)):
-        image.regions, image.stubs = lay_out(sections, len(data)), pairs(stubs)
+        image.regions, image.stubs, image.got = lay_out(sections, len(data)), pairs(stubs), pairs(got)
         return
     image.stubs = None
     image.metadata = [
@@ -179,6 +185,17 @@ def _read_starts(image: Image, binary: Any, tags: dict[Any, int]) -> None:
     image.metadata.append((start, end))
 
 
+def _got_of_thunk_calls(image: Image) -> int | None:
+    """Position-independent x86 code calls a thunk for its own address, and then adds its distance from the GOT."""
+    for region in image.regions:
+        calls = re.finditer(rb"\xe8....\x81[\xc0-\xc7]", region.data[: 1 << 18], re.DOTALL) if region.executable else ()
+        ends = region.start + integers(call.end() for call in calls)
+        places, votes = np.unique(ends - 2 + image.gather(ends, "i4"), return_counts=True)
+        if len(votes) and votes.max() > 2:
+            return int(places[votes.argmax()])
+    return None
+
+
 def _read_arm(image: Image, binary: Any) -> None:
     """The lowest bit of a code address says that the code is Thumb. The unwind index lists functions."""
     image.modes = np.column_stack([image.starts & ~1, image.starts & 1])
@@ -206,6 +223,8 @@ def _read_mips(image: Image, binary: Any, tags: dict[Any, int]) -> None:
     if got < 0:
         return
     image.global_pointer = got + _GP_BIAS
+    if not len(image.got):
+        image.got = pairs([(got, image.global_pointer + 0x8000)])
     local = tags.get(_Tag.MIPS_LOCAL_GOTNO, 0) % MAX_SPAN
     symbols = list(binary.dynamic_symbols)[tags.get(_Tag.MIPS_GOTSYM, MAX_SPAN) :]
     for index, symbol in enumerate(symbols, local):

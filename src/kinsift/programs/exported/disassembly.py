@@ -84,8 +84,8 @@ class Disassembly:
         listed = [self.instructions[address] for address in ordered]
         hashes = {mnemonic: name_hash(mnemonic) for mnemonic in {mnemonic for _, mnemonic in listed}}
         opcode = np.array([hashes[mnemonic] for _, mnemonic in listed], np.uint32)
-        blank, small = np.zeros(len(listed), np.int32), np.zeros(len(listed), np.uint8)
-        code = Code(blank, small, small.copy(), small, blank, opcode, opcode.copy(), blank.copy())
+        code = Code.blank(len(listed))
+        code.opcode[:] = code.shape[:] = opcode
         if not listed or self.architecture not in _DECODED:
             return code
         base = min(ordered[0], ordered[0] if self.base is None else self.base)

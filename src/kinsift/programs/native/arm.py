@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import covered
+from kinsift.programs.description import Operation
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
+from kinsift.programs.native.forms import NONE, Form, Rule, at, bits, signed
 from kinsift.programs.native.image import Image
-from kinsift.programs.native.risc import Words, bits, blocks, name_slots, signed
-from kinsift.programs.native.thumb import decode_thumb
+from kinsift.programs.native.risc import Processor, Words, blocks, name_slots
+from kinsift.programs.native.switches import ENTRIES_ARE_CASES
+from kinsift.programs.native.thumb import MNEMONICS, REGISTERS, decode_thumb
 
 _PC, _IP = 15, 12
 _SWITCH_COST = 12
@@ -79,7 +82,13 @@ def _decode_arm(image: Image, start: int, word: NDArray, is_arm: NDArray) -> tup
     )  # push lr
     _transfers(code)
     _addresses(image, code)
-    return code.code(_describe), literals
+    decoded = code.code(image, _PROCESSOR)
+    decoded.target[code.where(0x0FFF0000, 0x028F0000)] = -1  # adr takes the address of a literal
+    # A switch that indexes from the pc is followed by its default, then by addresses or by a jump for each case.
+    rows = code.where(0x0FFFFFF0, 0x079FF100, 0x008FF100)
+    decoded.target[rows], decoded.offset[rows], decoded.width[rows] = decoded.address[rows] + 8, -1, 4
+    decoded.value[rows] = np.where(code.word[rows] & 1 << 26, 0, ENTRIES_ARE_CASES)
+    return decoded, literals
 
 
 def _transfers(code: Words) -> None:
@@ -105,8 +114,7 @@ def _transfers(code: Words) -> None:
 
 def _addresses(image: Image, code: Words) -> None:
     word, destination = code.word, bits(code.word, 12, 4)
-    rotation = 2 * bits(word, 8, 4)
-    immediate = ((word & 255) >> rotation | (word & 255) << 32 - rotation) & 0xFFFFFFFF
+    immediate = _rotated(word)
     loads = code.where(0x0F7F0000, 0x051F0000)
     value = np.zeros(len(word), np.int64)
     value[loads] = image.gather(
@@ -145,5 +153,77 @@ def _addresses(image: Image, code: Words) -> None:
     code.flow[(code.flow == Flow.PLAIN) & (destination == _IP)] = Flow.SETUP
 
 
-def _describe(words: NDArray) -> NDArray[np.uint32]:
-    return name_slots(capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM, words.astype("<u4").tobytes())
+def _name(words: NDArray) -> NDArray[np.uint32]:
+    return name_slots(capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM, words.astype("<u4").tobytes(), MNEMONICS)
+
+
+def _rotated(words: NDArray) -> NDArray[np.int64]:
+    rotation = 2 * bits(words, 8, 4)
+    return ((words & 255) >> rotation | (words & 255) << 32 - rotation) & 0xFFFFFFFF
+
+
+def _half(words: NDArray) -> NDArray[np.int64]:
+    return bits(words, 16, 4) << 12 | words & 4095
+
+
+def _directed(words: NDArray, offsets: NDArray) -> NDArray[np.int64]:
+    """With its sign, and 0 where it only moves the pointer on afterwards."""
+    return offsets * np.where(words & 1 << 23, 1, -1) * bits(words, 24, 1)
+
+
+def _offset(words: NDArray) -> NDArray[np.int64]:
+    return _directed(words, words & 4095)
+
+
+def _split_offset(words: NDArray) -> NDArray[np.int64]:
+    return _directed(words, words >> 4 & 0xF0 | words & 15)
+
+
+def _size(words: NDArray) -> NDArray[np.int64]:
+    return np.where(words & 1 << 22, 1, 4)
+
+
+_D, _N, _M = at(12, 4), at(16, 4), at(0, 4)
+_FORMS = (
+    Form(0x0E000000, 0x00000000, Rule.OTHER, _D, _N, second=_M),
+    Form(0x0FE00010, 0x00800000, Rule.SUM, _D, _N, second=_M),
+    Form(0x0FFF0FF0, 0x008F0000, Rule.ADD, _D, _M, 8, pc=1),
+    Form(0x0FF00FFF, 0x0080000F, Rule.ADD, _D, _N, 8, pc=1),
+    Form(0x0F900000, 0x01100000, Rule.OTHER, NONE, _N, second=_M),  # tst, teq, cmp, cmn
+    Form(0x0FE00010, 0x01A00000, Rule.OTHER, _D, _M, at(7, 5)),  # shifts
+    Form(0x0FE00FF0, 0x01A00000, Rule.ADD, _D, _M),  # mov
+    Form(0x0F0000F0, 0x00000090, Rule.OTHER, _N, _M, second=at(8, 4)),  # multiplications
+    *(
+        form
+        for pattern in (0xB0, 0xD0, 0xF0)  # of halves, signed bytes and pairs
+        for form in (
+            Form(0x0E4000F0, pattern, Rule.LOAD, lambda w: np.where(w & 1 << 20, _D(w), NONE), _N, second=_M),
+            Form(0x0E5000F0, 0x500000 | pattern, Rule.LOAD, _D, _N, _split_offset, width=2),
+            Form(0x0E5000F0, 0x400000 | pattern, Rule.STORE, NONE, _N, _split_offset, _D, 2),
+        )
+    ),
+    Form(0x0E5000F0, 0x004000D0, Rule.LOAD, _D, _N, _split_offset),  # ldrd
+    Form(0x0FFFFFD0, 0x012FFF10, Rule.TRANSFER, NONE, _M),
+    Form(0x0E000000, 0x02000000, Rule.OTHER, _D, _N, _rotated),
+    Form(0x0FE00000, 0x02800000, Rule.ADD, _D, _N, _rotated),
+    Form(0x0FE00000, 0x02400000, Rule.ADD, _D, _N, lambda w: -_rotated(w), operation=Operation.ADD),
+    Form(0x0FFF0000, 0x028F0000, Rule.SET, _D, number=lambda w: 8 + _rotated(w), pc=1),  # adr
+    Form(0x0FE00000, 0x03800000, Rule.OR, _D, _N, _rotated),
+    Form(0x0FE00000, 0x03C00000, Rule.OTHER, _D, _N, lambda w: ~_rotated(w)),  # bic
+    Form(0x0F900000, 0x03100000, Rule.OTHER, NONE, _N, _rotated),  # tst, teq, cmp
+    Form(0x0FF00000, 0x03700000, Rule.OTHER, NONE, _N, lambda w: -_rotated(w)),  # cmn
+    Form(0x0FE00000, 0x03A00000, Rule.SET, _D, number=_rotated),
+    Form(0x0FE00000, 0x03E00000, Rule.SET, _D, number=lambda w: ~_rotated(w)),
+    Form(0x0FF00000, 0x03000000, Rule.SET, _D, number=_half),  # movw
+    Form(0x0FF00000, 0x03400000, Rule.INSERT, _D, _D, lambda w: _half(w) << 16, width=16),  # movt
+    Form(0x0FF00000, 0x03200000, Rule.OTHER),  # hints
+    Form(0x0E100000, 0x04000000, Rule.STORE, NONE, _N, _offset, _D, _size),
+    Form(0x0E100000, 0x04100000, Rule.LOAD, _D, _N, _offset, width=_size),
+    Form(0x0F7F0000, 0x051F0000, Rule.LITERAL, _D, number=lambda w: 8 + _offset(w), width=4, pc=1),
+    Form(0x0E100010, 0x06000000, Rule.LOAD, NONE, _N, second=_M),
+    Form(0x0E100010, 0x06100000, Rule.LOAD, _D, _N, second=_M, width=_size),
+    Form(0x0FFF0FF0, 0x079F0000, Rule.LOAD, _D, _M, 8, width=4, pc=1),
+    Form(0x0E000010, 0x06000010, Rule.OTHER, _D, _M),  # extensions, bit fields
+    Form(0x0F200E00, 0x0D000A00, Rule.LOAD, NONE, _N, lambda w: _directed(w, 4 * (w & 255))),  # vldr, vstr
+)
+_PROCESSOR = Processor(_name, _FORMS, REGISTERS)

@@ -8,9 +8,12 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift.programs.description import Operation
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
+from kinsift.programs.native.forms import NONE, Form, Registers, Rule, at, bits, signed, signed_at
 from kinsift.programs.native.image import Image
-from kinsift.programs.native.risc import Words, bits, blocks, name_slots, signed
+from kinsift.programs.native.operations import Mnemonics
+from kinsift.programs.native.risc import Processor, Words, blocks, name_slots
 
 _LINKER_REGISTERS = (16, 17)
 
@@ -44,7 +47,12 @@ def _decode(image: Image, start: int, end: int) -> Code:
     code.plain[moves] &= ~(0xFFFF << 5)
     compares = code.where(0x7FC0001F, 0x7100001F)
     code.constant[compares] = bits(word[compares], 10, 12)
-    return code.code(_describe)
+    decoded = code.code(image, _PROCESSOR)
+    # Narrow entries count instructions. gcc extends their sign as it adds them; clang does not.
+    switches = decoded.having(Flow.SWITCH)
+    is_signed = word[switches - 1] & 0x208000 == 0x208000
+    decoded.value[switches] = np.where(is_signed, -4, 4) * (decoded.width[switches] < 4)
+    return decoded
 
 
 def _addresses(image: Image, code: Words) -> None:
@@ -81,5 +89,115 @@ def _addresses(image: Image, code: Words) -> None:
     code.flow[stub | (word == 0xD503245F)] = Flow.SETUP  # bti c
 
 
-def _describe(words: NDArray) -> NDArray[np.uint32]:
-    return name_slots(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM, words.astype("<u4").tobytes())
+def _name(words: NDArray) -> NDArray[np.uint32]:
+    return name_slots(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM, words.astype("<u4").tobytes(), _MNEMONICS)
+
+
+def _bitmask(words: NDArray) -> NDArray[np.int64]:
+    """The immediate of a logical instruction: a rotated run of ones, repeated (DecodeBitMasks)."""
+    pattern = bits(words, 22, 1) << 6 | ~bits(words, 10, 6) & 63
+    size = 1 << np.log2(np.maximum(pattern, 2)).astype(np.int64)
+    ones, rotation, size = np.array([words >> 10 & size - 1, words >> 16 & size - 1, size], np.uint64)
+    run, whole = (np.uint64(2) << ones) - np.uint64(1), (np.uint64(1) << size) - np.uint64(1)
+    element = (run >> rotation | run << size - rotation) & whole
+    value = (element * (np.uint64(2**64 - 1) // whole)).view(np.int64)
+    return np.where(words >> 31, value, signed(value, 32))
+
+
+def _shifted(words: NDArray) -> NDArray[np.int64]:
+    return bits(words, 10, 12) << 12 * bits(words, 22, 1)
+
+
+def _half(words: NDArray) -> NDArray[np.int64]:
+    return bits(words, 5, 16) << 16 * bits(words, 21, 2)
+
+
+def _shift_count(words: NDArray) -> NDArray[np.int64]:
+    """A shift is a move of a bit field."""
+    right, last = bits(words, 16, 6), bits(words, 10, 6)
+    return np.where(last < right, (32 << (words >> 31)) - right, right)
+
+
+def _distance(words: NDArray) -> NDArray[np.int64]:
+    return signed(bits(words, 5, 19) << 2 | bits(words, 29, 2), 21)
+
+
+def _size(words: NDArray) -> NDArray[np.int64]:
+    return np.where(words & 0x04800000 == 0x04800000, 16, 1 << (words >> 30))
+
+
+def _scaled(words: NDArray) -> NDArray[np.int64]:
+    return bits(words, 10, 12) * _size(words)
+
+
+def _loaded(words: NDArray) -> NDArray[np.int64]:
+    """The general register that an access loads."""
+    return np.where((words & 0x04000000 == 0) & (words & 0xC00000 > 0), words & 31, NONE)
+
+
+def _pair_offset(words: NDArray) -> NDArray[np.int64]:
+    return signed(words >> 15, 7) << 2 + np.where(words & 0x04000000, words >> 30, words >> 31)
+
+
+_D, _N, _M = at(0, 5), at(5, 5), at(16, 5)
+_FORMS = (
+    Form(0x1C000000, 0x10000000, Rule.OTHER, _D, _N),
+    Form(0x0E000000, 0x0A000000, Rule.OTHER, _D, _N, second=_M),
+    Form(0x5FE00000, 0x5AC00000, Rule.OTHER, _D, _N),  # rev, clz
+    Form(0x1FE00000, 0x1A400000, Rule.OTHER, NONE, _N, second=_M),  # ccmp
+    Form(0x1FE00800, 0x1A400800, Rule.OTHER, NONE, _N, lambda w: bits(w, 16, 5) * (2 * bits(w, 30, 1) - 1)),
+    Form(0x7F000000, 0x0B000000, Rule.SUM, _D, _N, second=_M),
+    Form(0x7FE0FFE0, 0x2A0003E0, Rule.ADD, _D, _M),  # mov
+    Form(0x7FFFFFE0, 0x2A1F03E0, Rule.SET, _D),  # mov from the zero register
+    Form(0x9F000000, 0x10000000, Rule.SET, _D, number=_distance, pc=1),  # adr
+    Form(0x9F000000, 0x90000000, Rule.SET, _D, number=lambda w: _distance(w) << 12, pc=4096, upper=True),
+    Form(0x5F800000, 0x11000000, Rule.ADD, _D, _N, _shifted),
+    Form(0x5F800000, 0x51000000, Rule.ADD, _D, _N, lambda w: -_shifted(w), operation=Operation.ADD),
+    Form(0x7F80001F, 0x7100001F, Rule.OTHER, NONE, _N, _shifted),  # cmp
+    Form(0x7F80001F, 0x3100001F, Rule.OTHER, NONE, _N, lambda w: -_shifted(w)),  # cmn
+    Form(0x3F00001F, 0x2B00001F, Rule.OTHER, NONE, _N, second=_M),  # cmp of registers
+    Form(0x7F00001F, 0x6A00001F, Rule.OTHER, NONE, _N, second=_M),  # tst of registers
+    Form(0x1F800000, 0x12000000, Rule.OTHER, _D, _N, _bitmask),
+    Form(0x7F80001F, 0x7200001F, Rule.OTHER, NONE, _N, _bitmask),  # tst
+    Form(0x7F8003E0, 0x320003E0, Rule.SET, _D, number=_bitmask),
+    Form(0x7F800000, 0x52800000, Rule.SET, _D, number=_half),  # movz
+    Form(0x7F800000, 0x12800000, Rule.SET, _D, number=lambda w: np.where(w >> 31, ~_half(w), signed(~_half(w), 32))),
+    Form(0x7F800000, 0x72800000, Rule.INSERT, _D, _D, _half, width=at(21, 2, 16)),  # movk
+    Form(0x1F800000, 0x13000000, Rule.OTHER, _D, _N, _shift_count),
+    Form(0x7F800000, 0x13800000, Rule.OTHER, _D, _N, at(10, 6)),  # ror
+    Form(0x7E000000, 0x36000000, Rule.OTHER, number=lambda w: 1 << (bits(w, 19, 5) | w >> 31 << 5)),  # tbz
+    Form(0xFF000000, 0x18000000, Rule.LITERAL, _D, number=signed_at(5, 19, 4), width=4, pc=1),
+    Form(0xFF000000, 0x58000000, Rule.LITERAL, _D, number=signed_at(5, 19, 4), width=8, pc=1),
+    Form(0x3A000000, 0x28000000, Rule.LOAD, NONE, _N, _pair_offset),
+    Form(0x3E400000, 0x28400000, Rule.LOAD, _D, _N, _pair_offset),
+    Form(0x3B000000, 0x39000000, Rule.LOAD, _loaded, _N, _scaled, width=_size),
+    Form(0x3FC00000, 0x39000000, Rule.STORE, NONE, _N, _scaled, _D, _size),
+    Form(0x3B200000, 0x38000000, Rule.LOAD, _loaded, _N, signed_at(12, 9), width=_size),
+    Form(0x3FE00000, 0x38000000, Rule.STORE, NONE, _N, signed_at(12, 9), _D, _size),
+    Form(0x3B200C00, 0x38000400, Rule.LOAD, _loaded, _N, width=_size),  # the pointer moves on afterwards
+    Form(0x3B200C00, 0x38200800, Rule.LOAD, _loaded, _N, second=_M, width=_size),
+    Form(0xFEDFF000, 0xD61F0000, Rule.TRANSFER, NONE, _N),
+)
+_MNEMONICS = Mnemonics(
+    SYSTEM="svc|[di][ms]b|ld[al]?x[rp].?|stl?x[rp].?|cas.*|swp.*|ldadd.*",
+    LOAD="ld.*",
+    STORE="st.*",
+    MOVE="mov[knz]?",
+    ADD="ad[dc]s?",
+    SUBTRACT="s(ub|bc)s?",
+    MULTIPLY="[su]?m(ul|add|sub|neg)[lh]?",
+    DIVIDE="[su]div",
+    AND="ands?|bics?|tst",
+    OR="or[rn]",
+    XOR="eo[rn]",
+    NEGATE="negs?|mvn",
+    SHIFT_LEFT="lsl|[su]bfiz",
+    SHIFT_RIGHT="[la]sr|[su]bfx",
+    ROTATE="ror|extr",
+    EXTEND="[su]xt[bhw]",
+    BITS="rev.*|rbit|cl[zs]|bf.*",
+    COMPARE="c?cm[pn]",
+    SELECT="cs(el|et|etm|inc|inv|neg)|c(inc|inv|neg)",
+    FLOAT="f.*|[su]cvtf|movi|mvni|dup|ins|umov|ext|zip.|uzp.|tbl",
+)
+_PROCESSOR = Processor(_name, _FORMS, Registers(stack=31, volatile=range(19)))

@@ -13,6 +13,9 @@ from kinsift.programs.native.image import Image
 from kinsift.programs.program import MAX_INSTRUCTIONS, check_limit
 
 _MANY_ROWS = 1 << 20
+_TYPES = ("i4", "u1", "u1", "u1", "i4", "u4", "u4", "i4", "u1", "i8", "i4", "u1")  # of the columns of `Code`
+FIELD_LIMIT = 1 << 15
+ON_STACK = 128  # added to a width
 
 
 class Flow:
@@ -54,6 +57,11 @@ class Code:
     opcode: NDArray[np.uint32]
     shape: NDArray[np.uint32]
     constant: NDArray[np.int32]  # 0 where there is none; the halves of a wider one are folded together
+    # These are alike on all processors.
+    operation: NDArray[np.uint8]
+    value: NDArray[np.int64]  # the whole constant that it uses, or 0; for a switch, see `read_switches`
+    offset: NDArray[np.int32]  # of a field or a stack slot; for a switch, the address that entries count from, or -1
+    width: NDArray[np.uint8]  # bytes of that field, of a store to that slot, or of an entry; 0 where there is none
 
     def __len__(self) -> int:
         return len(self.address)
@@ -88,15 +96,18 @@ class Code:
         return np.where(self.address[rows] == addresses, rows, -1)
 
     @staticmethod
+    def blank(count: int) -> Code:
+        return Code(*(np.zeros(count, kind) for kind in _TYPES))
+
+    @staticmethod
     def join(parts: Iterable[Code]) -> Code:
         """Concatenate as the parts come, so that they are never all held beside the whole."""
-        types = (np.int32, np.uint8, np.uint8, np.uint8, np.int32, np.uint32, np.uint32, np.int32)
-        buffers = [bytearray() for _ in types]
+        buffers = [bytearray() for _ in _TYPES]
         for part in parts:
-            for buffer, column, kind in zip(buffers, fields(Code), types, strict=True):
+            for buffer, column, kind in zip(buffers, fields(Code), _TYPES, strict=True):
                 buffer += np.ascontiguousarray(getattr(part, column.name), kind).data
             check_limit(len(buffers[1]), MAX_INSTRUCTIONS, "instructions")
-        return Code(*(np.frombuffer(buffer, kind) for buffer, kind in zip(buffers, types, strict=True)))
+        return Code(*(np.frombuffer(buffer, kind) for buffer, kind in zip(buffers, _TYPES, strict=True)))
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:

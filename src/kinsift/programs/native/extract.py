@@ -7,6 +7,7 @@ import numpy as np
 from kinsift._util.arrays import distinct_pairs, look_up
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.code import Code, Flow
+from kinsift.programs.native.describe import describe
 from kinsift.programs.native.functions import Functions, split_functions
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.linkage import Linkage
@@ -25,13 +26,15 @@ def extract(image: Image, data: bytes = b"") -> Program:
     linkage = Linkage(image, code)
     functions = split_functions(image, listing, linkage)
     check_limit(len(functions.addresses), MAX_FUNCTIONS, "functions")
-    calls, import_calls = _calls(code, functions, linkage)
+    callees = _callees(code, functions, linkage)
+    sites = np.column_stack([functions.owners(callees[:, 0]), callees[:, 1]]).astype(np.int32)
+    calls, import_calls = sites[sites[:, 1] >= 0], sites[sites[:, 1] < 0]
+    import_calls[:, 1] = -1 - import_calls[:, 1]
     rows = np.flatnonzero(code.constant)
     writes_code = any(region.executable and region.writable for region in image.regions)
     packed = packed_code(image, len(code)) or packed_stub(data, len(code), linkage.imports, writes_code)
     found = find_strings(image, code)
     strings = keep_strings(found.texts, image.own_names, image.exports)
-    users = np.searchsorted(functions.bounds, found.rows, "right") - 1
     return Program(
         format=image.format,
         architecture=image.architecture,
@@ -41,22 +44,20 @@ def extract(image: Image, data: bytes = b"") -> Program:
         shapes=code.shape,
         calls=calls,
         import_calls=import_calls,
-        constants=distinct_pairs(np.searchsorted(functions.bounds, rows, "right") - 1, code.constant[rows]),
+        constants=distinct_pairs(functions.owners(rows), code.constant[rows]),
         imports=linkage.imports,
         strings=strings,
         opaque=packed or too_little_code(len(code)),
-        string_uses=string_uses(users, found.places, found.texts, strings),
+        string_uses=string_uses(functions.owners(found.rows), found.places, found.texts, strings),
+        description=describe(image, code, functions, listing.switches, callees),
     )
 
 
-def _calls(code: Code, functions: Functions, linkage: Linkage) -> tuple[np.ndarray, np.ndarray]:
-    """Call sites. A jump to another function or to an import is a call too."""
+def _callees(code: Code, functions: Functions, linkage: Linkage) -> np.ndarray:
+    """(row, function or -1 - import) for each call. A jump to another function or to an import is a call too."""
     rows = code.having(Flow.CALL, Flow.CALL_INDIRECT, Flow.BRANCH, Flow.JUMP, Flow.JUMP_INDIRECT)
-    caller = np.searchsorted(functions.bounds, rows, "right") - 1
+    caller = functions.owners(rows)
     address, imported = linkage.resolve(code.flow[rows], code.target[rows])
     callee = look_up(functions.fragments, address)
     internal = (callee >= 0) & ((callee != caller) | (code.flow[rows] < Flow.BRANCH))
-    return (
-        np.column_stack([caller, callee])[internal].astype(np.int32),
-        np.column_stack([caller, imported])[imported >= 0].astype(np.int32),
-    )
+    return np.column_stack([rows, np.where(internal, callee, -1 - imported)])[internal | (imported >= 0)]

@@ -32,6 +32,9 @@ class Functions:
     bounds: NDArray[np.int64]
     fragments: NDArray[np.int64]  # (address, function) for the start of every piece of a function, by address
 
+    def owners(self, rows: NDArray) -> NDArray[np.int64]:
+        return np.searchsorted(self.bounds, rows, "right") - 1
+
 
 def split_functions(image: Image, listing: Listing, linkage: Linkage) -> Functions:
     """Leaves in `listing.code` only the functions' instructions, one function after another."""

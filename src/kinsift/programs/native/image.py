@@ -52,6 +52,7 @@ class Image:
     imports: list[str] = field(default_factory=list)  # beyond those in slots
     stubs: NDArray[np.int64] | None = field(default_factory=pairs)  # linkage code; None where its place is unknown
     global_pointer: int | None = None  # the GOT of x86, $gp of MIPS
+    got: NDArray[np.int64] = field(default_factory=pairs)  # (start, end) of addresses that only the loader changes
     modes: NDArray[np.int64] = field(default_factory=pairs)  # (address, whether it is Thumb code) where ARM says
     metadata: list[tuple[int, int]] = field(default_factory=list)  # (start, end) of tables: neither code nor text
     own_names: set[str] = field(default_factory=set)  # module and debug file names

@@ -67,7 +67,8 @@ def _survey(image: Image, code: Code, declared: NDArray) -> Listing:
     starts = distinct(declared, called)
     switches = read_switches(image, code, starts)
     held = image.pointers[~within(switches.tables, image.pointers[:, 0]) & ~image.is_code(image.pointers[:, 0]), 1]
-    taken = distinct(held, code.targets(code.flow == Flow.PLAIN))
+    # On ARM, the lowest bit of a code address says that the code is Thumb.
+    taken = distinct(held, code.targets(code.flow == Flow.PLAIN) & ~int(image.architecture == "arm"))
     return Listing(code, starts, taken[image.is_code(taken) & ~within(switches.tables, taken)], switches)
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
+from kinsift.programs.native.forms import NONE, Form, Registers, Rule, at, bits, signed, signed_at
 from kinsift.programs.native.image import Image
-from kinsift.programs.native.risc import Words, bits, blocks, name_slots, signed
+from kinsift.programs.native.operations import Mnemonics
+from kinsift.programs.native.risc import Processor, Words, blocks, name_slots
 
 _T9, _GP, _SP, _FP, _RA = 25, 28, 29, 30, 31
 _REGIMM, _J, _JAL, _BEQ, _COP1, _ADDIU, _SLTI, _XORI, _LUI, _LW = 1, 2, 3, 4, 17, 9, 10, 14, 15, 35
@@ -44,14 +46,7 @@ def _decode(image: Image, start: int, end: int) -> Code:
     code.constant[values] = np.where(operation[values] > _SLTI + 1, word[values] & 0xFFFF, immediate[values])
     code.plain[(operation >= _ADDIU) & (operation <= _LUI)] |= 0xFFFF
     code.plain[(operation >= 32) & (np.isin(source, (_GP, _SP)) | (code.target >= 0) | (immediate < 0))] |= 0xFFFF
-
-    # A jump takes effect after its delay slot, so the slot stands for it.
-    rows = np.flatnonzero(code.flow[:-1] >= Flow.CALL)
-    rows = rows[code.flow[rows + 1] < Flow.CALL]
-    for column in (code.flow, code.target):
-        column[rows], column[rows + 1] = column[rows + 1], column[rows]
-    code.flow[rows[code.flow[rows] == Flow.NOP]] = Flow.PLAIN
-    return code.code(_describe)
+    return code.code(image, _PROCESSOR)
 
 
 def _addresses(image: Image, code: Words) -> None:
@@ -104,5 +99,59 @@ def _tables(image: Image, word: NDArray, jumps: NDArray, writers: NDArray, value
     return np.where((word[load] >> 26 == _LW) & (address >= 0), image.offsets(address + signed(word[load], 16)), -1)
 
 
-def _describe(words: NDArray) -> NDArray[np.uint32]:
-    return name_slots(capstone.CS_ARCH_MIPS, capstone.CS_MODE_MIPS32, words.astype("<u4").tobytes())
+def _name(words: NDArray) -> NDArray[np.uint32]:
+    return name_slots(capstone.CS_ARCH_MIPS, capstone.CS_MODE_MIPS32, words.astype("<u4").tobytes(), _MNEMONICS)
+
+
+_S, _T, _D, _IMMEDIATE = at(21, 5), at(16, 5), at(11, 5), signed_at(0, 16)
+_OPCODE, _FUNCTION = 0xFC000000, 0xFC00003F
+_LOADS = {26: 8, 27: 8, 32: 1, 33: 2, 34: 4, 35: 4, 36: 1, 37: 2, 38: 4, 39: 4, 55: 8}
+_STORES = {40: 1, 41: 2, 42: 4, 43: 4, 44: 8, 45: 8, 46: 4, 63: 8}
+_FORMS = (
+    Form(_OPCODE, 0, Rule.OTHER, _D, _S, second=_T),
+    Form(_OPCODE, 28 << 26, Rule.OTHER, _D, _S, second=_T),  # mul, clz
+    Form(_OPCODE, 31 << 26, Rule.OTHER, _T, _S),  # ext, ins
+    Form(_FUNCTION, 31 << 26 | 32, Rule.OTHER, _D, _T),  # seb, seh, wsbh
+    Form(0xFC00003C, 0, Rule.OTHER, _D, _T, at(6, 5)),  # shifts
+    Form(0xFC000038, 0x38, Rule.OTHER, _D, _T, lambda w: bits(w, 6, 5) + 8 * (w & 4)),
+    Form(0xFC00003B, 0x38, Rule.SHIFT, _D, _T, lambda w: bits(w, 6, 5) + 8 * (w & 4)),  # dsll
+    Form(_FUNCTION, 0x21, Rule.SUM, _D, _S, second=_T),
+    Form(_FUNCTION, 0x2D, Rule.SUM, _D, _S, second=_T),
+    *(Form(0xFC1F003F, function, Rule.ADD, _D, _S) for function in (0x21, 0x25, 0x2D)),  # move
+    Form(0xFC00003E, 8, Rule.TRANSFER, NONE, _S),
+    Form(0xB8000000, 0x10000000, Rule.OTHER, NONE, _S, second=_T),  # beq, bne
+    Form(0xBC000000, 0x24000000, Rule.ADD, _T, _S, _IMMEDIATE),  # addiu, daddiu
+    # Compilers test x < n here, and x <= n - 1 on processors with flags.
+    Form(0xF8000000, _SLTI << 26, Rule.OTHER, _T, _S, lambda w: signed(w, 16) - 1),
+    Form(_OPCODE, 12 << 26, Rule.OTHER, _T, _S, at(0, 16)),
+    Form(_OPCODE, 13 << 26, Rule.OR, _T, _S, at(0, 16)),
+    Form(_OPCODE, _XORI << 26, Rule.XOR, _T, _S, at(0, 16)),
+    Form(_OPCODE, _LUI << 26, Rule.SET, _T, number=signed_at(0, 16, 1 << 16), upper=True),
+    *(Form(_OPCODE, number << 26, Rule.LOAD, _T, _S, _IMMEDIATE, width=size) for number, size in _LOADS.items()),
+    *(Form(_OPCODE, number << 26, Rule.STORE, NONE, _S, _IMMEDIATE, _T, size) for number, size in _STORES.items()),
+    Form(0xCC000000, 0xC4000000, Rule.LOAD, NONE, _S, _IMMEDIATE),  # of floating-point registers
+)
+_MNEMONICS = Mnemonics(
+    SYSTEM="syscall|sync|lld?|scd?",
+    LOAD="l[bhwd](u|[lr]|c1)?",
+    STORE="s[bhwd]([lr]|c1)?",
+    FLOAT=r".*\..*|d?m[ft]h?c1",
+    MOVE="move|m[ft](hi|lo)",
+    ADD="d?addi?u?",
+    SUBTRACT="d?subu?",
+    MULTIPLY="d?mult?u?|maddu?|msubu?",
+    DIVIDE="d?divu?",
+    AND="andi?",
+    OR="ori?|nor",
+    XOR="xori?",
+    NEGATE="d?negu?|not",
+    SHIFT_LEFT="d?sll(v|32)?",
+    SHIFT_RIGHT="d?sr[la](v|32)?|d?ext[mu]?",
+    ROTATE="d?rotr(v|32)?",
+    EXTEND="se[bh]",
+    BITS="d?cl[zo]|wsbh|dsbh|dshd|d?ins[mu]?",
+    COMPARE="slti?u?",
+    SELECT="mov[nzft]",
+)
+_REGISTERS = Registers(_SP, (*range(1, 16), 24, _T9), zero=0, global_pointer=_GP, callee=_T9, far_loads_are_global=True)
+_PROCESSOR = Processor(_name, _FORMS, _REGISTERS, delayed=True)

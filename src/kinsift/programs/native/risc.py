@@ -1,4 +1,4 @@
-"""What the decoders of ARM, ARM64 and MIPS share.
+"""What the decoders of every processor but x86 share.
 
 Capstone names each distinct instruction word once. Control flow comes from bit fields, a column at a time.
 """
@@ -13,9 +13,13 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct, pairs
+from kinsift._util.arrays import distinct, integers, pairs
+from kinsift.programs.description import Operation
 from kinsift.programs.native.code import Code, Flow, Frame
+from kinsift.programs.native.forms import Form, Operands, Registers
 from kinsift.programs.native.image import Image
+from kinsift.programs.native.operations import Mnemonics
+from kinsift.programs.native.values import Columns, fold_values
 from kinsift.programs.tokens import name_hash
 
 _BLOCK = 1 << 22
@@ -43,13 +47,12 @@ def blocks(image: Image, pieces: Sequence[Sequence[int]]) -> Iterator[tuple[int,
             yield from ((first, min(first + _BLOCK, end)) for first in range(start, end, _BLOCK))
 
 
-def bits(words: NDArray, low: int, count: int) -> NDArray[np.int64]:
-    return words >> low & (1 << count) - 1
-
-
-def signed(values: NDArray, width: int) -> NDArray[np.int64]:
-    """The low `width` bits, as two's complement."""
-    return ((values & (1 << width) - 1) ^ 1 << width - 1) - (1 << width - 1)
+@dataclass(frozen=True)
+class Processor:
+    name: Callable[[NDArray], NDArray]  # gives `name_slots` of distinct words
+    forms: Sequence[Form]
+    registers: Registers
+    delayed: bool = False  # the instruction after a jump runs before the jump takes effect
 
 
 @dataclass
@@ -77,9 +80,18 @@ class Words:
             self.target[rows] = target
         self.plain[rows] &= ~operand
 
-    def code(self, describe: Callable[[NDArray], NDArray], length: NDArray | int = 4) -> Code:
+    def code(self, image: Image, processor: Processor, length: NDArray | int = 4) -> Code:
         forms = distinct(self.plain)
-        opcode, shape = describe(forms)[:, np.searchsorted(forms, self.plain)]
+        opcode, shape, operation = processor.name(forms)[:, np.searchsorted(forms, self.plain)]
+        blanks = (np.zeros(len(self.word), kind) for kind in (np.int64, np.int32, np.uint8))
+        neutral = Columns(self.address, self.flow, self.target, operation.astype(np.uint8), *blanks)
+        slots = self._delay_slots() if processor.delayed else integers()
+        fold_values(image, neutral, Operands(processor.forms, self.word), processor.registers, slots)
+        # A jump takes effect after its delay slot, so the slot stands for it.
+        for column in (self.flow, self.target, neutral.operation, neutral.value, neutral.offset, neutral.width):
+            column[slots - 1], column[slots] = column[slots], column[slots - 1]
+        empty = slots[self.flow[slots - 1] == Flow.NOP] - 1
+        self.flow[empty], neutral.operation[empty] = Flow.PLAIN, Operation.PART
         self.flow[(opcode == name_hash(_INVALID)) & (self.flow < Flow.CALL)] = Flow.JUNK
         # Linkers turn a call of a missing weak function into a call of the next instruction.
         idle = (self.flow == Flow.CALL) & (self.target == self.address + length)
@@ -95,11 +107,19 @@ class Words:
             opcode,
             shape,
             self.constant.astype(np.int32),
+            neutral.operation,
+            neutral.value,
+            neutral.offset,
+            neutral.width,
         )
 
+    def _delay_slots(self) -> NDArray[np.int64]:
+        rows = np.flatnonzero(self.flow[:-1] >= Flow.CALL) + 1
+        return rows[self.flow[rows] < Flow.CALL]
 
-def name_slots(architecture: int, mode: int, slots: bytes, stride: int = 4) -> NDArray[np.uint32]:
-    """Opcode and shape hashes of the instruction that begins each `stride` bytes."""
+
+def name_slots(architecture: int, mode: int, slots: bytes, mnemonics: Mnemonics, stride: int = 4) -> NDArray[np.uint32]:
+    """Opcode hash, shape hash and operation of the instruction that begins each `stride` bytes."""
     decoder = capstone.Cs(architecture, mode)
     decoder.skipdata = True
     lines = [_INVALID] * (len(slots) // stride)
@@ -112,5 +132,8 @@ def name_slots(architecture: int, mode: int, slots: bytes, stride: int = 4) -> N
     for pattern, kind in _OPERAND_RULES:
         text = pattern.sub(kind, text)
     shapes = text.split("\n") if lines else []
-    hashes = {shape: (name_hash(shape.partition(" ")[0]), name_hash(shape)) for shape in set(shapes)}
-    return np.array([hashes[shape] for shape in shapes], np.uint32).reshape(-1, 2).T
+    index = {shape: number for number, shape in enumerate(dict.fromkeys(shapes))}
+    names = [shape.partition(" ")[0] for shape in index]
+    known = {name: (name_hash(name), mnemonics.operation(name)) for name in set(names)}
+    rows = [(known[name][0], name_hash(shape), known[name][1]) for name, shape in zip(names, index, strict=True)]
+    return np.array(rows, np.uint32).reshape(-1, 3).T[:, integers(map(index.__getitem__, shapes))]

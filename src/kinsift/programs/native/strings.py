@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import covered, distinct, find, integers, pairs, spread
+from kinsift._util.arrays import covered, distinct, find, integers, pairs, spread, within
+from kinsift.programs.description import Operation
 from kinsift.programs.literals import SHORTEST
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
@@ -42,7 +43,7 @@ def find_strings(image: Image, code: Code) -> Strings:
 
 def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The instructions that refer to a span of addresses, directly or through a table of pointers, and that span."""
-    rows = np.flatnonzero((code.flow < Flow.NOP) & (code.target >= 0))
+    rows = np.flatnonzero((code.flow < Flow.NOP) & (code.target >= 0) & (code.operation != Operation.PART))
     if not len(spans) or not len(rows):
         return integers(), integers()
     targets = code.target[rows].astype(np.int64)
@@ -50,7 +51,7 @@ def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.in
     edges = np.append(distinct(targets), image.span)
     first = image.pointers[:, 0].searchsorted(targets)
     last = image.pointers[:, 0].searchsorted(edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)])
-    counts = np.clip(last - first, 0, _MOST_POINTERS)
+    counts = np.clip(last - first, 0, np.where(within(image.got, targets), 1, _MOST_POINTERS))
     rows = np.concatenate([rows, np.repeat(rows, counts)])
     targets = np.concatenate([targets, image.pointers[spread(first, counts), 1]])
     order = np.argsort(spans[:, 0], kind="stable")

@@ -13,8 +13,10 @@ import numpy as np
 from iced_x86 import OpKind, Register
 from numpy.typing import NDArray
 
-from kinsift.programs.native.code import Code, Flow, Frame, Writes
+from kinsift.programs.description import Operation
+from kinsift.programs.native.code import FIELD_LIMIT, ON_STACK, Code, Flow, Frame, Writes
 from kinsift.programs.native.image import Image
+from kinsift.programs.native.operations import Mnemonics
 from kinsift.programs.tokens import mix, name_hash
 
 # An instruction's pickled state. One call per instruction fetches all of it, where attributes would take a dozen.
@@ -51,10 +53,33 @@ _FLOWS = {
     Flow.TRAP: "int3",
     Flow.JUNK: r"invalid|in|out|(in|out)s[bwd]|arpl|bound|aa[adms]|da[as]|l[de]s|salc|into|int1|iret.?|retf|cli|sti",
 }
+_MNEMONICS = Mnemonics(
+    STACK="push|pop|enter|leave",
+    MOVE="mov|xchg|v?mov([dq]|dq[au].*|[aulh]p[sd]|s[sd])",
+    ADD="ad[dc]|inc|dec|lea",
+    SUBTRACT="sub|sbb",
+    MULTIPLY="i?mulx?",
+    DIVIDE="i?div",
+    AND="andn?|test",
+    OR="or",
+    XOR="xor",
+    NEGATE="neg|not",
+    SHIFT_LEFT="shl[dx]?",
+    SHIFT_RIGHT="s[ha]r[dx]?",
+    ROTATE="r[oc][lr]x?",
+    EXTEND="mov[sz]x|cwde?|cdq|cbw",
+    BITS="bswap|bs[fr]|bt[crs]?|[lt]zcnt|popcnt|movbe",
+    COMPARE="cmp",
+    SELECT="set.*|cmov.*",
+    SYSTEM="syscall|sysenter|int|cmpxchg.*|xadd|.fence",
+    FLOAT="[fvp].*|cvt.*|.*[sp][sd]",
+)
 _NONE, _REGISTER, _VECTOR, _IMMEDIATE, _ADDRESS, _BRANCH, _STACK, _GLOBAL, _FIELD, _INDEXED, _THREAD = range(11)
 _MOV, _MOVSX, _LEA, _ADD, _PUSH, _POP, _ENTER, _LEAVE = map(
     name_hash, ("mov", "movsx", "lea", "add", "push", "pop", "enter", "leave")
 )
+
+_INC, _DEC, _TEST = map(name_hash, ("inc", "dec", "test"))
 
 _KINDS = np.full(256, _INDEXED, np.uint8)
 _KINDS[OpKind.REGISTER] = _NONE
@@ -68,6 +93,11 @@ _REGISTER_KINDS[Register.NONE] = _NONE
 _NUMBERS = np.zeros(256, np.uint8)
 _NUMBERS[Register.EAX : Register.R15 + 1] = np.tile(np.arange(1, 17), 2)
 _SP, _BP = _NUMBERS[Register.ESP], _NUMBERS[Register.EBP]
+# What a move does, by the kinds of its destination and its source.
+_MOVES = np.full((_THREAD + 1, _THREAD + 1), Operation.MOVE, np.uint8)
+_MOVES[:, _IMMEDIATE], _MOVES[:, _ADDRESS], _MOVES[:, _GLOBAL:] = Operation.CONSTANT, Operation.ADDRESS, Operation.LOAD
+_MOVES[_GLOBAL:] = Operation.STORE
+_MOVES[_STACK], _MOVES[:, _STACK] = Operation.STACK, Operation.STACK
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
@@ -88,11 +118,14 @@ def _mnemonics() -> dict[int, str]:
 
 
 @cache
-def _describe(code: int) -> tuple[int, int]:
-    """The opcode hash and the flow of one of iced's instruction forms."""
-    name = _mnemonics()[iced.OpCodeInfo(code).mnemonic]  # type: ignore[arg-type]
+def _describe(code: int) -> tuple[int, int, int, int]:
+    """The opcode hash, the flow, the operation and the bytes accessed of one of iced's instruction forms."""
+    form = iced.OpCodeInfo(code)  # type: ignore[arg-type]
+    name = _mnemonics()[form.mnemonic]
     name = _SAME_AS.get(name, name)
-    return name_hash(name), next((flow for flow, names in _FLOWS.items() if re.fullmatch(names, name)), Flow.PLAIN)
+    flow = next((flow for flow, names in _FLOWS.items() if re.fullmatch(names, name)), Flow.PLAIN)
+    width = min(max(iced.MemorySizeExt.size(form.memory_size), 1), 64)
+    return name_hash(name), flow, _MNEMONICS.operation(name), width
 
 
 def _looked_up(table: NDArray[np.uint8], keys: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -105,9 +138,12 @@ class _Batch:
         self.image, self.states = image, states
         forms = states["code"].astype(np.intp)
         present = np.flatnonzero(np.bincount(forms))
-        described = np.zeros((2, present[-1] + 1), np.uint32)
+        described = np.zeros((4, present[-1] + 1), np.uint32)
         described[:, present] = np.transpose([_describe(form) for form in present.tolist()])
         self.forms, self.opcode, self.flow = forms, described[0].take(forms), described[1].take(forms).astype(np.uint8)
+        self.operation, self.widths = described[2].astype(np.uint8).take(forms), described[3].astype(np.uint8)
+        self.value = np.zeros(len(states), np.int64)
+        self.offset, self.width = np.zeros(len(states), np.int32), np.zeros(len(states), np.uint8)
         kinds, registers = states["kinds"].T, states["registers"].T
         self.kinds = _looked_up(_KINDS, kinds) | _looked_up(_REGISTER_KINDS, registers)
         self.first, self.second = _looked_up(_NUMBERS, registers[:2])
@@ -117,12 +153,14 @@ class _Batch:
         self.is_lea = self.opcode == _LEA
         writers = np.flatnonzero(((self.opcode == _MOV) | (self.opcode == _MOVSX) | self.is_lea) & (self.first > 0))
         self.writes = Writes(writers, self.first[writers])
+        self.got_setups = self._got_setups()
 
     def code(self) -> Code:
         self._mark_filler()
         field = self._memory_operands()
         constant = self._immediates()
         self._transfers()
+        self._operations()
         # Position-independent code takes an address with lea where other code uses mov.
         takes_address = np.flatnonzero(self.is_lea & (self.kinds[1] == _GLOBAL))
         self.opcode[takes_address], self.kinds[1, takes_address] = _MOV, _ADDRESS
@@ -130,7 +168,56 @@ class _Batch:
         shape = mix(self.opcode, kinds[0] | kinds[1] << 4 | kinds[2] << 8 | kinds[3] << 12 | field << 16)
         length = self.states["length"].copy()
         address = (self.states["next_ip"] - length).astype(np.int32)
-        return Code(address, length, self.flow, self._frame(), self.target, self.opcode, shape, constant)
+        neutral = (self.operation, self.value, self.offset, self.width)
+        return Code(address, length, self.flow, self._frame(), self.target, self.opcode, shape, constant, *neutral)
+
+    def _operations(self) -> None:
+        """One mnemonic does here what several do elsewhere, so the operands decide."""
+        operation, (first, second) = self.operation, self.kinds[:2]
+        moves = np.flatnonzero((operation == Operation.MOVE) | (operation == Operation.EXTEND) & (second > _VECTOR))
+        operation[moves] = _MOVES[first[moves], second[moves]]
+        pushes = np.flatnonzero((self.opcode == _PUSH) & (first > _VECTOR))
+        operation[pushes] = _MOVES[_REGISTER, first[pushes]]
+
+        same = np.flatnonzero((self.first == self.second) & (self.first > 0))
+        operation[same[operation[same] == Operation.XOR]] = Operation.CONSTANT
+        operation[same[self.opcode[same] == _TEST]] = Operation.COMPARE
+        self.value[self.opcode == _INC], self.value[self.opcode == _DEC] = 1, -1
+        subtracts = np.flatnonzero((operation == Operation.SUBTRACT) & (second == _IMMEDIATE))
+        operation[subtracts], self.value[subtracts] = Operation.ADD, -self.value[subtracts]
+
+        sums = np.flatnonzero(self.is_lea)
+        is_address, is_slot = self.target[sums] >= 0, second[sums] == _STACK
+        self.value[sums] = np.where(is_address | is_slot, 0, self.displacement[sums])
+        operation[sums[is_address]], operation[sums[is_slot]] = Operation.ADDRESS, Operation.STACK
+        frames = np.flatnonzero(self.first == _SP)
+        operation[frames], self.value[frames] = Operation.STACK, 0
+        operation[self.got_setups], self.value[self.got_setups] = Operation.PART, 0
+
+    def _got_setups(self) -> NDArray[np.int64]:
+        """32-bit code gets its own address from a call, and adds its distance from the GOT."""
+        if self.image.global_pointer is None:
+            return np.empty(0, np.int64)
+        rows = np.flatnonzero((self.opcode == _ADD) & (self.kinds[1] == _IMMEDIATE))
+        states = self.states.take(rows)
+        # After a call of the next instruction, a pop of one byte comes between.
+        distance = self.image.global_pointer - (states["next_ip"] - states["length"] + states["immediate"])
+        return rows[(distance == 0) | (distance == -1)]
+
+    def _from_got(self, rows: NDArray) -> NDArray[np.bool_]:
+        """Whether each row's base is the register that was last given the GOT's address."""
+        last = self.got_setups.searchsorted(rows)
+        return np.r_[255, self.first[self.got_setups]][last] == self.base[rows]
+
+    def _slots_and_fields(self, rows: NDArray, kind: NDArray) -> None:
+        displacement, width = self.displacement[rows], self.widths[self.forms[rows]]
+        is_field = (kind == _FIELD) | (kind == _INDEXED) & (self.target[rows] < 0)
+        is_field &= (displacement > 0) & (displacement < FIELD_LIMIT) & ~self.is_lea[rows]
+        if len(self.got_setups):
+            is_field &= ~self._from_got(rows)
+        is_stored = (kind == _STACK) & (self.kinds[0, rows] == _STACK) & (self.opcode[rows] == _MOV)
+        self.offset[rows] = displacement
+        self.width[rows] = width * is_field + (ON_STACK | width) * is_stored
 
     def _frame(self) -> NDArray[np.uint8]:
         frame = np.zeros(len(self.states), np.uint8)
@@ -162,10 +249,13 @@ class _Batch:
         wide = states["displacement_size"] >= 3
 
         target = np.full(len(rows), -1) if image.movable else np.where(wide, image.offsets(displacement), -1)
-        if image.global_pointer is not None and image.movable:
+        if image.global_pointer is not None:
             from_got = image.global_pointer + displacement.astype(np.int64)
             in_frame = (base == _SP) | (displacement >= 0) & (displacement < 12)
-            target = np.where(wide & ~in_frame & (from_got >= 0) & (from_got < image.span), from_got, -1)
+            possible = wide & ~in_frame & (from_got >= 0) & (from_got < image.span) & (target < 0)
+            # The GOT's address may also have been copied or reloaded, but then the offset would be an odd field.
+            likely = self._from_got(rows) | (base != _BP) & (np.abs(displacement) >= 4096) | (displacement < -4096)
+            target = np.where(possible & likely & (base > 0), from_got, target)
         target = np.where(relative & (displacement >= 0), displacement, target)
 
         framed = np.flatnonzero(base == _BP)
@@ -188,6 +278,8 @@ class _Batch:
         accesses = (self.flow[rows] == Flow.PLAIN) & ~self.is_lea[rows]
         self.flow[rows[accesses]] = Flow.ACCESS
         self._tables(rows[indexed & (states["scale"] >= 2) & ~on_stack & ~self.is_lea[rows]])
+
+        self._slots_and_fields(rows, kind)
 
         # Counted in pointers, a field has the same offset in 32- and 64-bit builds.
         small = (kind == _FIELD) & (displacement > 0) & (displacement < _FIELD_LIMIT * image.word // 8)
@@ -220,6 +312,7 @@ class _Batch:
             self.target[taking], self.flow[taking] = offset[is_address], Flow.PLAIN
             self.kinds[:, taking] = np.where(is_immediate[:, taking], _ADDRESS, self.kinds[:, taking])
             value[is_address], high[is_address] = 0, 0
+        self.value[rows] = np.where(kind == OpKind.IMMEDIATE64, high << 32 | value.view(np.uint32), value)
         constant = np.zeros(len(self.states), np.int32)
         # Frame sizes say more of the compiler than of the program.
         constant[rows] = np.where(self.first[rows] == _SP, 0, value ^ high.astype(np.int32))
