@@ -164,3 +164,14 @@ def ida_listing(unstripped: Path) -> bytes:
     lines += [f".idata:{address:08X} ?? ?? ?? ??\t\textrn {name}:dword" for address, name in slots.items()]
     lines.append(f".reloc:{binary.imagebase + binary.virtual_size - 1:08X} 00\t\tdb    0")
     return "\r\n".join(lines).encode("latin-1")
+
+
+def without_upx_headers(packed: bytes) -> bytes:
+    """With all zeroed that the stub does not need, as a test of what the reader relies on."""
+    data = bytearray(packed.replace(b"UPX0", b".txt").replace(b"UPX1", b".dat") if packed[:2] == b"MZ" else packed)
+    first, last = data.find(b"UPX!"), data.rfind(b"UPX!")
+    if packed[:2] == b"MZ":
+        data[first : first + 32] = bytes(32)
+    else:
+        data[first - 4 : first + 20], data[last:] = bytes(24), bytes(len(data) - last)
+    return bytes(data)

@@ -6,10 +6,13 @@ import re
 import struct
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 
+from kinsift.programs import upx
 from kinsift.programs.bytecode.archive import app_format
 from kinsift.programs.bytecode.python.source import is_python_source
+from kinsift.programs.packers import with_packer_named
 from kinsift.programs.program import Program, UnreadableProgram
 
 # LIEF warns of every number in a damaged file that it has no name for.
@@ -56,13 +59,19 @@ def read_program(data: bytes, *, base_address: int | None = None) -> Program:
     """
     if not data:
         raise UnreadableProgram("empty file")
+    if (original := upx.unpack(data)) is not None:
+        return replace(_read(original, None), packer="UPX")
+    return _read(data, base_address)
+
+
+def _read(data: bytes, base_address: int | None) -> Program:
     name = "bytecode.zipped.read_zip" if data.startswith(_ZIP) else _reader_name(data[:HEAD_SIZE])
     if name is None and base_address is None:
         raise UnreadableProgram("not a program in a known format")
     module, _, function = (name or "dump.read_dump").rpartition(".")
     reader = getattr(import_module(f"kinsift.programs.{module}"), function)
     try:
-        return reader(data, base_address)
+        return with_packer_named(reader(data, base_address), data)
     except (IndexError, OverflowError, struct.error, UnicodeDecodeError) as error:
         # Tables are indexed by whatever the file says; checking each index first would only repeat Python's check.
         raise UnreadableProgram("damaged: a table or header points outside the file") from error
