@@ -17,7 +17,7 @@ from program_samples import without_upx_headers
 
 from kinsift.features.program_tokens import ProgramTokens
 from kinsift.programs.read import read_program
-from kinsift.programs.upx import codecs, unpack
+from kinsift.programs.upx import codecs, may_be_packed, unpack
 
 TRIPLES = ("i686-linux", "x86_64-linux", "armv7-linux-gnueabi", "aarch64-linux", "mips-linux", "mipsel-linux")
 TRIPLES += ("powerpc-linux",)
@@ -76,6 +76,7 @@ def test_an_elf_program_comes_back_byte_for_byte_with_or_without_upxs_headers(pa
     original = elf(triple)
     for method in ("--nrv2b", "--nrv2d", "--nrv2e", "--lzma"):
         packed = pack(original, method)
+        assert may_be_packed(packed) > may_be_packed(original)
         assert unpack(packed) == original
         assert unpack(without_upx_headers(packed)) == original
 
@@ -92,6 +93,7 @@ def test_an_elf_library_is_read_as_its_original(pack, elf, triple, init):
 @pytest.mark.parametrize("target", ["pe32", "pe64"])
 def test_a_pe_file_is_read_as_its_original_with_or_without_upxs_header(pack, target, option):
     packed = pack(pe(target), option)
+    assert may_be_packed(packed) > may_be_packed(pe(target))
     assert read_program(packed).packer == "UPX"
     assert tokens(packed) == tokens(without_upx_headers(packed)) == tokens(pe(target))
 

@@ -5,8 +5,20 @@ from __future__ import annotations
 import struct
 
 from kinsift.programs.program import UnreadableProgram
-from kinsift.programs.upx.elf import unpack_elf
-from kinsift.programs.upx.pe import unpack_pe
+from kinsift.programs.upx.elf import has_upx_blocks, unpack_elf
+from kinsift.programs.upx.pe import has_upx_sections, unpack_pe
+
+_DAMAGE = (UnreadableProgram, IndexError, OverflowError, struct.error)
+
+
+def may_be_packed(data: bytes) -> bool:
+    """A quick look that decodes nothing. Where it says no, `unpack` gives None."""
+    try:
+        return (
+            has_upx_sections(data) if data.startswith(b"MZ") else data.startswith(b"\x7fELF") and has_upx_blocks(data)
+        )
+    except _DAMAGE:
+        return False
 
 
 def unpack(data: bytes) -> bytes | None:
@@ -15,5 +27,5 @@ def unpack(data: bytes) -> bytes | None:
         if data.startswith(b"MZ"):
             return unpack_pe(data)
         return unpack_elf(data) if data.startswith(b"\x7fELF") else None
-    except (UnreadableProgram, IndexError, OverflowError, struct.error):
+    except _DAMAGE:
         return None

@@ -26,6 +26,11 @@ _LOST_GAPS = 16 * 2**20
 Pieces = list[tuple[int, bytes | bytearray]]
 
 
+def has_upx_blocks(data: bytes) -> bool:
+    packed = ElfHeaders(data)
+    return bool(_first_blocks(Blocks(data, packed.order), packed))
+
+
 def unpack_elf(data: bytes) -> bytes | None:
     packed = ElfHeaders(data)
     blocks = Blocks(data, packed.order)

@@ -32,14 +32,16 @@ class _Stream(NamedTuple):
     filter: tuple[int, int] | None  # its number and mark, if UPX's header is still there
 
 
+def has_upx_sections(data: bytes) -> bool:
+    sections = PeHeaders(data).sections
+    return len(sections) > 1 and not sections[0].stored_size and sections[1].flags & _WRITABLE_CODE == _WRITABLE_CODE
+
+
 def unpack_pe(data: bytes) -> bytes | None:
+    if not has_upx_sections(data):
+        return None
     packed = PeHeaders(data)
-    if len(packed.sections) < 2 or packed.sections[0].stored_size:
-        return None
-    section = packed.sections[1]
-    if section.flags & _WRITABLE_CODE != _WRITABLE_CODE:
-        return None
-    stream = _stream_by_header(data, section) or _stream_by_trial(data, packed)
+    stream = _stream_by_header(data, packed.sections[1]) or _stream_by_trial(data, packed)
     return _rebuild(data, packed, stream) if stream else None
 
 

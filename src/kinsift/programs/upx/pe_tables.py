@@ -109,7 +109,8 @@ class Tables:
 
     def _relocations(self, position: int) -> None:
         """The pointers were made big-endian and relative, and their places became distances of 1, 3 or 7 bytes."""
-        places, place = [], -4
+        places: list[int] = []
+        place = -4
         while (distance := self.content[position]) and len(places) < MAX_RELOCATIONS:
             position += 1
             if distance >= 0xF0:

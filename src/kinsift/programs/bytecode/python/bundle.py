@@ -83,7 +83,7 @@ class Bundle:
             data = self._archive.read(path)
             try:
                 self._modules[name] = decode_module(data, compiled=path.endswith(".pyc"))
-            except (UnreadableProgram, IndexError):  # an encrypted or broken module does not spoil the others
+            except UnreadableProgram:  # an encrypted or broken module does not spoil the others
                 self._modules[name] = None
         return self._modules[name]
 

@@ -14,9 +14,16 @@ _SKIPPED = {"N": 0, "F": 0, "T": 0, "S": 0, ".": 0, "g": 8, "y": 16}  # singleto
 _END = object()
 
 
+def read_value(data: bytes) -> object:
+    """Any marshalled value, from behind a .pyc header."""
+    try:
+        return _Unmarshaller(data, int.from_bytes(data[:2], "little")).value(0)
+    except IndexError as error:
+        raise UnreadableProgram("damaged: its Python bytecode refers to a value that it lacks") from error
+
+
 def read_pyc(data: bytes) -> Code:
-    magic = int.from_bytes(data[:2], "little")
-    code = _Unmarshaller(data, magic).value(0)
+    code = read_value(data)
     if not isinstance(code, Code):
         raise UnreadableProgram("damaged: its Python bytecode holds no code")
     return code
