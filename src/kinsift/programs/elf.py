@@ -138,6 +138,8 @@ def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
             if symbol.is_function:
                 starts.append(_offset(image, symbol.value))
     image.starts = integers(starts)
+    if _Tag.SONAME in tags or not binary.has_interpreter:
+        image.exported = image.starts & ~1 if image.architecture == "arm" else image.starts.copy()
     if _Tag.SONAME in tags:
         image.own_names.add(text(binary.get(_Tag.SONAME).name))
     # Linkers put the symbols, their names and versions, and the relocations in one stretch.

@@ -95,6 +95,9 @@ def _read_symbols(image: Image, binary: Any) -> None:
             image.slots[binding.address - image.base] = text(symbol.name).removeprefix("_")
     image.slots = {place: name for place, name in image.slots.items() if name != "dyld_stub_binder"}
     image.exports.update(text(symbol.name).removeprefix("_") for symbol in binary.exported_symbols)
+    if binary.header.file_type == lief.MachO.Header.FILE_TYPE.DYLIB:
+        addresses = (symbol.value - image.base for symbol in binary.exported_symbols)
+        image.exported = integers(address for address in addresses if 0 <= address < MAX_SPAN)
     image.own_names.update(
         text(library.name) for library in binary.libraries if library.command == lief.MachO.LoadCommand.TYPE.ID_DYLIB
     )
@@ -106,10 +109,23 @@ def _read_starts(image: Image, binary: Any) -> None:
         image.entry = binary.entrypoint - image.base
     listed = binary.function_starts.functions if binary.has_function_starts else []
     image.starts = distinct(integers(start for start in listed if start < MAX_SPAN), integers([image.entry or -1]))
+    image.pointers = _chained_pointers(image) if binary.has_dyld_chained_fixups else image.guessed_pointers()
     if not listed:
-        image.pointers = image.guessed_pointers()
         return
     ends = distinct(image.starts, integers(region.end for region in image.regions), integers([MAX_SPAN]))
     starts = image.starts[image.is_code(image.starts)]
     image.extents = np.column_stack([starts, ends[np.searchsorted(ends, starts, "right")]])
     image.complete = True
+
+
+def _chained_pointers(image: Image) -> np.ndarray:
+    """A link of a fix-up chain holds its target, or the target's offset, in 36 bits. The top bit marks an import."""
+    rows = [pairs()]
+    for region in image.regions:
+        if region.writable and region.start % 8 == 0:
+            links = image.numbers(region.start, len(region.data) // 8, "i8")
+            targets = links & (1 << 36) - 1
+            offsets = np.where(targets >= image.base, targets - image.base, targets)
+            found = np.flatnonzero((links >> 51 > 0) & (offsets > 0) & (offsets < image.span))
+            rows.append(np.column_stack([region.start + 8 * found, offsets[found]]))
+    return np.concatenate(rows)

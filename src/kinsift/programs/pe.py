@@ -150,6 +150,8 @@ def _read_names(image: Image, binary: Any) -> None:
 def _read_starts(image: Image, binary: Any, exceptions: tuple[int, int]) -> None:
     exported = integers(entry.address for entry in binary.get_export().entries) if binary.has_exports else integers()
     callbacks = image.offsets(np.array(binary.tls.callbacks if binary.has_tls else [], np.uint64))
+    if binary.header.has_characteristic(lief.PE.Header.CHARACTERISTICS.DLL):
+        image.exported = exported
     image.starts = distinct(exported, callbacks, integers([image.entry or -1]))
     if image.architecture == "x86-64" and exceptions[0]:
         _read_unwind_table(image, *exceptions)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from kinsift.errors import InputError
 from kinsift.programs.description import Description
@@ -60,6 +61,7 @@ class Program:
     strings: tuple[str, ...]  # distinct, without the program's own name, exports, debug path or version resource
     opaque: str | None = None  # why the code says nothing of the family: packed, or too little of it
     string_uses: NDArray[np.int32] = field(default_factory=_no_pairs)  # distinct (function, index into strings)
+    exported: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # a shared library's functions
     # What the program says of itself, with an entry for every function, or else empty.
     provenance: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
     names: tuple[str, ...] = ()  # without project, module or namespace; "" where there is none worth matching
@@ -69,6 +71,13 @@ class Program:
     sample_sha256: str | None = None  # in a disassembler's export, of the file that it describes
     description: Description | None = None
     lacks: tuple[str, ...] = ()  # the views that its source cannot hold, such as "strings" in some exports
+
+    def without_strings(self, dropped: ArrayLike) -> Program:
+        """`dropped` is a mask over `strings`."""
+        kept = ~np.asarray(dropped, bool)
+        uses = self.string_uses[kept[self.string_uses[:, 1]]]
+        uses[:, 1] = (np.cumsum(kept) - 1)[uses[:, 1]]
+        return replace(self, strings=tuple(compress(self.strings, kept.tolist())), string_uses=uses)
 
 
 def too_little_code(instructions: int) -> str | None:

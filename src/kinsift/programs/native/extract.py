@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kinsift._util.arrays import distinct_pairs, look_up
+from kinsift._util.arrays import distinct, distinct_pairs, find, look_up
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.describe import describe
@@ -15,12 +15,16 @@ from kinsift.programs.native.listing import list_code
 from kinsift.programs.native.packing import packed_code, packed_layout, packed_stub
 from kinsift.programs.native.strings import find_strings
 from kinsift.programs.program import MAX_FUNCTIONS, Program, check_limit, too_little_code, without_code
+from kinsift.programs.self_description.go import find_go_table
+from kinsift.programs.self_description.rust import describe_rust
 
 
 def extract(image: Image, data: bytes = b"") -> Program:
     """`data` is the whole file, where it can show that the program is packed."""
     if data and (reason := packed_layout(image)):
         return without_code(image.format, image.architecture, reason)
+    if go_table := find_go_table(image):
+        go_table.mark(image)
     listing = list_code(image)
     code = listing.code
     linkage = Linkage(image, code)
@@ -35,7 +39,7 @@ def extract(image: Image, data: bytes = b"") -> Program:
     packed = packed_code(image, len(code)) or packed_stub(data, len(code), linkage.imports, writes_code)
     found = find_strings(image, code)
     strings = keep_strings(found.texts, image.own_names, image.exports)
-    return Program(
+    program = Program(
         format=image.format,
         architecture=image.architecture,
         addresses=functions.addresses.astype(np.uint64) + np.uint64(image.base),
@@ -50,7 +54,9 @@ def extract(image: Image, data: bytes = b"") -> Program:
         opaque=packed or too_little_code(len(code)),
         string_uses=string_uses(functions.owners(found.rows), found.places, found.texts, strings),
         description=describe(image, code, functions, listing.switches, callees),
+        exported=np.flatnonzero(find(distinct(image.exported), functions.addresses) >= 0).astype(np.int32),
     )
+    return go_table.describe(program, image.base) if go_table else describe_rust(program)
 
 
 def _callees(code: Code, functions: Functions, linkage: Linkage) -> np.ndarray:

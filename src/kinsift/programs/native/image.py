@@ -57,6 +57,7 @@ class Image:
     metadata: list[tuple[int, int]] = field(default_factory=list)  # (start, end) of tables: neither code nor text
     own_names: set[str] = field(default_factory=set)  # module and debug file names
     exports: set[str] = field(default_factory=set)
+    exported: NDArray[np.int64] = field(default_factory=integers)  # functions that a shared library offers
 
     @property
     def span(self) -> int:

@@ -1,0 +1,54 @@
+"""The source paths that a Rust program keeps for its panic messages."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from kinsift.programs.program import Program, Provenance
+
+_STANDARD = re.compile(
+    r"/rustc/[0-9a-f]{8}|/rustlib/src/|/rust/deps/|rustc-1\.\d+"  # as the official builds and distributions remap it
+    r"|(?:^|library/)(?:core|std|alloc|backtrace|panic_unwind)/src/|^src/lib(?:core|std|alloc)/"
+)
+_THIRD_PARTY = re.compile(r"/registry/src/|/git/checkouts/|(?:^|/)vendor/|-\d+\.\d+\.\d+[^/]*/src/|/build/[\w-]+/out/")
+_SOURCE_FILE = re.compile(r"[\w./:@+~ -]*/[\w-]+\.rs")
+_FEWEST_STANDARD_PATHS = 3
+
+
+def describe_rust(program: Program) -> Program:
+    """A function that cites one of the authors' files is theirs, whatever else was inlined into it."""
+    paths = {at: path for at, text in enumerate(program.strings) if ".rs" in text and (path := _source_path(text))}
+    of_string = np.zeros(len(program.strings), np.uint8)
+    of_string[list(paths)] = list(map(_provenance, paths.values()))
+    if np.count_nonzero(of_string == Provenance.RUNTIME) < _FEWEST_STANDARD_PATHS:
+        return program
+    functions, strings = program.string_uses.T
+    provenance = np.zeros(len(program.addresses), np.uint8)
+    provenance[functions[of_string[strings] == Provenance.RUNTIME]] = Provenance.RUNTIME
+    # The standard library is inlined into everything, so its paths settle nothing where there is other text.
+    provenance[functions[of_string[strings] == Provenance.UNTOLD]] = Provenance.UNTOLD
+    for whose in (Provenance.LIBRARY, Provenance.OWN):
+        provenance[functions[of_string[strings] == whose]] = whose
+    names = [""] * len(provenance)
+    for function, string in program.string_uses[of_string[strings] == Provenance.OWN].tolist():
+        name = paths[string].rpartition("src/")[2]  # without the crate's folder, which bears the project's name
+        names[function] = max(names[function], name)
+    described = replace(program, provenance=provenance, names=tuple(names), runtime="Rust")
+    return described.without_strings(of_string != Provenance.UNTOLD)
+
+
+def _source_path(text: str) -> str | None:
+    """Literals run together, so the path may have other text after it."""
+    found = _SOURCE_FILE.match(text.replace("\\", "/"))
+    return found[0] if found else None
+
+
+def _provenance(path: str) -> int:
+    if _STANDARD.search(path):
+        return Provenance.RUNTIME
+    if _THIRD_PARTY.search(path):
+        return Provenance.LIBRARY
+    return Provenance.OWN if "src/" in path else Provenance.UNTOLD
