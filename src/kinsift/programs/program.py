@@ -23,6 +23,10 @@ class UnreadableProgram(InputError):
     """The bytes are not a program that can be read. The message is the reason shown to the user."""
 
 
+class UnsupportedProgram(UnreadableProgram):
+    """A sound program of a kind that no reader takes, such as one for another processor."""
+
+
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise UnreadableProgram(f"past the limit of {limit:,} {what}")
