@@ -1,0 +1,128 @@
+"""The kinds of token that a program is cut into. A token is a column number: its channel, then a hash."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kinsift._util.arrays import distinct_pairs
+from kinsift.features.hashing import combine, hash_texts, mix
+from kinsift.programs.program import Program
+
+HASH_BITS = 58
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{4,}")
+
+# Hashes, and for each the function, import or string that it came from.
+Found = tuple[np.ndarray, np.ndarray]
+
+
+class Tokenizer:
+    """Finds each channel's tokens in one program, once.
+
+    Functions of fewer than `shortest_function` instructions are alike in all programs. Instruction pairs outnumber
+    all other tokens, so the same one in `pair_sampling` is kept of every program.
+    """
+
+    def __init__(self, program: Program, shortest_function: int = 8, pair_sampling: int = 4) -> None:
+        self.program, self.shortest_function, self.pair_sampling = program, shortest_function, pair_sampling
+        self.sizes = np.diff(program.bounds)
+        self._found: dict[str, Found] = {}
+
+    def tokens(self, name: str) -> Found:
+        """A channel's tokens with their repeats, and the function, import or string behind each."""
+        if name not in self._found:
+            hashes, sources = CHANNELS[name].find(self)
+            self._found[name] = as_tokens(hashes, CHANNELS[name].number), sources.astype(np.int32)
+        return self._found[name]
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The function of each instruction."""
+        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
+
+    @cached_property
+    def function_hashes(self) -> np.ndarray:
+        program, filled = self.program, np.flatnonzero(self.sizes)
+        places = np.arange(len(self.owners)) - program.bounds[self.owners]
+        hashes = np.zeros(len(self.sizes), np.uint64)
+        if len(filled):
+            hashes[filled] = np.add.reduceat(combine(program.shapes, places), program.bounds[filled])
+        return hashes
+
+    @cached_property
+    def _import_hashes(self) -> np.ndarray:
+        return hash_texts(self.program.imports)
+
+    def _functions(self) -> Found:
+        long = np.flatnonzero(self.sizes >= self.shortest_function)
+        return self.function_hashes[long], long
+
+    def _instruction_pairs(self) -> Found:
+        hashes, functions = _pairs(self.program.shapes, self.owners)
+        sampled = np.flatnonzero(hashes & np.uint64(self.pair_sampling - 1) == 0)
+        return hashes[sampled], functions[sampled]
+
+    def _call_edges(self) -> Found:
+        """A function is known by the imports that it calls, which outlasts a change of compiler."""
+        functions, imports = distinct_pairs(*self.program.import_calls.T).T
+        roles = np.zeros(len(self.sizes), np.uint64)
+        np.add.at(roles, functions, self._import_hashes[imports])
+        callers, callees = self.program.calls[roles[self.program.calls].all(axis=1)].T
+        return combine(roles[callers], roles[callees]), callers
+
+    def _import_call_pairs(self) -> Found:
+        sites = self.program.import_calls[np.argsort(self.program.import_calls[:, 0], kind="stable")]
+        return _pairs(self._import_hashes[sites[:, 1]], sites[:, 0])
+
+    def _constants(self) -> Found:
+        return mix(self.program.constants[:, 1]), self.program.constants[:, 0]
+
+    def _imports(self) -> Found:
+        return self._import_hashes, np.arange(len(self._import_hashes))
+
+    def _strings(self) -> Found:
+        return hash_texts(self.program.strings), np.arange(len(self.program.strings))
+
+    def _words(self) -> Found:
+        words = list(map(_WORD.findall, self.program.strings))
+        sources = np.repeat(np.arange(len(words)), np.array(list(map(len, words)), np.int64))
+        return hash_texts([word for found in words for word in found]), sources
+
+    def _names(self) -> Found:
+        named = [function for function, name in enumerate(self.program.names) if name]
+        return hash_texts([self.program.names[function] for function in named]), np.array(named, np.int64)
+
+
+def _pairs(hashes: np.ndarray, owners: np.ndarray) -> Found:
+    within = owners[:-1] == owners[1:]
+    return combine(hashes[:-1], hashes[1:])[within], owners[:-1][within]
+
+
+def as_tokens(hashes: np.ndarray, channel: int) -> np.ndarray:
+    return (hashes >> np.uint64(64 - HASH_BITS)).astype(np.int64) | channel << HASH_BITS
+
+
+class Channel(NamedTuple):
+    number: int  # saved models hold it
+    view: str
+    source: Literal["function", "import", "string"]
+    find: Callable[[Tokenizer], Found]
+    locates: bool = False  # whether such a token can tell one function from another
+
+
+CHANNELS = {
+    "functions": Channel(0, "code", "function", Tokenizer._functions, locates=True),
+    "instruction pairs": Channel(1, "code", "function", Tokenizer._instruction_pairs),
+    "call edges": Channel(2, "code", "function", Tokenizer._call_edges, locates=True),
+    "import call pairs": Channel(3, "code", "function", Tokenizer._import_call_pairs, locates=True),
+    "constants": Channel(4, "code", "function", Tokenizer._constants, locates=True),
+    "imports": Channel(5, "imports", "import", Tokenizer._imports),
+    "strings": Channel(6, "strings", "string", Tokenizer._strings),
+    "words": Channel(7, "strings", "string", Tokenizer._words),
+    # A name is text, and whoever hides strings strips names too.
+    "names": Channel(8, "strings", "function", Tokenizer._names, locates=True),
+}
