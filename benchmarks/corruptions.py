@@ -3,7 +3,7 @@
 corruptions.py PROGRAM... --count 10000
 
 PROGRAM files or folders supply one small program per format. One named *.dump is read as raw memory.
-The data files and archives are made here.
+The data files and archives, and the Python and Java files, are made here.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from input_files import SHA, corrupted, data_files
+from program_samples import app_seeds
 
 from kinsift.errors import InputError
 from kinsift.features.call_graph import CallGraphVector
@@ -65,7 +66,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the files that went badly")
     arguments = parser.parse_args()
     programs = {file.name: file.read() for file in walk(arguments.programs)}
-    seeds = programs | data_files(min(programs.values(), key=len)) | {"labels.csv": LABELS}
+    seeds = programs | app_seeds() | data_files(min(programs.values(), key=len)) | {"labels.csv": LABELS}
     names = arguments.only or list(seeds)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))  # workers inherit it
     counts, slowest = defaultdict(Counter), 0.0

@@ -28,6 +28,18 @@ def seeds() -> dict[str, bytes]:
     return files
 
 
+def app_seeds() -> dict[str, bytes]:
+    """Python and Java, for corruption tests. They are apart because a .pyc file depends on the interpreter."""
+    script, java = (SOURCES / "ledger.py.txt").read_bytes(), (SOURCES / "Ledger.class").read_bytes()
+    return {
+        "script.py": script,
+        "module.pyc": pyc(script),
+        "app.pyz": zipped({"__main__.py": b"import books", "books/__init__.pyc": pyc(script), "json.py": b""}),
+        "Ledger.class": java,
+        "app.jar": jar({"a/Ledger.class": java, "lib/b.jar": jar({"a/b/Ledger.class": java})}, "Main-Class: a.Ledger"),
+    }
+
+
 def exports(path: Path) -> dict[str, bytes]:
     """A PE file as SMDA and lancelot export it. Skips the test without them."""
     import json

@@ -6,7 +6,7 @@ from dataclasses import fields
 import compiled
 import numpy as np
 import pytest
-from program_samples import exports, seeds
+from program_samples import app_seeds, exports, seeds
 
 from kinsift._util import arrays as columns
 from kinsift.programs.native import extract
@@ -114,6 +114,10 @@ def check_corruptions(files, count, seed=0):
 
 def test_damaged_files_give_a_sound_program_or_a_refusal(files):
     check_corruptions(files, 20)
+
+
+def test_damaged_python_and_java_give_a_sound_program_or_a_refusal():
+    check_corruptions(app_seeds(), 100)
 
 
 def test_damaged_exports_give_a_sound_program_or_a_refusal():

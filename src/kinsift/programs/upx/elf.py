@@ -17,7 +17,7 @@ from kinsift.programs.upx.elf_headers import ElfHeaders, Segment
 from kinsift.programs.upx.elf_init import restore_init
 
 _INFO_SIZE = 24  # UPX's two records before the first block; the original's size is the last number but one
-_NOTES = 512  # room for what may lie between the headers and those records
+_NOTES = 1024  # room for what may lie between the headers and those records
 _SMALLEST_HEADERS = 52 + 32
 _FEW_SECTIONS = 8
 _MOST_TRIES = 16
@@ -45,15 +45,14 @@ def unpack_elf(data: bytes) -> bytes | None:
 
 
 def _first_blocks(blocks: Blocks, packed: ElfHeaders) -> list[Block]:
-    """A program has it after its headers, and a library where its last four bytes say, or else anywhere."""
+    """It is where the file's last four bytes say. Failing that, a program has it early, and a library anywhere."""
+    (records,) = struct.unpack(f"{packed.order}I", blocks.data[-4:])
+    stated = blocks.at(records + _INFO_SIZE // 2) if records else None
+    found = [stated] if stated else []
     if packed.dynamic is None:
-        found = list(blocks.search(packed.size, packed.size + _NOTES))
-    else:
-        (records,) = struct.unpack(f"{packed.order}I", blocks.data[-4:])
-        stated = blocks.at(records + _INFO_SIZE // 2) if records else None
-        found = [stated] if stated else []
-        if packed.section_count < _FEW_SECTIONS or packed.sections_end > len(blocks.data):  # as in no plain library
-            found += blocks.search(packed.size, len(blocks.data))
+        found += blocks.search(packed.size, packed.size + _NOTES)
+    elif packed.section_count < _FEW_SECTIONS or packed.sections_end > len(blocks.data):  # as in no plain library
+        found += blocks.search(packed.size, len(blocks.data))
     return [block for block in found if _may_hold_headers(blocks, block)]
 
 
