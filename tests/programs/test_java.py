@@ -58,6 +58,13 @@ def test_a_fat_jar_is_read_without_its_libraries():
     assert packages(jar(members, MAIN)) == {"org.example.books": Provenance.OWN, "net.unheard": Provenance.UNTOLD}
 
 
+def test_other_domains_are_libraries_beside_a_project_but_not_beside_a_launcher():
+    launcher = moved("org.example.books") | moved("net.unheard") | moved("a.b")
+    project = launcher | moved("org.example.books.io") | moved("org.example.util")
+    assert "net.unheard" in packages(jar(launcher, MAIN))
+    assert set(packages(jar(project, MAIN))) == {"org.example.books", "org.example.books.io", "org.example.util", "a.b"}
+
+
 def test_of_nested_jars_only_the_apps_own_modules_are_read():
     members = {f"BOOT-INF/classes/{path}": data for path, data in moved("org.example.books").items()}
     members |= moved("org.springframework.boot.loader")

@@ -90,9 +90,10 @@ def test_a_launcher_stands_for_its_package_whatever_that_is_called():
     assert set(programs[1].provenance) == {Provenance.OWN}
 
 
-def test_a_small_script_does_not_stand_for_the_library_that_it_uses():
-    script = b"import requests\nrequests.get('https://example.org')"
-    program = read_program(zipped({"__main__.py": script, "requests/__init__.py": SCRIPT}))
+@pytest.mark.parametrize("library", ["requests", "rare"])
+def test_a_small_script_does_not_stand_for_the_library_that_it_uses(library):
+    script = f"import {library}\n{library}.get('https://example.org')".encode()
+    program = read_program(zipped({"__main__.py": script, f"{library}/__init__.py": SCRIPT + b"__version__ = 1"}))
     assert program.opaque.startswith("too little code")
 
 

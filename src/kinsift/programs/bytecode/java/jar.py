@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -21,6 +22,8 @@ _LIBRARY_FOLDER = re.compile(r"(?:^|/)libs?(?:-provided)?/")
 _ENTRY_HEADERS = ("Start-Class", "Rsrc-Main-Class", "One-Jar-Main-Class", "Main-Class")
 _MODULE_HEADERS = ("Automatic-Module-Name", "Bundle-SymbolicName")
 _LAUNCHERS = ("org.springframework.boot.loader", "org.eclipse.jdt.internal.jarinjarloader", "com.simontuffs.onejar")
+_PUBLISHER = re.compile(r"(?:com|org|net|io|dev|info|edu|me|de|fr|ch|nl|it|ru|eu|uk|cn|jp)\.\w{3,}(?=\.|$)")
+_FEWEST_CLASSES = 3  # of a project that is more than a launcher
 _PROJECT_DEPTH = 3  # org.example.app
 
 
@@ -34,7 +37,8 @@ class Member(NamedTuple):
 def own_classes(archive: Archive) -> list[tuple[bytes, int]]:
     """Each class's file and provenance, in the order of their names. Of a JAR that is only a library, all classes."""
     project = _project(archive)
-    libraries = POPULAR | _other_maven_groups(archive, project)
+    members = sorted(_members(archive, False, 0), key=lambda member: member.class_name)
+    libraries = POPULAR | _other_maven_groups(archive, project) | _other_publishers(members, project)
 
     @cache
     def provenance(package: str, bundled: bool) -> int:
@@ -44,7 +48,6 @@ def own_classes(archive: Archive) -> list[tuple[bytes, int]]:
             return Provenance.OWN
         return Provenance.LIBRARY if bundled or within(package, libraries) else package_provenance(package, ())
 
-    members = sorted(_members(archive, False, 0), key=lambda member: member.class_name)
     told = [(member, provenance(package_of(member.class_name), member.bundled)) for member in members]
     kept = [(member, whose) for member, whose in told if whose in (Provenance.OWN, Provenance.UNTOLD)]
     kept = kept or [(member, Provenance.OWN) for member in members if not member.bundled]
@@ -78,3 +81,12 @@ def _other_maven_groups(archive: Archive, project: str | None) -> set[str]:
         return set()
     groups = {match[1] for match in map(_MAVEN_GROUP.match, archive.names) if match}
     return {group for group in groups if group.split(".")[:2] != project.split(".")[:2]}
+
+
+def _other_publishers(members: list[Member], project: str | None) -> set[str]:
+    """Where the app is a project under its own domain name, packages under other domain names are libraries."""
+    if not (own := _PUBLISHER.match(project or "")):
+        return set()
+    packages = (package_of(member.class_name) for member in members)
+    counts = Counter(match[0] for match in map(_PUBLISHER.match, packages) if match)
+    return counts.keys() - {own[0]} if counts[own[0]] >= _FEWEST_CLASSES else set()

@@ -18,6 +18,7 @@ _MODULE_PATH = re.compile(r"(?:site-packages/)?((?:[^/.]+/)*?)(?:__pycache__/)?(
 _VENDORED = {"_vendor", "vendor", "vendored", "extern", "third_party"}
 _MARKS_OF_PUBLISHING = {"__version__", "__author__", "__license__"}
 _LAUNCHER_STRINGS = {"__main__", r"(-script\.pyw?|\.exe)?$", r"(-script\.pyw|\.exe)?$", "-script.pyw", ".exe"}
+_ENTRY_POINTS = {"main", "cli"}
 _SMALL_ENTRY = 40  # names and constants: a script that only starts the app
 
 
@@ -55,10 +56,13 @@ class Bundle:
     def _started_by(self, entry: Module) -> set[str]:
         """The packages that a small entry script stands for. A bare launcher may stand even for a popular one."""
         imported = {top for top in self._imported_by(entry) if not is_runtime(top)}
-        if entry.size > _SMALL_ENTRY:
+        script, *functions = entry.functions
+        if functions or entry.size > _SMALL_ENTRY:
             return set()
-        bare = len(entry.functions) == 1 and entry.functions[0].strings <= _LAUNCHER_STRINGS
-        return imported if bare and len(imported) == 1 else imported - self._libraries
+        bare = script.strings <= _LAUNCHER_STRINGS | imported
+        if bare and len(imported) == 1:
+            return imported
+        return imported - self._libraries if bare or script.names & _ENTRY_POINTS else set()
 
     def _is_library(self, top: str) -> bool:
         if is_runtime(top) or top in self._libraries:
