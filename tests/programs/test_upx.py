@@ -120,6 +120,14 @@ def test_resources_and_overlay_come_back(pack):
     assert tokens(image) == tokens(original)
 
 
+def test_a_wide_header_that_also_reads_as_a_narrow_one_is_wide(pack, elf):
+    original = bytearray(elf("x86_64-linux"))
+    table = original[struct.unpack_from("<Q", original, 40)[0] :]
+    struct.pack_into("<Q", original, 40, 32 << 16)  # a narrow header has the number 32 in its third byte
+    original = bytes(original.ljust(32 << 16, b"\0") + table)
+    assert unpack(pack(original)) == original
+
+
 def test_a_library_that_carries_a_packed_program_is_not_that_program(pack, elf):
     carrier = bytearray(elf("x86_64-linux", "-shared"))
     carrier[60:62] = bytes(2)  # no section table

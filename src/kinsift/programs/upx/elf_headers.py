@@ -27,7 +27,7 @@ class ElfHeaders:
 
     def __init__(self, data: bytes | bytearray) -> None:
         self.order = ">" if data[16] == 0 else "<"  # the type is a small number
-        narrow = struct.unpack_from(f"{self.order}H", data, 42)[0] == 32  # the size of a program header
+        narrow = struct.unpack_from(f"{self.order}H", data, 54)[0] != 56  # the size of a wide program header
         self.word = "I" if narrow else "Q"
         fields = struct.unpack_from(f"{self.order}16xHH4x3{self.word}6x4H", data)
         self.type, self.machine, self.entry, table, sections, entry_size, count, section_size, self.section_count = (
