@@ -56,6 +56,7 @@ def test_a_new_category_sets_a_flag_that_no_training_row_has():
         FRAME[["signed", "kind", "Size"]].assign(note="extra"),
         FRAME.rename(columns={"Size": " size", "kind": "KIND"}),
         FRAME.convert_dtypes(),
+        FRAME.assign(kind=["\uff44ll", "exe.", " Dll", "n/a"]),
         FRAME.astype(object),
         FRAME.assign(Size=["1", " 2.0", "", "3"], kind=FRAME.kind.astype("category")),
         FRAME.assign(signed=["True", "FALSE", " true", "false"]),

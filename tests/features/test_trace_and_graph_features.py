@@ -4,6 +4,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from toy_samples import toy
 
+from kinsift import OpenSetClassifier
+from kinsift._util.adjacency import named_graph
 from kinsift.features.graphs import GraphFeatures
 from kinsift.features.sequences import SequenceFeatures
 
@@ -26,6 +28,12 @@ def test_new_tokens_lie_away_from_training_and_apart_from_each_other():
     rows = features.transform([list("abc"), list("xyz"), list("xyzx"), list("pqr")]).toarray()
     assert rows[1] @ rows[0] == rows[1] @ rows[3] == 0
     assert rows[1] @ rows[2] > 0.7
+
+
+def test_the_letter_case_of_calls_makes_no_difference():
+    features = SequenceFeatures().fit([["NtClose", "a"]])
+    rows = features.transform([["NtClose", "a"], ["ntclose", "a"], ["NtClose", "A"]]).toarray()
+    assert (rows == rows[0]).all(axis=1).tolist() == [True, True, False]
 
 
 def test_empty_short_numeric_and_very_long_traces():
@@ -75,3 +83,36 @@ def test_subtrees_part_graphs_whose_degrees_agree():
 def test_graphs_without_nodes_or_edges():
     graphs = [sparse.csr_array((0, 0)), sparse.csr_array((4, 4))]
     assert np.linalg.norm(GraphFeatures().fit(graphs).transform(graphs).toarray(), axis=1) == pytest.approx([0, 1])
+
+
+def star(*callees):
+    return named_graph(graph(len(callees) + 1, [(0, n + 1) for n in range(len(callees))]), ["main", *callees])
+
+
+def test_names_part_graphs_of_one_shape_but_addresses_do_not():
+    training = [star("send", "recv", "sub_401000"), star("fopen", "fread", "sub_402000")] * 2
+    features = GraphFeatures().fit(training)
+    queries = [star("FUN_00409abc", "RECV", "send"), star("kill", "fork", "7")]
+    net, files, rebuilt, new = features.transform(training[:2] + queries).toarray()
+    assert rebuilt == pytest.approx(net)
+    assert max(net @ files, net @ new) < 0.7
+    assert len(features.names) == len(net)
+    assert net[features.names.index("node send")] > 0
+
+
+def test_names_that_never_recur_weigh_little():
+    graphs = [named_graph(star(*"abc"), [f"x{n}_{m}" for m in range(4)]) for n in range(100)]
+    first, second = GraphFeatures().fit(graphs).transform(graphs[:2]).toarray()
+    assert first @ second > 0.99
+
+
+def test_a_model_tells_call_graphs_by_the_apis_that_they_end_in():
+    rng = np.random.default_rng(0)
+
+    def calling(family):
+        sample = star(*(f"Api{family}{n}" for n in rng.choice(9, 6, replace=False)))
+        return sparse.csr_array(sample), sample.node_names
+
+    model = OpenSetClassifier().fit([calling(family) for family in "ab" * 20], list("ab" * 20))
+    found = model.predict([calling(family) for family in "abc" * 10]).reshape(10, 3)
+    assert ((found == ["a", "b", "unknown"]).sum(axis=0) >= [8, 8, 10]).all()

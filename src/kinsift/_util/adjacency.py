@@ -1,13 +1,30 @@
-"""A user's adjacency matrix, checked."""
+"""A user's adjacency matrix, checked, and the names of its nodes."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kinsift.errors import InputError
+
+
+class NamedGraph(sparse.csr_array):
+    """An adjacency matrix whose nodes have names. What SciPy derives from one has none."""
+
+    node_names: Sequence[str] = ()
+
+
+def named_graph(links: Any, names: Sequence[str]) -> NamedGraph:
+    graph = NamedGraph(links)
+    graph.node_names = list(names)
+    return graph
+
+
+def node_names(graph: Any) -> Sequence[str]:
+    return graph.node_names if isinstance(graph, NamedGraph) else ()
 
 
 def checked_adjacency(links: Any, name: str = "the graph", dtype: Any = np.float32) -> sparse.csr_array:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+_LEEWAY = 10  # the two readings of 1.234 lie 1,000 times apart
+
 
 class ColumnRange(NamedTuple):
     """The least and greatest magnitude of a column's numbers in training, and whether all were whole."""
@@ -12,6 +14,10 @@ class ColumnRange(NamedTuple):
     least: float
     greatest: float
     is_whole: bool
+
+    def admits(self, number: float) -> bool:
+        is_near = self.least / _LEEWAY <= abs(number) <= self.greatest * _LEEWAY
+        return is_near and (number.is_integer() or not self.is_whole)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,6 @@ from kinsift.features.hashing import combine, hash_texts
 from kinsift.programs.program import Program
 
 COLUMNS = 1 << 62
-# In a function with more, a constant is hardly likely to be an argument of any one call.
-MOST_CONSTANTS = 16
 
 _CALL = re.compile(r"([^\s(\"]+)\((.*)\)", re.DOTALL)
 _ARGUMENT = re.compile(r'(?:"[^"]*"|[^,])+')
@@ -32,17 +30,18 @@ class BehaviourTokens(Featurizer):
     calls are those to imports in the order of each function's code, and their arguments that function's constants.
     """
 
+    most_constants: int = 16  # in a function with more, a constant is hardly likely to be an argument of any one call
+
     def transform(self, samples: Sequence[Any]) -> sparse.csr_array:
-        found = each_sample(_of_sample, samples)
+        found = each_sample(self._of_sample, samples)
         rows = [np.unique(np.concatenate(hashes) >> np.uint64(2)).astype(np.int64) for hashes in found]
         if not rows:
             raise InputError("there are no samples")
         bounds = np.cumsum([0, *map(len, rows)])
         return sparse.csr_array((np.ones(bounds[-1], np.float32), np.concatenate(rows), bounds), (len(rows), COLUMNS))
 
-
-def _of_sample(sample: Any) -> list[np.ndarray]:
-    return _of_program(sample) if isinstance(sample, Program) else _of_trace(sample)
+    def _of_sample(self, sample: Any) -> list[np.ndarray]:
+        return _of_program(sample, self.most_constants) if isinstance(sample, Program) else _of_trace(sample)
 
 
 def _of_trace(trace: Any) -> list[np.ndarray]:
@@ -67,12 +66,12 @@ def _of_trace(trace: Any) -> list[np.ndarray]:
     ]
 
 
-def _of_program(program: Program) -> list[np.ndarray]:
+def _of_program(program: Program, most_constants: int) -> list[np.ndarray]:
     callers, imports = program.import_calls[np.argsort(program.import_calls[:, 0], kind="stable")].T
     calls = hash_texts(program.imports)[imports]
     owners, constants = program.constants[np.argsort(program.constants[:, 0], kind="stable")].T
     first, counts = np.searchsorted(owners, callers), np.bincount(owners, minlength=len(program.addresses))[callers]
-    sites, places = np.nonzero(np.arange(MOST_CONSTANTS) < np.where(counts > MOST_CONSTANTS, 0, counts)[:, None])
+    sites, places = np.nonzero(np.arange(most_constants) < np.where(counts > most_constants, 0, counts)[:, None])
     return [
         _trigrams(calls, callers),
         _tagged(_WITH_ARGUMENT, calls[sites], constants[first[sites] + places]),

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
+from kinsift._util.columns import ModelColumns
 from kinsift.errors import InputError, UnfitSamplesError
 
 Converted = TypeVar("Converted")
@@ -25,6 +26,11 @@ class Featurizer(ABC):
     @property
     def matches_columns_by_name(self) -> bool:
         return False
+
+    @property
+    def model_columns(self) -> ModelColumns | None:
+        """What a reader must know to take a table's columns as they were taken in training."""
+        return None
 
     @property
     def names(self) -> list[str] | None:

@@ -19,6 +19,7 @@ class ImageFeatures(Featurizer):
     If the training images are whole numbers from 0 to 255, images are kept as bytes, whatever their type.
     """
 
+    picture_side: int = 64  # a picture file with a longer side is first shrunk to a square of this one
     shape: tuple[int, ...] = learned(tuple)
     are_bytes: bool = learned(bool)
     channels_last: bool = learned(bool)

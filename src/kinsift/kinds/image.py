@@ -36,7 +36,8 @@ class Images(InputKind):
 
         assert isinstance(featurizer, ImageFeatures)
         channels, height, width = featurizer.shape
-        return replace(options, image_shape=(height, width) if channels == 1 else (height, width, 3))
+        shape = (height, width) if channels == 1 else (height, width, 3)
+        return replace(options, image_shape=shape, picture_side=featurizer.picture_side)
 
     def parts(self, probe: Probe) -> Parts:
         """The cells of a grid. A removed one shows the donors' median."""

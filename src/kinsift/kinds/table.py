@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kinsift._util.columns import loose_name
 from kinsift.features.featurizer import Featurizer
+from kinsift.inputs.options import ReadOptions
 from kinsift.kinds.kind import MOST_PARTS, InputKind, Parts, Probe
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import Vectors
@@ -24,6 +27,9 @@ class Tables(InputKind):
         from kinsift.features.tables import TableFeatures
 
         return TableFeatures()
+
+    def reading(self, options: ReadOptions, featurizer: Featurizer) -> ReadOptions:
+        return replace(options, columns=featurizer.model_columns)
 
     def from_json(self, featurizer: Featurizer, origins: list[Origin], values: list[Any]) -> Batch:
         import pandas as pd
@@ -89,5 +95,5 @@ class Tables(InputKind):
 def _with_values(names: list[str], row: Any) -> list[str]:
     import pandas as pd
 
-    values = {str(name).strip().casefold(): value for name, value in row.items()} if isinstance(row, pd.Series) else {}
-    return [f"{name} = {values[key]}" if (key := name.strip().casefold()) in values else name for name in names]
+    values = {loose_name(str(name)): value for name, value in row.items()} if isinstance(row, pd.Series) else {}
+    return [f"{name} = {values[key]}" if (key := loose_name(name)) in values else name for name in names]
