@@ -14,7 +14,7 @@ from kinsift.inputs.workers import worker
 _REAP_MILLISECONDS = 50
 
 
-def serve(seconds: float) -> None:
+def serve(seconds: float, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     control = socket.socket(fileno=os.dup(0))
     lifelines: dict[int, int] = {}  # by process id
@@ -34,7 +34,7 @@ def serve(seconds: float) -> None:
                     with suppress(Exception):  # the worker will meet it again, and report it
                         import_module(module)
                 requests, replies, lifeline = descriptors
-                pid = _fork(requests, replies, [control.fileno(), lifeline, *lifelines.values()], seconds)
+                pid = _fork(requests, replies, [control.fileno(), lifeline, *lifelines.values()], seconds, parent)
                 lifelines[pid] = lifeline
     finally:
         for pid in list(lifelines):
@@ -42,14 +42,14 @@ def serve(seconds: float) -> None:
         os._exit(0)  # unloading the parsers would only keep the parent waiting
 
 
-def _fork(requests: int, replies: int, not_its_own: list[int], seconds: float) -> int:
+def _fork(requests: int, replies: int, not_its_own: list[int], seconds: float, parent: int) -> int:
     if (pid := os.fork()) == 0:
         try:
             os.dup2(requests, 0)
             os.dup2(replies, 1)
             for descriptor in (requests, replies, *not_its_own):
                 os.close(descriptor)
-            worker.serve(seconds)
+            worker.serve(seconds, parent)
         finally:
             os._exit(1)
     os.close(requests)

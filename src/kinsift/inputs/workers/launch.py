@@ -25,9 +25,10 @@ def _interpreter(module: str, seconds: float, **streams: Any) -> subprocess.Pope
     # Without "", the working folder, which may hold samples named like modules. Ours is added in case it was that.
     path = [*(str(entry) for entry in sys.path if entry), str(Path(__file__).parents[3])]
     code = (
-        f"import sys; sys.path[:] = sys.argv[2:]; from {__package__}.{module} import serve; serve(float(sys.argv[1]))"
+        f"import sys; sys.path[:] = sys.argv[3:]; from {__package__}.{module} import serve; "
+        "serve(float(sys.argv[1]), int(sys.argv[2]))"
     )
-    command = [sys.executable, "-c", code, str(seconds), *path]
+    command = [sys.executable, "-c", code, str(seconds), str(os.getpid()), *path]
     return subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | _ONE_THREAD | _KEEP_MEMORY, **streams)
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import os
 import pickle
+import select
 import signal
 import sys
 import threading
 from importlib import import_module
-from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 RESULT, DONE, FAILED = range(3)
@@ -30,31 +30,40 @@ def describe_error(error: BaseException) -> str:
     return f"damaged or unsupported ({type(error).__name__}: {text})" if text else f"damaged ({type(error).__name__})"
 
 
-def _listen(requests: BinaryIO, tasks: SimpleQueue[Any]) -> None:
+def _end_with_parent(requests: BinaryIO, parent: int) -> None:
+    """Wait, without reading the pipe: on Windows a pending read hangs the loading of NumPy (NumPy issue 24290)."""
     try:
-        while True:
-            tasks.put(pickle.load(requests))
+        if sys.platform == "win32":
+            import psutil
+
+            psutil.Process(parent).wait()
+        else:
+            poll = select.poll()
+            poll.register(requests, select.POLLHUP)
+            poll.poll()
     finally:
-        os._exit(0)  # the parent has gone, perhaps in the middle of a task
+        os._exit(0)  # perhaps in the middle of a task
 
 
 def _wind_timer(seconds: float) -> None:
-    """Native code that hangs holds the interpreter lock, so `_listen` could not end an orphan. This signal does."""
+    """Native code that hangs holds the interpreter lock, so no thread could end an orphan. This signal does."""
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def serve(seconds: float) -> None:
+def serve(seconds: float, parent: int) -> None:
     """Run tasks for the parent until it closes the pipe. `seconds` is the time limit that the parent enforces."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     gc.set_threshold(100_000)  # readers make millions of objects and next to no cycles
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(sys.stderr.fileno(), 1)  # native parsers print
-    tasks: SimpleQueue[Any] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
-    send(replies, os.getpid())
-    while True:
-        _run(replies, seconds, *tasks.get())
+    threading.Thread(target=_end_with_parent, args=(requests, parent), daemon=True).start()
+    try:
+        send(replies, os.getpid())
+        while True:
+            _run(replies, seconds, *pickle.load(requests))
+    finally:
+        os._exit(0)  # the parent has closed the pipe
 
 
 def _run(replies: BinaryIO, seconds: float, task: str, arguments: bytes) -> None:
