@@ -6,6 +6,7 @@ import json
 import random
 import tarfile
 import zipfile
+from xml.sax.saxutils import escape
 
 import numpy as np
 
@@ -78,6 +79,32 @@ def written(write):
     buffer = io.BytesIO()
     write(buffer)
     return buffer.getvalue()
+
+
+def workbook(*sheets):
+    """An xlsx file, from the rows of each sheet."""
+
+    def cell(value):
+        is_text = isinstance(value, str)
+        return f'<c t="inlineStr"><is><t>{escape(value)}</t></is></c>' if is_text else f"<c><v>{value}</v></c>"
+
+    relation = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    listed = "".join(f'<sheet name="s{n}" sheetId="{n + 1}" r:id="r{n}"/>' for n in range(len(sheets)))
+    links = "".join(
+        f'<Relationship Id="r{n}" Type="{relation}/worksheet" Target="worksheets/s{n}.xml"/>'
+        for n in range(len(sheets))
+    )
+    members = {
+        "[Content_Types].xml": "<Types/>",
+        "_rels/.rels": f'<Relationships><Relationship Id="r" Type="{relation}/officeDocument" '
+        'Target="xl/workbook.xml"/></Relationships>',
+        "xl/workbook.xml": f'<workbook xmlns:r="{relation}"><sheets>{listed}</sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
+    }
+    for number, rows in enumerate(sheets):
+        body = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+        members[f"xl/worksheets/s{number}.xml"] = f"<worksheet><sheetData>{body}</sheetData></worksheet>"
+    return zipped(members)
 
 
 def zipped(members, password=None):

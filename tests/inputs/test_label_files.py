@@ -1,8 +1,10 @@
+import bz2
+import gzip
 from contextlib import suppress
 
 import numpy as np
 import pytest
-from input_files import corrupted
+from input_files import corrupted, workbook, zipped
 
 from kinsift.errors import InputError
 from kinsift.inputs.labels.families import is_unlabelled
@@ -36,6 +38,13 @@ FILES = {
     "names": "file,label\none,Foo\nsub\\two.exe,Bar\nthree.exe,unknown\n",
     "names, no header": "one.exe,Foo\ntwo.exe,Bar\nthree.exe,-\n",
     "MalwareBazaar": BAZAAR,
+    "zipped": zipped({"README.txt": "Terms of use", "full.csv": BAZAAR, "__MACOSX/._full.csv": "\0"}),
+    "gzip": gzip.compress(PLAIN.encode()),
+    "bzip2": bz2.compress(PLAIN.encode()),
+    "zipped workbook": zipped({"l.xlsx": workbook([line.split(",") for line in PLAIN.splitlines()])}),
+    "verdicts first": f"md5,label,class\n{ONE.md5},1,Foo\n{TWO.md5},1,Bar\n{THREE.md5},-1,-1\n",
+    "another name for families": PLAIN.replace("family", "Malware"),
+    "dates, no header": f"{ONE.md5},2024-01-05,Foo\n{TWO.md5},2024-01-06,Bar\n{THREE.md5},2024-01-07,<NA>\n",
     "AVClass": f"{THREE.md5}\tSINGLETON:{THREE.md5}\n{ONE.md5}\tFoo\n{TWO.md5}\tBar\n",
     "AVClass, no labels": f"{ONE.md5}\tFoo\n{THREE.md5}\t-\t[]\n{TWO.md5}\tBar\n",
     "AVClass tags": f"{ONE.md5}\t30\tCLASS:worm|9,FAM:Foo|4,FAM:x|2\n{TWO.md5}\t9\tUNK:Bar|3\n{THREE.md5}\t2\t\n",
@@ -70,7 +79,70 @@ def test_what_does_not_join_is_counted_and_shown(tmp_path):
     label_file(tmp_path, "id,family\np,Foo\nq,Foo\nq,FOO\nr,Foo\nr,Bar\nz,Bar\ns,a,b\nt,foo\n")
     batch, notes = read_training([tmp_path], ReadOptions(labels=tmp_path / "labels.csv"))
     assert ([(o.id, o.family) for o in batch.origins], batch.failures) == ([(id, "Foo") for id in "pqt"], [])
-    assert [note.rpartition(": ")[2] for note in notes] == ["z", "r (Bar or Foo)", "line 8 has 3 cells, not 2", "r, s"]
+    assert [note.rpartition(": ")[2] for note in notes[:4]] == [
+        "z",
+        "r (Bar or Foo)",
+        "line 8 has 3 cells, not 2",
+        "r, s",
+    ]
+
+
+def families(tmp_path, table, labels=None, **options):
+    """By the value of each row's one feature."""
+    for name, content in table.items() if isinstance(table, dict) else [("t.csv", table)]:
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_text(content)
+    if labels:
+        (tmp_path / "labels.csv").write_text(labels)
+    batch, _ = read_training([tmp_path / "in"], ReadOptions(1, labels=labels and tmp_path / "labels.csv", **options))
+    assert list(batch.samples) == ["x"]
+    return {value: origin.family for value, origin in zip(batch.samples.x, batch.origins, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("table", "labels"),
+    [
+        ("filename,x\np.exe,1\nq.exe,2\n", "filename,family\nq.exe,Q\np.exe,P\n"),
+        ("x,APK\n1,p\n2,q\n", "family,apk\nQ,q\nP,p\n"),
+        ("id,name,x\n1,p,1\n2,q,2\n", f"sha256,name,family\n{ONE.sha256},q,Q\n{TWO.sha256},p,P\n"),
+        ("run,x\n7.0,1\n8.0,2\n", "run,family\n8,Q\n7,P\n"),
+        (",x\n5,1\n3,2\n", ",family\n3,Q\n5,P\n"),
+        ("x,\n1,\n2,\n", "id,family\nt.csv#2,Q\nt.csv#1,P\n"),
+    ],
+)
+def test_labels_join_on_what_the_files_share(tmp_path, table, labels):
+    assert families(tmp_path, table, labels) == {1: "P", 2: "Q"}
+
+
+def test_labels_join_by_order_only_when_asked(tmp_path):
+    table, labels = "x,\n1,\n2,\n", "id,family\nq,Q\np,P\n"
+    with pytest.raises(InputError, match="--labels-by-order"):
+        families(tmp_path, table, labels)
+    assert families(tmp_path, table, labels, labels_by_order=True) == {1: "Q", 2: "P"}
+    with pytest.raises(InputError, match="3 labels"):
+        families(tmp_path, table, labels + "r,R\n", labels_by_order=True)
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("label,avclass,x\n1,P,1\n1,Q,2\n0,,3\n", {1: "P", 2: "Q"}),
+        ("Label,Class,x\nmalicious,P,1\nmalicious,Q,2\n", {1: "P", 2: "Q"}),
+        ({"P/t.csv": "label,x\n1,1\n", "Q/t.csv": "label,x\n1,2\n"}, {1: "P", 2: "Q"}),
+        ({"part/0.csv": "label,x\n0,1\n1,2\n", "part/1.csv": "label,x\n2,3\n"}, {1: "0", 2: "1", 3: "2"}),
+        ("label,x\n0,1\n1,2\n-1,3\n", {1: "0", 2: "1"}),
+    ],
+)
+def test_a_column_of_verdicts_gives_way_to_families(tmp_path, table, expected):
+    assert families(tmp_path, table) == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "message"), [("label,x\n1,1\n-1,2\n", "a verdict and no family"), ("class,x\n2024-01-05,1\n", "dates")]
+)
+def test_verdicts_and_dates_are_no_families(tmp_path, table, message):
+    with pytest.raises(InputError, match=message):
+        families(tmp_path, table)
 
 
 def test_bodmas_arrays_join_by_order(tmp_path):
@@ -84,7 +156,19 @@ def test_bodmas_arrays_join_by_order(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("", "no labels"), ("a,b,c\n1,2,3\n", "its columns are a, b, c"), (b"PK\3\4\0\0\0\0", "not text")],
+    [
+        ("", "no labels"),
+        ("a,b,c\n1,2,3\n", "its columns are a, b, c"),
+        (b"\x7fELF\2\1\1\0\0\0\0", "not text"),
+        (zipped({"a.csv": PLAIN, "b.csv": PLAIN}), "2 tables"),
+        ("id,date\na,2024-01-05\n", "its columns are id, date"),
+        ("id,seen\na,2024-01-05\nb,5 Feb 2024\n", "labels are dates"),
+        ("a,05/01/2024\nb,06/02/2024 10:00\n", "labels are dates"),
+        ("id,size\na,10137\nb,20821\n", "its columns are id, size"),
+        ("family\nFoo\nBar\n", "--labels-by-order"),
+        (f"{ONE.md5}\t52\tfoo|9,worm|4\n", "run AVClass again"),
+    ],
+    ids=lambda value: value if len(value) < 30 else "",
 )
 def test_an_unusable_label_file_names_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

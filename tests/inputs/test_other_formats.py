@@ -43,11 +43,27 @@ def test_cape_repeats_calls_and_untangles_threads(read):
     assert "past the limit" in read("r.json", json.dumps(CAPE).replace('": 2', '": 99999999999')).failures[0].reason
 
 
+@pytest.mark.parametrize("kind", [None, "sequence"])
+@pytest.mark.parametrize("name", ["report", "report.txt", "report.json"])
+@pytest.mark.parametrize(
+    "first", [{}, {"procmemory": [{"base_addr": 4096}]}, {"base_addr": 1, "padding": "x" * 9000}], ids=len
+)
+def test_a_sandbox_report_is_found_by_its_content(read, first, name, kind):
+    assert len(read(name, json.dumps(first | CAPE), kind).samples[0]) == 5
+
+
+def test_long_lines_of_traces_need_no_suffix(read):
+    assert list(map(len, read("traces", json_lines([{"calls": ["a"] * 2000}] * 2)).samples)) == [2000] * 2
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [
         (f"{SHA}.edgelist", EDGE_LIST),
         (f"{SHA}.txt", EDGE_LIST),
+        (f"{SHA}.txt", "Call graph of a.exe\r0 1\r1 7\r"),
+        (f"{SHA}.edgelist", "node1 node2\n0 1\n1 7\n"),
+        (f"{SHA}.edgelist", "Call graph\n0 1 call\n1.0 7 call\n"),
         (f"{SHA}.edges", "a b {}\nb c {'weight': 2}\na b {}\n"),
         (f"{SHA.upper()}.csv", "Source,Target\r\n0,1\r\n\r\n1,7\r\n"),
     ],
@@ -58,9 +74,38 @@ def test_edge_lists_are_directed_and_close_gaps(read, name, content):
     assert batch.origins[0].sha256 == SHA
 
 
+NAMED_EDGES = {("main", "operator new"), ("main", "f<int, char>"), ("operator new", "malloc")}
+EDGE_ROWS = 'main,operator new\nmain,"f<int, char>"\noperator new,malloc\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("g.csv", EDGE_ROWS),
+        ("g.csv", "source,target\n,-\n" + EDGE_ROWS.replace("main", "MAIN", 1)),
+        ("g.csv", ("Calls of a.exe,\n\nCaller,Callee\n" + EDGE_ROWS).replace("\n", "\r")),
+        ("g.edges", "Call graph, March\n\n" + EDGE_ROWS),
+        ("g.csv", "from,to,kind\n" + EDGE_ROWS.replace("\n", ",direct call\n")),
+        ("g.edges", "a,b,count\n" + EDGE_ROWS.replace("\n", ",2\n") + "Total,,6\n"),
+        ("g.csv", ";dst;src\n0;operator new;main\n1;f<int, char>;main\n2;malloc;operator new\n"),
+        ("g.edgelist", "main\toperator new\nmain\tf<int, char>\noperator new\tmalloc\n"),
+        ("g.edgelist", 'My call graph\nmain "operator new" 1\nmain "f<int, char>" 2\n"operator new" malloc 1\n'),
+    ],
+)
+def test_edge_lists_keep_their_names(read, name, content):
+    (graph,) = read(name, content).samples
+    assert {(graph.node_names[a], graph.node_names[b]) for a, b in zip(*graph.nonzero(), strict=True)} == NAMED_EDGES
+
+
+def test_a_table_with_a_source_and_a_target_stays_a_table(read):
+    assert read("flows.csv", "src,dst,bytes,family\n1,2,300,f\n").kind == "table"
+    assert read("pairs.csv", "x,y\n0,0\n1,1\n2,2\n").kind == "table"
+
+
 def test_a_damaged_edge_list_is_refused(read):
     assert "cut short" in read("g.edgelist", EDGE_LIST[:-4]).failures[0].reason
     assert "line 2" in read("g.edgelist", "0 1\n2\n").failures[0].reason
+    assert "put names in quotes" in read("g.edgelist", "main f\nmain operator new\n").failures[0].reason
 
 
 def test_drebin_features_keep_their_columns(read):
@@ -93,6 +138,46 @@ def test_ember_has_the_published_layout(read):
     assert len(vector) == 2381
     for start, values in expected.items():
         np.testing.assert_allclose(vector[start : start + len(values)], values, rtol=1e-6)
+
+
+def ember_2024_record(is_pe):
+    old = ember_record()
+    record = {
+        "sha256": SHA,
+        "first_submission_date": 1706918400,
+        "label": 1,
+        "family": "zbot" if is_pe else None,
+        "behavior": ["spyware"],
+        "histogram": old["histogram"],
+        "byteentropy": old["byteentropy"],
+        "strings": old["strings"] | {"string_counts": {"url": 3}},
+        "general": {"size": 4096, "entropy": 6.5, "is_pe": int(is_pe), "start_bytes": [77, 90, 144, 0]},
+    }
+    if not is_pe:
+        empty = {"header": {}, "section": {}, "imports": {}, "authenticode": {}}
+        return record | empty | {name: [] for name in ("exports", "datadirectories", "richheader", "pefilewarnings")}
+    sections = [section | {"size_ratio": 0.5, "vsize_ratio": 1.25} for section in old["section"]["sections"]]
+    return record | {
+        "header": {"coff": old["header"]["coff"], "optional": {"magic": 267, "subsystem": "GUI"}, "dos": {"e_cp": 3}},
+        "section": {"entry": ".text", "sections": sections, "overlay": {"size": 9, "size_ratio": 0.1, "entropy": 2}},
+        "imports": old["imports"],
+        "exports": ["Start"],
+        "datadirectories": [{"has_relocs": 1, "has_dynamic_relocs": 0}, *old["datadirectories"]],
+        "richheader": [65536, 7],
+        "authenticode": {"num_certs": 1},
+        "pefilewarnings": ["Suspicious flags set for section..."],
+    }
+
+
+def test_ember_2024_uses_every_group_of_features_and_no_tag(read):
+    pe, other = ember_2024_record(True), ember_2024_record(False)
+    groups = ["header", "section", "imports", "exports", "datadirectories", "richheader", "authenticode"]
+    records = [pe, other, pe | {"behavior": [], "label": 0}, *(pe | {name: other[name]} for name in groups)]
+    batch = read("e.jsonl", json_lines([*records, pe | {"pefilewarnings": []}, ember_record()]))
+    assert [(o.id, o.family, o.date) for o in batch.origins[:2]] == [(SHA, f, "1706918400") for f in ("zbot", None)]
+    assert batch.samples[0, :7].tolist() == [4096, 6.5, 1, 77, 90, 144, 0]
+    assert (batch.samples != batch.samples[0]).any(axis=1).tolist() == [False, True, False, *[True] * 8]
+    assert "not an EMBER2024 record" in batch.failures[0].reason
 
 
 def test_pictures_of_any_size_are_fitted_alike_in_training_and_later(tmp_path):

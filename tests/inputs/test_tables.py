@@ -5,14 +5,14 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
-from input_files import TABLE, written
+from input_files import TABLE, workbook, written
 from scipy import sparse
 
 from kinsift.inputs.formats import text_tables
-from kinsift.inputs.formats.tables import without_stray_text
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.read import join_batches, read_training
+from kinsift.inputs.table_columns import without_stray_text
 from kinsift.inputs.walk import File
 from kinsift.samples import Origin
 
@@ -22,6 +22,7 @@ FEATURES = {
     "packer": ["upx", "none", "upx", "aspack"],
 }
 HEADER, *ROWS = TABLE.splitlines(keepends=True)
+CELLS = [HEADER.strip().split(","), *pd.read_csv(io.StringIO(TABLE)).to_numpy().tolist()]
 GERMAN = TABLE.replace(",", ";").replace(".", ",")
 
 
@@ -41,6 +42,10 @@ GERMAN = TABLE.replace(",", ";").replace(".", ",")
         ("t.csv", HEADER + "".join(ROWS[:2]) + HEADER + "".join(ROWS[2:])),
         ("t.csv", TABLE.replace("id,family,date", " ID ,Label,Date").replace(",", ", ").replace("\n", ",\n")),
         ("t.csv", pd.read_csv(io.StringIO(TABLE)).to_csv()),
+        ("t.csv", HEADER + ",,,bytes,bits per byte,\n" + "".join(ROWS)),
+        ("t.csv", HEADER + ",,,-,-,\n" + "".join(ROWS)),
+        ("t.csv", HEADER + "[text],[text],[day],[B],[bit],[text]\n" + "".join(ROWS)),
+        ("t.csv", f"```csv\n{TABLE}```\n"),
         ("t.parquet", written(pd.read_csv(io.StringIO(TABLE)).set_axis([3, 1, 4, 9]).to_parquet)),
     ],
     ids=lambda value: value if len(value) < 12 else "",
@@ -58,8 +63,7 @@ def test_a_table_saved_another_way_reads_the_same(read, name, content):
         (b"bad,Emotet,2024-01-01,1,2,x,y", "7 cells, not 6"),
         (b'bad,"Emotet,2024-01-01,1,2,x', "2 cells, not 6"),
         (b"bad,Emotet,2024-01-01,1,inf,x", "'entropy' holds infinity"),
-        (b"bad,Emotet,2024-01-01,1,#DIV/0!,x", "'entropy' holds numbers, but here '#DIV/0!'"),
-        (b"bad,Emot\xe9t,2024-01-01,1,2,x", "not UTF-8"),
+        (b"bad,Emotet,2024-01-01,1,about 2,x", "'entropy' holds numbers, but here 'about 2'"),
     ],
 )
 def test_a_bad_row_costs_only_itself(read, row, reason):
@@ -80,6 +84,59 @@ def test_a_bad_row_costs_only_itself(read, row, reason):
 )
 def test_a_table_that_cannot_be_read_names_the_cause(read, content, reason):
     assert reason in read("t.csv", content).failures[0].reason
+
+
+def test_a_workbook_gives_the_sheets_that_share_the_tables_header():
+    data = workbook([["Notes"], ["on the samples"]], CELLS[:3], [["March"], [], CELLS[0], *CELLS[3:]])
+    (batch,) = text_tables.read_text_table(File("t.xlsx", data, len(data)), ReadOptions())
+    assert batch.samples.to_dict("list") == FEATURES
+
+
+def test_windows_1252_keeps_its_letters_however_late_the_first(read):
+    batch = read("t.csv", ("family,größe\n" + "a,1\n" * 3000 + "Zéus €,2\n").encode("cp1252"))
+    assert (batch.origins[-1].family, list(batch.samples), batch.failures) == ("Zéus €", ["größe"], [])
+
+
+@pytest.mark.parametrize(
+    ("header", "last"),
+    [
+        ("id,family,a,b", "Total,,60,7"),
+        ("id,family,a,b", "Grand Total:,,,7"),
+        ("id,family,a,b", ",TOTAL,60,7"),
+        ("id,family,a,b", "Average,,15,1.75"),
+        ("id,family,a,b", ",,60,7"),
+        ("id,family,a,b", "Celkem,,60,7"),
+        ("a,b", "Total,7"),
+        ("a,b", "60,7"),
+    ],
+)
+def test_a_row_of_totals_is_no_sample(read, header, last):
+    rows = ["p,f,10,1", "q,f,20,2", "r,g,25,3", "s,g,5,1"]
+    rows = rows if "id" in header else [row[4:] for row in rows]
+    batch = without_stray_text(read("t.csv", "\n".join([header, *rows, last])))
+    assert batch.samples.to_dict("list") == {"a": [10, 20, 25, 5], "b": [1, 2, 3, 1]}
+    assert ["totals" in failure.reason for failure in batch.failures] == [True]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,family,a\np,f,1\nq,f,2\nTotal,g,9\n",
+        "id,a\np,1\nq,2\nsum,9\n",
+        "rating,a\nGood,1\nPoor,2\nAverage,9\n",
+        "a,b\n1,0\n0,1\n1,1\n",
+        "packer,a\nupx,\nupx,2\nnone,9\n",
+        "a,b\nNA,NA\n1,2\n3,9\n",
+    ],
+)
+def test_samples_are_not_taken_for_totals_or_units(read, content):
+    batch = read("t.csv", content)
+    assert (len(batch.origins), batch.failures) == (3, [])
+
+
+def test_addresses_do_not_set_the_decimal_mark(read):
+    batch = read("t.csv", "ip,e\n10.100.200.123,5.123\n8.8.8.8,4.500\n1.1.1.1,7.250\n")
+    assert batch.samples.e.tolist() == [5.123, 4.5, 7.25]
 
 
 def test_gaps_flags_and_a_family_called_none(read):

@@ -7,17 +7,19 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from kinsift.errors import InputError
+from kinsift.inputs.formats.rows import are_verdicts
 from kinsift.inputs.labels.dates import with_iso_dates
-from kinsift.inputs.labels.families import UNKNOWN, common_spellings, family_key, is_unlabelled
+from kinsift.inputs.labels.families import UNKNOWN, check_are_families, common_spellings, family_key, is_unlabelled
+from kinsift.inputs.labels.joining import with_families
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.merging import join_batches, layout_of
+from kinsift.inputs.notes import some
 from kinsift.inputs.reader import Piece
 from kinsift.inputs.spool import Spool
 from kinsift.samples import PLURALS, Batch, Failure, Kind, Origin, is_frame
 
 # A table outweighs the few pictures beside it, but a label file not the programs that it lies among.
 _LABEL_WEIGHT = 5
-_EXAMPLES = 3
 _REASONS_SHOWN = 5
 
 
@@ -57,31 +59,31 @@ def main_batch(source: Iterable[Piece], kind: Kind | None, spool: Spool | None =
 
 
 def training_set(batch: Batch, labels: LabelFile | None) -> tuple[Batch, list[str]]:
-    notes: list[str] = []
-    if labels:
-        origins, notes = _join(batch, labels)
-        batch = replace(batch, origins=origins)
+    origins, notes = with_families(batch, labels)
+    batch = replace(batch, origins=origins)
     notes = failure_notes(batch.failures) + notes
     if not batch.origins:
         raise InputError("; ".join(["nothing could be read" if notes else "there are no files to read", *notes]))
 
     spellings = common_spellings(origin.family or "" for origin in batch.origins)
+    if any(origin.row is not None for origin in batch.origins):  # folders are named on purpose
+        check_are_families(spellings)
     families = {name: None if is_unlabelled(name) else spelling for name, spelling in spellings.items()}
     if merged := sorted(f"{name} as {family}" for name, family in families.items() if family and name != family):
-        notes.append(f"{len(merged)} spellings of families were merged: {_some(merged)}")
+        notes.append(f"{len(merged)} spellings of families were merged: {some(merged)}")
     left_out = [origin for origin in batch.origins if families[origin.family or ""] is None]
     if left_out:
         called = sum(family_key(origin.family or "") == UNKNOWN for origin in left_out)
         notes.append(
             f"{len(left_out)} unlabelled samples were left out"
             + (f' ({called} of them in the family "unknown")' if called else "")
-            + f": {_some(origin.id for origin in left_out)}"
+            + f": {some(origin.id for origin in left_out)}"
         )
     origins = [o if o.family == (f := families[o.family or ""]) else replace(o, family=f) for o in batch.origins]
     disputed = _disputed(origins)
     if disputed:
         examples = (f"{origins[row].id} ({origins[row].family})" for row in sorted(disputed))
-        notes.append(f"{len(disputed)} copies of one file with conflicting families were left out: {_some(examples)}")
+        notes.append(f"{len(disputed)} copies of one file with conflicting families were left out: {some(examples)}")
     origins, date_notes = with_iso_dates(origins)
     kept = [row for row, origin in enumerate(origins) if origin.family is not None and row not in disputed]
     if not kept:
@@ -90,17 +92,17 @@ def training_set(batch: Batch, labels: LabelFile | None) -> tuple[Batch, list[st
     batch = replace(batch, origins=origins)
     if len(kept) < len(origins):
         batch = replace(batch.take(kept), failures=batch.failures)
-    return batch, notes + date_notes
+    return batch, notes + date_notes + _verdict_notes(batch.origins, labels)
 
 
 def without_strays(batch: Batch) -> tuple[Batch, list[str]]:
-    """A table without the rows that have text in a column of numbers, and notes on those."""
+    """A table without the rows that have text in a column of numbers, and notes on those and on its columns."""
     if not is_frame(batch.samples):
         return batch, []
-    from kinsift.inputs.formats.tables import without_stray_text
+    from kinsift.inputs.table_columns import column_notes, without_stray_text
 
     kept = without_stray_text(batch)
-    return kept, failure_notes(kept.failures[len(batch.failures) :])
+    return kept, failure_notes(kept.failures[len(batch.failures) :]) + column_notes(kept.samples)
 
 
 def failure_notes(failures: Sequence[Failure]) -> list[str]:
@@ -108,38 +110,30 @@ def failure_notes(failures: Sequence[Failure]) -> list[str]:
     for failure in failures:
         by_reason[failure.reason].append(failure.origin.id)
     commonest = sorted(by_reason.items(), key=lambda item: -len(item[1]))
-    notes = [f"{len(ids)} left out ({_some(ids)}): {reason}" for reason, ids in commonest[:_REASONS_SHOWN]]
+    notes = [f"{len(ids)} left out ({some(ids)}): {reason}" for reason, ids in commonest[:_REASONS_SHOWN]]
     if rest := [id for _, ids in commonest[_REASONS_SHOWN:] for id in ids]:
-        notes.append(f"{len(rest)} more left out for other reasons: {_some(rest)}")
+        notes.append(f"{len(rest)} more left out for other reasons: {some(rest)}")
     return notes
 
 
-def _join(batch: Batch, labels: LabelFile) -> tuple[list[Origin], list[str]]:
-    everything = batch.origins + [failure.origin for failure in batch.failures]
-    # Arrays such as BODMAS's name no rows: only their order ties them to the label file.
-    in_order = sorted(-1 if origin.row is None else origin.row for origin in everything) == list(
-        range(len(labels.rows))
-    )
-    if in_order and all(origin.id.endswith(f"#{(origin.row or 0) + 1}") for origin in everything):
-        origins = [labels.rows[origin.row or 0].put_on(origin) for origin in batch.origins]
-        return origins, [f"the samples have no ids, so they were matched to the rows of {labels.name} by their order"]
-    origins, notes = labels.apply(batch.origins), []
-    labels.apply(failure.origin for failure in batch.failures)
-    if unmatched := labels.unmatched():
-        notes.append(f"{len(unmatched)} rows of {labels.name} match no sample: {_some(unmatched)}")
-    if labels.conflicts:
-        notes.append(f"{len(labels.conflicts)} samples have conflicting labels, so none: {_some(labels.conflicts)}")
-    if labels.broken:
-        notes.append(f"{len(labels.broken)} lines of {labels.name} could not be read: {_some(labels.broken)}")
-    return origins, notes
+def _verdict_notes(origins: list[Origin], labels: LabelFile | None) -> list[str]:
+    """Two classes may be what a researcher wants. One family called 1 never is."""
+    families = sorted({origin.family or "" for origin in origins})
+    from_label_column = labels is not None or all(origin.folder is not None for origin in origins)
+    if not (from_label_column and are_verdicts(families)):
+        return []
+    advice = "add a `family` column" + ("" if labels else ", give each family a folder of its own, or give --labels")
+    if len(families) == 1 and not families[0].isalpha():
+        raise InputError(f"every label is {families[0]}, which is a verdict and no family: {advice}")
+    return [f"the labels only tell {' from '.join(families)}; to name families, {advice}"] if families[1:] else []
 
 
 def _disputed(origins: list[Origin]) -> set[int]:
-    first: dict[str | None, str] = {}
-    hashes = {o.sha256 for o in origins if o.sha256 and o.family and first.setdefault(o.sha256, o.family) != o.family}
-    return {row for row, origin in enumerate(origins) if origin.family and origin.sha256 in hashes}
-
-
-def _some(examples: Iterable[str]) -> str:
-    examples = list(examples)
-    return ", ".join(examples[:_EXAMPLES]) + (", ..." if len(examples) > _EXAMPLES else "")
+    """Copies of one file in two families. A file's own label outranks one that it has from a wrapper."""
+    hashed = {row: origin for row, origin in enumerate(origins) if origin.sha256 and origin.family}
+    own: dict[str | None, str | None] = {}
+    disputed = {o.sha256 for o in hashed.values() if not o.wrapped and own.setdefault(o.sha256, o.family) != o.family}
+    inherited: dict[str | None, str | None] = {}
+    wrapped = [origin for origin in hashed.values() if origin.wrapped and origin.sha256 not in own]
+    disputed |= {o.sha256 for o in wrapped if inherited.setdefault(o.sha256, o.family) != o.family}
+    return {row for row, o in hashed.items() if o.sha256 in disputed or own.get(o.sha256, o.family) != o.family}

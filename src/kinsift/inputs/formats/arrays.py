@@ -10,13 +10,20 @@ import numpy as np
 
 from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import column_key
-from kinsift.inputs.formats.rows import DESCRIBING_COLUMNS, row_origins
+from kinsift.inputs.formats.rows import DESCRIBING_COLUMNS, RowOrigins
 from kinsift.inputs.formats.task import BLOCK_BYTES
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch, Kind
 
-_ALIASES = {"ids": "id", "families": "family", "labels": "label", "y": "label", "dates": "date"}
+_ALIASES = {
+    "ids": "id",
+    "filenames": "filename",
+    "families": "family",
+    "labels": "label",
+    "y": "label",
+    "dates": "date",
+}
 _SAMPLE_ARRAYS = ("x", "features", "images")
 _GRAPHS_AT_ONCE = 256
 
@@ -26,14 +33,18 @@ def read_arrays(file: File, options: ReadOptions) -> Iterator[Batch]:
     kind, samples = _samples(arrays)
     count = len(samples) if kind == "graph" else samples.shape[0]
     described = {name: values for name, values in arrays.items() if name in DESCRIBING_COLUMNS}
+    described |= {
+        name: arrays[name] for name in options.key_columns if name in arrays and arrays[name].shape == (count,)
+    }
     for name, values in described.items():
         if values.shape not in ((count,), (count, 1)):
             raise InputError(f"there are {count} samples, but the array {name!r} has the shape {values.shape}")
     step = _GRAPHS_AT_ONCE if kind == "graph" else max(BLOCK_BYTES * count // max(8 * samples.size, 1), 1)
+    origins = RowOrigins(file, options.key_columns)
     for start in range(0, count, step):
         rows, block = range(start, min(start + step, count)), samples[start : start + step]
         columns = {name: _listed(values[start : start + step]) for name, values in described.items()}
-        batch = Batch(kind, row_origins(file, columns, rows), block)
+        batch = Batch(kind, origins.of(columns, rows), block)
         yield batch if kind == "graph" else batch.refusing(dict.fromkeys(_infinite_rows(block), "holds infinity"))
 
 

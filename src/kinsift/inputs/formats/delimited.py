@@ -9,13 +9,16 @@ from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
 
 HEAD_LINES = 200
+CODE_FENCE = "```"
+_SAVED_INDEXES = ("unnamed:_0", "_index_level_0_")
 _SEPARATORS = "\t;,|"  # on a tie the first wins: decimal commas are common, stray tabs are not
 
 
 @lru_cache(1 << 12)
 def column_key(name: str) -> str:
-    """Equal for spellings of one column's name."""
-    return re.sub(r"[\s_-]+", "_", name.lstrip("#\ufeff").strip().strip('"').casefold())
+    """Equal for spellings of one column's name. It is empty for a saved index."""
+    key = re.sub(r"[\s_-]+", "_", name.lstrip("#\ufeff").strip().strip('"').casefold())
+    return "" if key in _SAVED_INDEXES else key
 
 
 @lru_cache
@@ -50,7 +53,9 @@ def find_header(head: Sequence[str], separator: str, names: Container[str]) -> i
     if not any(filled):
         return None
     usual = Counter(count for count in filled if count).most_common(1)[0][0]
-    full = [number for number, count in enumerate(filled) if count and count >= usual - (usual > 2)]
+    # The header of a saved index is empty.
+    fewest = [usual - (usual > 2 or row[:1] == [""]) for row in rows]
+    full = [number for number, count in enumerate(filled) if count and count >= fewest[number]]
     named = (number for number in full[:20] if any(column_key(cell) in names for cell in rows[number]))
     return next(named, next((number for number in full if not head[number].startswith("#")), full[0]))
 
@@ -67,6 +72,6 @@ def records(lines: Sequence[str], separator: str, width: int) -> Iterator[tuple[
                     cells, used = [cell.strip() for cell in joined], reader.line_num
             except csv.Error:
                 pass
-        if any(cells):
+        if any(cells) and not cells[0].startswith(CODE_FENCE):
             yield start, cells
         start += used

@@ -7,7 +7,10 @@ import re
 from dataclasses import dataclass
 
 from kinsift.inputs.containers.detection import is_gzip
+from kinsift.inputs.formats.delimited import column_key
+from kinsift.inputs.formats.edge_layout import EdgeLayout, edge_cells, is_number, recurs
 from kinsift.inputs.formats.plugin import plugin_for
+from kinsift.inputs.formats.text import is_spreadsheet
 from kinsift.programs.read import looks_like_program
 from kinsift.samples import Kind
 
@@ -17,8 +20,13 @@ _IMAGE = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....
 _DREBIN = re.compile(
     r"\s*(feature|permission|activity|service_receiver|provider|service|intent|api_call|real_permission|call|url)::"
 )
-EDGE_HEADER = re.compile(r"(?i)\A\W*(source|src|from|caller)\W+(target|dst|to|callee)([^\w\n]+weight)?[^\w\n]*\n")
-_NUMBERED_EDGES = re.compile(r"(#.*\n)*(\d+[ \t,]\d+\r?\n){2}")
+_JSON_DOCUMENT = re.compile(r"\s*(\[\s*\{|\{\s*\n)")
+_JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\{")
+_JSON_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"')
+_SANDBOX_KEY = re.compile(r'"(behavior|procmemory|procdump|CAPE|malscore)"\s*:')
+_LINES_TRIED = 40
+_TABLE_COLUMNS = frozenset(("family", "avclass", "sha256", "md5"))
+_WIDEST_EDGE_LIST = 8  # a table of network flows has a source and a target too
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ TEXT_TABLE = Format("text_tables:read_text_table", ("table",))
 PARQUET = Format("tables:read_parquet", ("table",))
 ARRAYS = Format("arrays:read_arrays", ("table", "image", "graph"))
 JSON_LINES = Format("json_lines:read_json_lines", ("sequence", "table"))
-JSON = Format("traces:read_json", ("sequence",))
+JSON = Format("json_lines:read_any_json", ("sequence", "table"))
 DREBIN = Format("drebin:read_drebin", ("table",), light=True)
 EDGE_LIST = Format("edge_lists:read_edge_list", ("graph",), light=True)
 IMAGE = Format("images:read_image", ("image",), light=True)
@@ -60,23 +68,48 @@ def data_format(name: str, head: bytes, *, wanted: Kind | None, given: bool) -> 
         return ARRAYS
     if _IMAGE.match(head):
         return IMAGE
-    text = head.decode(json.detect_encoding(head), "replace")
-    if text.count("\0") > _STRAY_NULS or (looks_like_program(head) and not text.startswith("MZ")):
+    if is_spreadsheet(name, head):
+        return EDGE_LIST if wanted == "graph" else TEXT_TABLE
+    text = re.sub(r"\r\n?", "\n", head.decode(json.detect_encoding(head), "replace"))
+    if text.count("\0") > _STRAY_NULS:
         return None
-    if _TEXT_SUFFIXES.get(suffix) in (JSON, JSON_LINES):  # people mix the two suffixes up
-        if re.match(r"\s*(\[\s*\{|\{\s*\n)", text):
-            return JSON
-        if re.match(r"\s*\{.*\}\s*\n\{", text):
-            return JSON_LINES
+    is_json = bool(_JSON_OBJECT.match(text))
+    is_report = is_json and (wanted == "sequence" or _SANDBOX_KEY.search(text))
+    if looks_like_program(head) and not (is_report or text.startswith("MZ")):
+        return None
+    by_suffix = _TEXT_SUFFIXES.get(suffix)
+    if by_suffix in (JSON, JSON_LINES):  # people mix the two suffixes up
+        return JSON if _JSON_DOCUMENT.match(text) else JSON_LINES if _JSON_LINES.match(text) else by_suffix
+    if is_json and wanted != "graph":
+        return None if plugin_for(head) else JSON
     if _DREBIN.match(text):
         return DREBIN
-    if (
-        suffix in ("csv", "tsv", "txt")
-        and wanted != "table"
-        and (EDGE_HEADER.match(text) or _NUMBERED_EDGES.match(text))
-    ):
+    if suffix in ("csv", "tsv", "txt") and wanted != "table" and _lists_edges(text, is_expected=wanted == "graph"):
         return EDGE_LIST
-    return TEXT_TABLE if suffix == "txt" and given else _TEXT_SUFFIXES.get(suffix)
+    return TEXT_TABLE if suffix == "txt" and given else by_suffix
+
+
+def _lists_edges(text: str, *, is_expected: bool) -> bool:
+    """Whether a file that might be a table is an edge list."""
+    lines = text.split("\n")
+    lines = (lines[:-1] or lines)[:_LINES_TRIED]  # the last may be cut short
+    layout = EdgeLayout.of(lines)
+    rows = [cells for line in lines if (cells := edge_cells(line, layout.separator))]
+    edges = [cells for line in lines[layout.start :] if (cells := edge_cells(line, layout.separator))]
+    if layout.header:
+        names_family = not _TABLE_COLUMNS.isdisjoint(map(column_key, layout.header))
+        return is_expected or (len(layout.header) <= _WIDEST_EDGE_LIST and not names_family)
+    if not edges or not (_TABLE_COLUMNS | {"id"}).isdisjoint(map(column_key, rows[0])):
+        return False
+    if is_expected:
+        return 1 < len(edges[0]) <= _WIDEST_EDGE_LIST
+    # Without a header that says so, it takes bare pairs: whole numbers, or names that come again.
+    first, has_header = edges[0], any(len(cells) == 2 and cells[1] for cells in rows[: len(rows) - len(edges)])
+    if has_header or len(edges) < 2 or any(len(cells) != 2 for cells in edges):
+        return False
+    if all(cell.isdigit() for cells in edges for cell in cells):
+        return True
+    return not any(map(is_number, first)) and recurs(first, edges[1:])
 
 
 def plugin_format(head: bytes) -> Format | None:

@@ -8,7 +8,8 @@ import numpy as np
 import xxhash
 from scipy import sparse
 
-from kinsift.inputs.formats.task import origin_of_derived, read_text
+from kinsift.inputs.formats.task import origin_of_derived
+from kinsift.inputs.formats.text import read_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch

@@ -23,29 +23,20 @@ _VERSIONS = [
 _SIZES = ("sizeof_code", "sizeof_headers", "sizeof_heap_commit")
 
 
-def described(record: dict[str, Any]) -> dict[str, Any]:
-    """`label` only tells benign from malicious; the family is `avclass`."""
-    hashes = {name: record.get(name) for name in ("sha256", "md5")}
-    family = {"family": record["avclass"]} if "avclass" in record else {}
-    return hashes | family | {"date": record.get("appeared")}
-
-
 def vector(record: dict[str, Any]) -> np.ndarray:
     """A version 1 record lacks the data directories, which stay zero."""
     try:
         strings = record["strings"]
         parts: list[Any] = [
-            _shares(record["histogram"]),
-            _shares(record["byteentropy"]),
-            [strings[name] for name in _STRING_TOTALS],
-            np.array(strings["printabledist"]) / (strings["printables"] or 1),
+            shares(record["histogram"]),
+            shares(record["byteentropy"]),
+            *string_columns(strings),
             [strings[name] for name in _STRING_KINDS],
             [record["general"][name] for name in _GENERAL + _CONTENTS],
             *_header(record["header"]["coff"], record["header"]["optional"]),
             *_sections(record["section"]["sections"], record["section"]["entry"]),
-            _hashed({library.lower() for library in record["imports"]}, 256),
-            _hashed((f"{lib.lower()}:{name}" for lib, names in record["imports"].items() for name in names), 1024),
-            _hashed(record["exports"], 128),
+            *import_columns(record["imports"]),
+            hashed(record["exports"], 128),
             _directories(record.get("datadirectories") or []),
         ]
     except KeyError as error:
@@ -56,7 +47,7 @@ def vector(record: dict[str, Any]) -> np.ndarray:
     return values
 
 
-def _shares(counts: list[int]) -> np.ndarray:
+def shares(counts: list[int]) -> np.ndarray:
     values = np.array(counts, np.float32)
     return values / (values.sum() or 1)
 
@@ -66,7 +57,7 @@ def _signed_hash(name: str) -> int:
     return murmurhash3_32(name)
 
 
-def _hashed(names: Iterable[str], width: int, weights: Any = 1) -> np.ndarray:
+def hashed(names: Iterable[str], width: int, weights: Any = 1) -> np.ndarray:
     """scikit-learn's FeatureHasher, without the sparse matrix that it builds on each call."""
     hashes = np.fromiter(map(_signed_hash, names), np.int64)
     return np.bincount(np.abs(hashes) % width, np.where(hashes < 0, -1, 1) * np.asarray(weights, float), width)
@@ -76,25 +67,38 @@ def _header(coff: dict[str, Any], optional: dict[str, Any]) -> list[Any]:
     flags = [coff["machine"]], coff["characteristics"], [optional["subsystem"]], optional["dll_characteristics"]
     return [
         [coff["timestamp"]],
-        *(_hashed(names, 10) for names in (*flags, [optional["magic"]])),
+        *(hashed(names, 10) for names in (*flags, [optional["magic"]])),
         [optional[name] for name in (*_VERSIONS, *_SIZES)],
+    ]
+
+
+def string_columns(strings: dict[str, Any]) -> list[Any]:
+    letters = np.array(strings["printabledist"]) / (strings["printables"] or 1)
+    return [[strings[name] for name in _STRING_TOTALS], letters]
+
+
+def import_columns(imports: dict[str, list[str]]) -> list[np.ndarray]:
+    functions = (f"{library.lower()}:{name}" for library, names in imports.items() for name in names)
+    return [hashed({library.lower() for library in imports}, 256), hashed(functions, 1024)]
+
+
+def section_counts(sections: list[dict[str, Any]]) -> list[int]:
+    return [
+        len(sections),
+        sum(section["size"] == 0 for section in sections),
+        sum(section["name"] == "" for section in sections),
+        sum({"MEM_READ", "MEM_EXECUTE"} <= set(section["props"]) for section in sections),
+        sum("MEM_WRITE" in section["props"] for section in sections),
     ]
 
 
 def _sections(sections: list[dict[str, Any]], entry: str) -> list[Any]:
     names = [section["name"] for section in sections]
-    counts = [
-        len(sections),
-        sum(section["size"] == 0 for section in sections),
-        names.count(""),
-        sum({"MEM_READ", "MEM_EXECUTE"} <= set(section["props"]) for section in sections),
-        sum("MEM_WRITE" in section["props"] for section in sections),
-    ]
     return [
-        counts,
-        *(_hashed(names, 50, [section[field] for section in sections]) for field in ("size", "entropy", "vsize")),
-        _hashed(entry, 50),  # letter by letter, as the published vectors have it
-        _hashed((flag for section in sections if section["name"] == entry for flag in section["props"]), 50),
+        section_counts(sections),
+        *(hashed(names, 50, [section[field] for section in sections]) for field in ("size", "entropy", "vsize")),
+        hashed(entry, 50),  # letter by letter, as the published vectors have it
+        hashed((flag for section in sections if section["name"] == entry for flag in section["props"]), 50),
     ]
 
 

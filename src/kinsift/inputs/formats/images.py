@@ -14,7 +14,6 @@ from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch
 
-LONGEST_SIDE = 64  # larger pictures are shrunk to a square of this side
 _FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "PPM")  # Pillow hands some others to outside programs
 
 
@@ -40,7 +39,7 @@ def read_image(file: File, options: ReadOptions) -> Iterator[Batch]:
             pixels = (np.asarray(image) >> 8).astype(np.uint8)
         else:
             pixels = np.asarray(image.convert("L" if image.mode in ("1", "L", "LA", "F") else "RGB"))
-    shape = options.image_shape
-    if max(pixels.shape[:2]) > LONGEST_SIDE >= max(shape or [0]):
-        pixels = fit_image(pixels, (LONGEST_SIDE, LONGEST_SIDE, *pixels.shape[2:]))
+    shape, side = options.image_shape, options.picture_side
+    if max(pixels.shape[:2]) > side >= max(shape or [0]):
+        pixels = fit_image(pixels, (side, side, *pixels.shape[2:]))
     yield Batch("image", [origin_of_derived(file)], (fit_image(pixels, shape) if shape else pixels)[np.newaxis])

@@ -5,45 +5,73 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from kinsift.errors import InputError
+from kinsift.inputs.formats.delimited import CODE_FENCE
 from kinsift.inputs.formats.rows import record_origin
-from kinsift.inputs.formats.task import BLOCK_BYTES, open_text
-from kinsift.inputs.formats.traces import as_record, calls_of, parse_json
+from kinsift.inputs.formats.task import BLOCK_BYTES
+from kinsift.inputs.formats.text import open_text
+from kinsift.inputs.formats.traces import as_record, calls_of, parse_json, read_json
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.worker import describe_error
 from kinsift.samples import Batch, Failure, Kind
 
+_TRACE, _EMBER_2018, _EMBER_2024 = "a trace", "an EMBER 2018 record", "an EMBER2024 record"
+
+
+def read_any_json(file: File, options: ReadOptions) -> Iterator[Batch]:
+    """One document, or lines if the first is an object of its own. A long first line hides which from detection."""
+    with open_text(file) as text:
+        first = text.readline(options.limits.file_bytes).strip()
+        goes_on = text.read(16).lstrip().startswith("{")
+    is_lines = first.startswith("{") and first.endswith("}") and (goes_on or '"byteentropy"' in first)
+    return read_json_lines(file, options) if is_lines else read_json(file, options)
+
 
 def read_json_lines(file: File, options: ReadOptions) -> Iterator[Batch]:
-    kind: Kind | None = None
+    layout: str | None = None  # of the first sound record, which all must share
     row = 0
     with open_text(file) as text:
         while lines := text.readlines(BLOCK_BYTES):
             origins, failures = [], []
             samples: list[Any] = []
             for line in lines:
-                if not line.strip() or line.startswith(("#", "//")):
+                if not line.strip() or line.startswith(("#", "//", CODE_FENCE)):
                     continue
                 record: dict[str, Any] = {}
                 try:
                     record = as_record(parse_json(line.removeprefix("\ufeff")))
-                    if (kind or _kind_of(record)) == "table":
-                        from kinsift.inputs.formats import ember
-
-                        raw, record = record, ember.described(record)
-                        samples.append(ember.vector(raw))
-                    else:
-                        samples.append(calls_of(record))
-                    kind = kind or ("sequence" if isinstance(samples[-1], list) else "table")
-                    origins.append(record_origin(file, record, row))
+                    samples.append(_sample(record, layout))
+                    layout = layout or _layout_of(record)
+                    origins.append(record_origin(file, _described(record), row, options.key_columns))
                 except Exception as error:
-                    failures.append(Failure(record_origin(file, record, row), describe_error(error)))
+                    origin = record_origin(file, _described(record), row, options.key_columns)
+                    failures.append(Failure(origin, describe_error(error)))
                 row += 1
-            yield Batch(kind or "sequence", origins, _stacked(samples) if kind == "table" else samples, failures)
+            kind: Kind = "sequence" if layout in (None, _TRACE) else "table"
+            yield Batch(kind, origins, _stacked(samples) if kind == "table" else samples, failures)
 
 
-def _kind_of(record: dict[str, Any]) -> Kind:
-    return "table" if "byteentropy" in record else "sequence"
+def _layout_of(record: dict[str, Any]) -> str:
+    if "byteentropy" not in record:
+        return _TRACE
+    return _EMBER_2024 if "richheader" in record else _EMBER_2018
+
+
+def _sample(record: dict[str, Any], expected: str | None) -> Any:
+    layout = _layout_of(record)
+    if expected not in (None, layout):
+        raise InputError(f"not {expected}, as the file's first is")
+    if layout == _TRACE:
+        return calls_of(record)
+    from kinsift.inputs.formats import ember, ember_2024
+
+    return ember_2024.vector(record) if layout == _EMBER_2024 else ember.vector(record)
+
+
+def _described(record: dict[str, Any]) -> dict[str, Any]:
+    """EMBER's `label` only tells benign from malicious."""
+    return record if _layout_of(record) == _TRACE else {name: record[name] for name in record.keys() - {"label"}}
 
 
 def _stacked(vectors: list[Any]) -> Any:

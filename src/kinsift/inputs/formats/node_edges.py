@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from kinsift.errors import InputError
-from kinsift.inputs.formats.task import open_text
+from kinsift.inputs.formats.text import open_text
 from kinsift.inputs.walk import File
 
 _CELL = re.compile(r'"([^"]*)"|([^\s,;]+)')

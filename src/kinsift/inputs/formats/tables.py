@@ -3,48 +3,95 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from kinsift._util.columns import ColumnRange, loose_name
 from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import column_key
-from kinsift.inputs.formats.rows import DESCRIBING_COLUMNS, row_origins
+from kinsift.inputs.formats.rows import (
+    DATE_COLUMNS,
+    DESCRIBING_COLUMNS,
+    GROUP_COLUMNS,
+    ID_COLUMNS,
+    RowOrigins,
+    first_present,
+)
 from kinsift.inputs.formats.task import BLOCK_BYTES
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch
 
-_STRAY_SHARE = 0.1
-_SAVED_INDEXES = {"", "unnamed:_0", "_index_level_0_"}  # row numbers follow the label in a sorted table
+ROLES = "roles"  # in a frame's `attrs`: what each column that is no feature was taken for
 
 
-def is_feature(name: str) -> bool:
-    return column_key(name) not in DESCRIBING_COLUMNS | _SAVED_INDEXES
+class Header:
+    """What each of a table's columns is for."""
 
+    def __init__(self, file: File, names: Sequence[str], options: ReadOptions) -> None:
+        if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if name and count > 1]:
+            raise InputError(f"two columns are called {repeated[0]!r}: rename one")
+        self._names, self._options = names, options
+        self._origins = RowOrigins(file, options.key_columns)
+        keys = list(map(column_key, names))
+        self._shared = first_present(options.key_columns, keys)
+        describing = DESCRIBING_COLUMNS | {self._shared}
+        self.described = {key: keys.index(key) for key in keys if key in describing}
+        model = options.columns
+        wanted = set(map(loose_name, model.names)) if model and model.by_name else set()
+        # An unnamed column is a saved index, and row numbers follow the label in a sorted table.
+        self.features = {
+            name: position
+            for position, (name, key) in enumerate(zip(names, keys, strict=True))
+            if loose_name(name) in wanted or (key and key not in describing)
+        }
+        if not self.features:
+            raise InputError("the table has no feature columns; if it is a label file, give it with --labels")
 
-def check_names(names: Sequence[str]) -> None:
-    if repeated := [name for name, count in Counter(name.casefold() for name in names).items() if name and count > 1]:
-        raise InputError(f"two columns are called {repeated[0]!r}: rename one")
-    if not any(map(is_feature, names)):
-        raise InputError("the table has no feature columns; if it is a label file, give it with --labels")
+    @property
+    def id_column(self) -> str | None:
+        return self._name(first_present(ID_COLUMNS, self.described))
 
+    @property
+    def ranges(self) -> dict[str, ColumnRange] | None:
+        """What the model's numeric columns held in training, by their names here."""
+        model = self._options.columns
+        if model is None or model.ranges is None:
+            return None
+        if not model.by_name:
+            return {name: known for name, known in zip(self.features, model.ranges, strict=False) if known}
+        by_name = dict(zip(map(loose_name, model.names), model.ranges, strict=True))
+        return {name: known for name in self.features if (known := by_name.get(loose_name(name)))}
 
-def table_batch(file: File, table: pa.Table, features: dict[str, Any], rows: Sequence[int]) -> Batch:
-    """`table` holds the describing columns. Rows that hold infinity fail."""
-    keys = {column_key(name): position for position, name in enumerate(table.column_names)}
-    described = {key: table.column(position).to_pylist() for key, position in keys.items() if key in DESCRIBING_COLUMNS}
-    frame = pd.DataFrame(features)
-    reasons = {}
-    for name, column in features.items():
-        if column.dtype.kind in "fO":
-            for row in np.flatnonzero((column == np.inf) | (column == -np.inf)).tolist():
-                reasons[row] = f"column {name!r} holds infinity"
-    return Batch("table", row_origins(file, described, rows), frame).refusing(reasons)
+    def batch(self, table: pa.Table, features: dict[str, Any], rows: Sequence[int], unread: Mapping[int, str]) -> Batch:
+        """`table` holds the describing columns. The `unread` rows fail, and so do those that hold infinity."""
+        described = {key: table.column(position).to_pylist() for key, position in self.described.items()}
+        origins, frame = self._origins.of(described, rows), pd.DataFrame(features)
+        frame.attrs[ROLES] = self._roles()
+        reasons = {}
+        for name, column in features.items():
+            if column.dtype.kind in "fO":
+                for row in np.flatnonzero((column == np.inf) | (column == -np.inf)).tolist():
+                    reasons[row] = f"column {name!r} holds infinity"
+        return Batch("table", origins, frame).refusing(reasons | dict(unread))
+
+    def _roles(self) -> dict[str, str]:
+        keys = {
+            "id": first_present(ID_COLUMNS, self.described),
+            "family": None if self._options.labels else self._origins.family,
+            "date": first_present(DATE_COLUMNS, self.described),
+            "duplicate group": first_present(GROUP_COLUMNS, self.described),
+            "link to the label file": self._shared,
+        }
+        roles = dict.fromkeys((self._names[position] for position in self.described.values()), "no feature")
+        return roles | {name: role for role, key in keys.items() if (name := self._name(key)) is not None}
+
+    def _name(self, key: str | None) -> str | None:
+        return None if key is None else self._names[self.described[key]]
 
 
 def read_parquet(file: File, options: ReadOptions) -> Iterator[Batch]:
@@ -55,12 +102,12 @@ def read_parquet(file: File, options: ReadOptions) -> Iterator[Batch]:
         source = parquet.ParquetFile(stream, page_checksum_verification=True, buffer_size=1 << 16, pre_buffer=False)
         start = 0
         names = source.schema_arrow.names
-        check_names(names)
+        header = Header(file, names, options)
         for block in source.iter_batches(max(BLOCK_BYTES // (8 * len(names)), 1), use_threads=False):
             features: dict[str, Any] = {}
-            for name in filter(is_feature, names):
+            for name in header.features:
                 features |= _parquet_features(name, block[name])
-            yield table_batch(file, block, features, range(start, start + len(block)))
+            yield header.batch(block, features, range(start, start + len(block)), {})
             start += len(block)
 
 
@@ -73,16 +120,3 @@ def _parquet_features(name: str, column: pa.Array) -> dict[str, Any]:
         return {f"{name}[{position}]": values for position, values in enumerate(vectors.reshape(len(column), -1).T)}
     except (ValueError, TypeError):
         raise InputError(f"column {name!r} holds nested values that are not vectors of one length") from None
-
-
-def without_stray_text(batch: Batch) -> Batch:
-    """Fail the rows that have text in a column of numbers. Much text makes it a column of categories."""
-    reasons: dict[int, str] = {}
-    numeric = []
-    for name, column in batch.samples.select_dtypes(object, exclude="str").items():
-        texts = column[column.map(type) == str]  # noqa: E721
-        if len(texts) <= max(1, _STRAY_SHARE * column.count()) and len(texts) < column.count():
-            numeric.append(name)
-            reasons |= {row: f"column {name!r} holds numbers, but here {text[:40]!r}" for row, text in texts.items()}
-    batch = batch.refusing(reasons)
-    return replace(batch, samples=batch.samples.infer_objects()) if numeric else batch

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import gzip
-import io
-import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from kinsift._util.importing import imported
 from kinsift.errors import InputError
-from kinsift.inputs.containers.detection import is_gzip
 from kinsift.inputs.formats.detection import Format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch, Origin
 
 BLOCK_BYTES = 16 << 20  # of text or numbers that are read, sent and judged at a time
-NOT_UTF8 = "holds text that is not UTF-8: save the file as UTF-8"
 _HASH_NAMES = {32: "md5", 40: "sha1", 64: "sha256"}
 
 
@@ -44,24 +38,6 @@ def read_bundle(
         except Exception:
             batches.append(None)
     emit(batches)
-
-
-@contextmanager
-def open_text(file: File) -> Iterator[io.TextIOWrapper]:
-    """UTF-8, 16 or 32, gzipped or not, with any line ends. Bytes that are none of these become U+FFFD."""
-    with file.open() as raw:
-        gzipped = is_gzip(raw.read(4))
-        raw.seek(0)
-        stream: Any = gzip.GzipFile(fileobj=raw) if gzipped else raw
-        encoding = json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        yield io.TextIOWrapper(stream, encoding, errors="replace")
-
-
-def read_text(file: File, options: ReadOptions) -> str:
-    options.limits.check_file_size(file.size)
-    with open_text(file) as text:
-        return text.read()
 
 
 def hash_name(text: str) -> str | None:

@@ -13,7 +13,8 @@ from typing import Any
 from kinsift.errors import InputError
 from kinsift.inputs.formats.delimited import column_key
 from kinsift.inputs.formats.rows import record_origin
-from kinsift.inputs.formats.task import NOT_UTF8, origin_of_derived, read_text
+from kinsift.inputs.formats.task import origin_of_derived
+from kinsift.inputs.formats.text import read_text
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.worker import describe_error
@@ -59,9 +60,7 @@ def calls_of(record: dict[str, Any]) -> list[str]:
 @lru_cache(1 << 16)
 def _name_of(call: str | int) -> str:
     """One object per name keeps long traces small, here and on the way to the parent."""
-    if "\ufffd" in (name := str(call).strip()):
-        raise InputError(NOT_UTF8)
-    return sys.intern(name)
+    return sys.intern(str(call).strip())
 
 
 def _sandbox_calls(behavior: dict[str, Any]) -> list[str]:
@@ -70,11 +69,18 @@ def _sandbox_calls(behavior: dict[str, Any]) -> list[str]:
     length = 0
     for number, process in enumerate(behavior.get("processes") or []):
         for call in process.get("calls") or []:
-            times = max(int(call.get("repeated") or 0), 0) + 1
+            times = _repeats(call) + 1
             if (length := length + times) > LONGEST_TRACE:
                 raise InputError(f"past the limit of {LONGEST_TRACE:,} calls")
             threads.setdefault((number, str(call.get("thread_id", call.get("tid")))), []).extend([call["api"]] * times)
     return [name for calls in threads.values() for name in calls]
+
+
+def _repeats(call: dict[str, Any]) -> int:
+    try:
+        return max(int(call.get("repeated") or 0), 0)
+    except (ValueError, OverflowError):
+        raise InputError(f"a call's `repeated` is {call['repeated']!r:.40}, which is no count") from None
 
 
 def read_json(file: File, options: ReadOptions) -> Iterator[Batch]:
@@ -86,7 +92,7 @@ def read_json(file: File, options: ReadOptions) -> Iterator[Batch]:
             origin = record_origin(file, {}, row)
             try:
                 record = as_record(item)
-                origin = record_origin(file, record, row)
+                origin = record_origin(file, record, row, options.key_columns)
                 batch.samples.append(calls_of(record))
                 batch.origins.append(origin)
             except Exception as error:
