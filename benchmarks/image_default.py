@@ -44,9 +44,8 @@ def main():
         right = model.families[found.nearest] == data.labels[data.is_test]
         figures = [roc_auc_score(~known, found.novelty), right[known].mean(), found.rejected[known].mean()]
         rows.append([*figures, fitted - started, time.perf_counter() - fitted])
-        print(
-            split, *np.round(rows[-1], 4), model.recognizer.encoder, f"mirrors={model.recognizer.mirrors}", flush=True
-        )
+        network = model.recognizer.network
+        print(split, *np.round(rows[-1], 4), network.encoder, f"mirror={network.mirror}", flush=True)
     print("mean", *np.mean(rows, 0).round(4))
 
 

@@ -9,7 +9,7 @@ import pytest
 from running import kinsift, records
 from toy_samples import toy
 
-from kinsift.evaluation.tuning import Tuning, _Arena, search, tune
+from kinsift.evaluation.tuning import Tuning, _CandidateTrainer, search, tune
 from kinsift.model.file import container as model_file
 from kinsift.model.recipe import Recipe
 from kinsift.openset.training.evolution import POPULATION, SHAPES, Candidate, Genome, Search, mutated
@@ -53,10 +53,10 @@ def test_mutations_reach_every_gene_and_leave_the_parent_alone(encoder):
 
 
 def test_a_child_starts_from_those_weights_of_its_parent_that_fit():
-    arena = _Arena(BATCH, DATA.y, Recipe(encoder="mlp"), 10, "cpu")
-    parent = arena.trained(Candidate(replace(FOUNDER, learning_rate=0.05)))
+    trainer = _CandidateTrainer(BATCH, DATA.y, Recipe(encoder="mlp"), 10, "cpu")
+    parent = trainer.trained(Candidate(replace(FOUNDER, learning_rate=0.05)))
     still = replace(FOUNDER, learning_rate=1e-9, shape={"hidden": [256, 16]})
-    child = arena.trained(replace(parent, genome=still))
+    child = trainer.trained(replace(parent, genome=still))
     first = next(name for name in parent.weights[0] if name.startswith("encoder"))
     assert child.weights[0][first] == pytest.approx(parent.weights[0][first], abs=1e-6)
     assert child.rounds == 2

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, TypeVar
 
+from kinsift._util.fields import setting_names
+from kinsift._util.setting_types import check_values
 from kinsift.errors import SettingError
 
 T = TypeVar("T")
@@ -26,17 +29,26 @@ def positive(**settings: Any) -> None:
 
 
 def check_names(options: Iterable[str], valid: Collection[str], owner: str) -> None:
-    if unknown := sorted(set(options) - set(valid)):
+    if unknown := sorted(map(str, set(options) - set(valid))):
         takes = f"it takes {', '.join(sorted(valid))}" if valid else "it takes none"
         raise SettingError(f"{owner} has no option {', '.join(unknown)}: {takes}")
 
 
-def created(create: Callable[..., T], owner: str, options: Mapping[str, Any]) -> T:
-    """Call `create` with the user's options. One that its signature lacks is refused, with the valid ones listed."""
+def option_names(create: Callable[..., Any]) -> list[str] | None:
+    """A dataclass's settings, or any other callable's parameters. None if it takes any name."""
+    if dataclasses.is_dataclass(create):
+        return setting_names(create)
     parameters = inspect.signature(create).parameters
-    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
-        check_names(options, parameters, owner)
-    return create(**options)
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    return None if takes_any else list(parameters)
+
+
+def created(create: Callable[..., T], owner: str, options: Mapping[str, Any], *arguments: Any) -> T:
+    """Call `create` with the user's options. An unknown name is refused with the valid ones, as is an unfit value."""
+    if (valid := option_names(create)) is not None:
+        check_names(options, valid, owner)
+    check_values(create, options)
+    return create(*arguments, **options)
 
 
 @contextmanager

@@ -15,6 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from kinsift._util.checks import chosen
 from kinsift._util.progress import Progress, silent
+from kinsift._util.setting_types import (
+    CountOrZero,
+    check_values,
+)
 from kinsift.api.inputs import checked_labels
 from kinsift.errors import InputError, ModelError
 from kinsift.features.tables import TableFeatures
@@ -22,7 +26,6 @@ from kinsift.model.file import container as model_file
 from kinsift.model.recipe import Recipe
 from kinsift.openset.calibration import Calibration, calibrate
 from kinsift.openset.encoders.registry import GRAPH_ENCODERS
-from kinsift.openset.methods.networks.assembly import assembled
 from kinsift.openset.methods.networks.nodes import NodeNetwork
 from kinsift.openset.numerics.ragged import Graph
 from kinsift.openset.recognizer import Recognition, Run, TrainingSet, Vectors
@@ -43,30 +46,48 @@ class NodeModel:
 
 
 class NodeClassifier(BaseEstimator):
-    """A graph is an adjacency matrix, or a pair of one and its nodes' features. Answers have an entry for each node.
+    """Name the class of each node of one graph from a few labelled nodes, or say that it is like none of them.
 
-    `y` labels a few nodes; the others are None or NaN, or else "unknown" among text labels and -1 among numbers.
-    The graph to classify may be the one trained on, or another with the same features.
+    X is a graph of N nodes: an N x N adjacency matrix, dense or sparse, or a pair of one and N x F node features. The
+    graph to classify may be the one trained on, or another with the same features. Answers have N entries.
+
+    Parameters
+    ----------
+    encoder : "gcn" (Kipf and Welling, "Semi-supervised classification with graph convolutional networks", 2017),
+        "graphsage" (Hamilton, Ying and Leskovec, "Inductive representation learning on large graphs", 2017) or "jknet"
+        (Xu et al., "Representation learning on graphs with jumping knowledge networks", 2018).
+    loss, detector : by name, as for `OpenSetClassifier`. By default "ce" and "energy".
+    options : further settings of the network, such as `steps`, `hidden` and `layers`.
+    false_unknown_rate : the share of known classes' nodes that may be called unknown.
+    device : where the network trains. "auto" takes a GPU if there is one.
+    random_state : the same data and seed give the same model.
+
+    Attributes
+    ----------
+    classes_, unknown_label_, threshold_ : the known labels, the unknown one, and the score above which it is given.
     """
 
     def __init__(
         self,
         encoder: str = "gcn",
         *,
-        loss: str | None = None,
-        detector: str | None = None,
+        loss: Any = None,
+        detector: Any = None,
         options: dict[str, Any] | None = None,
         false_unknown_rate: float = 0.05,
         device: str = "auto",
-        random_state: int = 0,
+        random_state: CountOrZero = 0,
     ) -> None:
         self.encoder, self.loss, self.detector, self.options = encoder, loss, detector, options
         self.false_unknown_rate, self.device, self.random_state = false_unknown_rate, device, random_state
 
     def fit(self, X: Any, y: Any, progress: Progress = silent) -> Self:
+        """`y` has N labels. A node without one has None or NaN, or else "unknown" among text and -1 among numbers."""
+        check_values(type(self), self.get_params(deep=False))
         chosen(GRAPH_ENCODERS, self.encoder, "the encoder")
         options, rate = dict(self.options or {}), self.false_unknown_rate
-        recipe = Recipe("default", self.encoder, self.loss, self.detector, options, None, rate, None, self.random_state)
+        parts: dict[str, Any] = {"encoder": self.encoder, "loss": self.loss, "detector": self.detector}
+        recipe = Recipe(**parts, options=options, false_unknown_rate=rate, seed=self.random_state)
         recipe.check()
         graph, labels = _graph(X), pd.Series(list(y), dtype=object)
         if len(labels) != graph.edges.shape[0]:
@@ -75,27 +96,30 @@ class NodeClassifier(BaseEstimator):
         if len(nodes) < 2:
             raise InputError("at least two nodes need a label")
         classes, numbers = np.unique(checked_labels(labels[nodes]), return_inverse=True)
-        network = assembled(NodeNetwork, self.encoder, self.loss, self.detector, graph=graph, **options)
+        network = NodeNetwork.from_options(self.encoder, self.loss, self.detector, **options).on(graph)
         held_out = network.fit(TrainingSet(nodes[:, None], numbers, nodes), Run(recipe.seed, self.device, progress))
-        return self._adopt(NodeModel(recipe, replace(network, graph=None), classes, calibrate(held_out, rate)))
+        return self._adopt(NodeModel(recipe, network.on(None), classes, calibrate(held_out, rate)))
 
     def recognize(self, X: Any) -> Recognition:
         """Each node's novelty and nearest label, in one pass over the graph."""
         check_is_fitted(self)
-        graph, width = _graph(X), self.model_.network.node_features
+        graph, width = _graph(X), self.model_.network.shape[0]
         if graph.features.shape[1] != width:
             raise InputError(f"the nodes have {graph.features.shape[1]} features, not {width} as in training")
-        found = replace(self.model_.network, graph=graph).recognize(np.arange(graph.edges.shape[0])[:, None])
+        found = self.model_.network.on(graph).recognize(np.arange(graph.edges.shape[0])[:, None])
         return Recognition(found.novelty, self.classes_[found.nearest])
 
     def predict(self, X: Any) -> np.ndarray:
+        """For each node a known label, or `unknown_label_`."""
         found = self.recognize(X)
         return np.where(found.novelty <= self.threshold_, found.nearest, np.array(self.unknown_label_))
 
     def predict_nearest(self, X: Any) -> np.ndarray:
+        """For each node the closest known label, however far it is."""
         return self.recognize(X).nearest
 
     def novelty_score(self, X: Any) -> np.ndarray:
+        """For each node a number: higher is more novel."""
         return self.recognize(X).novelty
 
     def save(self, path: str | os.PathLike[str]) -> None:

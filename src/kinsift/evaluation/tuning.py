@@ -16,6 +16,10 @@ import xxhash
 from kinsift._util import destinations
 from kinsift._util.checks import chosen, positive
 from kinsift._util.progress import Progress, silent
+from kinsift._util.setting_types import (
+    CountOrZero,
+    check_values,
+)
 from kinsift.api.estimator import OpenSetClassifier
 from kinsift.api.inputs import given, kind_of, labelled
 from kinsift.errors import InputError, KinsiftError, SettingError
@@ -62,13 +66,27 @@ def tune(
     groups: Any = None,
     false_unknown_rate: float = 0.05,
     device: str = "auto",
-    random_state: int = 0,
+    random_state: CountOrZero = 0,
 ) -> OpenSetClassifier:
     """Evolve networks for about `budget` seconds, and fit the best, or the default if that does better.
 
-    X and y are as for `OpenSetClassifier.fit`. A search goes on from its `state` file. `steps` is the training that
-    each candidate gets. The result's `tuning_` holds both scores.
+    The search follows Real et al., "Large-scale evolution of image classifiers", 2017.
+
+    Parameters
+    ----------
+    X, y : N samples and their N labels, as for `OpenSetClassifier.fit`, of at least three classes.
+    budget : in seconds, which count the earlier runs of the same search too.
+    encoder : the name of the network to evolve. By default "mlp", or "cnn" for images.
+    state : a file in which the search is kept, and from which it goes on.
+    steps : the training that each candidate gets. By default a third of the encoder's usual.
+    groups : N values. Samples that share one are duplicates of one another.
+    false_unknown_rate, device, random_state : as for `OpenSetClassifier`.
+
+    Returns
+    -------
+    A fitted `OpenSetClassifier`, whose `tuning_` has `evolved_score`, `default_score` and the number `tried`.
     """
+    check_values(tune, {"budget": budget, "false_unknown_rate": false_unknown_rate, "random_state": random_state})
     classifier = OpenSetClassifier(false_unknown_rate=false_unknown_rate, device=device, random_state=random_state)
     classifier._recipe().check()
     X = list(X) if isinstance(X, Iterator) else X
@@ -98,12 +116,13 @@ def search(
     if not 0 < budget < math.inf:
         raise SettingError(f"the budget must be a number of seconds above 0, not {budget}")
     encoder = encoder or kind_named(batch.kind).usual_encoder
-    shape, plain = chosen(SHAPES, encoder, "the encoder to tune"), Recipe(encoder=encoder, seed=seed)
+    shape = chosen(SHAPES, encoder, "the encoder to tune")
+    plain = Recipe(encoder=encoder, seed=seed)
     usual = cast(Network, plain.build(batch.kind)[1])
     steps = usual.steps // _ROUNDS_IN_A_FIT if steps is None else steps
     positive(steps=steps)
-    arena = _Arena(batch, labels, plain, steps, device)
-    found = _resumed(state, Search(arena.digest, seed))
+    trainer = _CandidateTrainer(batch, labels, plain, steps, device)
+    found = _resumed(state, Search(trainer.digest, seed))
     started -= found.seconds
 
     def final_score(recipe: Recipe) -> dict[str, Any]:
@@ -121,9 +140,9 @@ def search(
     try:
         while not found.population or time.monotonic() - started + reserve() < budget:
             progress(f"evolving candidate {found.tried + 1}, seconds", int(time.monotonic() - started), int(budget))
-            found.advance(Genome(encoder, shape, usual.learning_rate), arena.trained)
+            found.advance(Genome(encoder, shape, usual.learning_rate), trainer.trained)
             if found.best.score < 0:
-                raise InputError(f"no {encoder} could be trained: {arena.last_failure}")
+                raise InputError(f"no {encoder} could be trained: {trainer.last_failure}")
             found.seconds = time.monotonic() - started
             if state and time.monotonic() - saved > _SAVE_INTERVAL_SECONDS:
                 model_file.write(found, state)
@@ -131,7 +150,7 @@ def search(
     finally:
         if state:
             model_file.write(found, state)
-    evolved = arena.recipe(found.best.genome, min(found.best.rounds, _MOST_ROUNDS))
+    evolved = trainer.recipe(found.best.genome, min(found.best.rounds, _MOST_ROUNDS))
     return Tuning(evolved, final_score(evolved)["oscr"], found.default_score, found.tried)
 
 
@@ -166,7 +185,7 @@ class _Trial:
         return cls(training, featurizer.transform(test.samples), truth)
 
 
-class _Arena:
+class _CandidateTrainer:
     """Trains and scores candidates, all on the same splits."""
 
     def __init__(self, batch: Batch, labels: np.ndarray, plain: Recipe, steps: int, device: str) -> None:
@@ -178,7 +197,7 @@ class _Arena:
             for x, y in ((trial.training.x, trial.training.y), (trial.test, trial.truth)):
                 digest.update(References.of(x, y, None).digests.tobytes() + y.tobytes())
         self.digest = digest.hexdigest()
-        self.last_failure: ValueError | None = None
+        self.last_failure: KinsiftError | None = None
 
     def recipe(self, genome: Genome, rounds: int) -> Recipe:
         options = {

@@ -62,6 +62,12 @@ def fitted(name, data=None, **options):
     return method
 
 
+def changed(method, **settings):
+    other = copy.deepcopy(method)
+    vars(other).update(settings)
+    return other
+
+
 @pytest.fixture(scope="module")
 def peer():
     try:
@@ -138,8 +144,10 @@ def test_srosr_errors_are_those_of_scikit_learns_lasso():
         assert errors == pytest.approx([np.linalg.norm(query - (code * (y == k)) @ atoms) for k in range(4)], abs=0.05)
 
 
-def test_a_barred_atom_takes_no_part_in_a_sparse_code():
-    codes = srosr.Lasso(np.eye(3), 0.1).solve(np.array([[0.8, 0.6, 0.05]]), np.array([[True, False, False]]))
+def test_an_excluded_atom_takes_no_part_in_a_sparse_code():
+    codes = srosr.Lasso(np.eye(3), 0.1, rounds=40, rho=0.3, relaxation=1.7).solve(
+        np.array([[0.8, 0.6, 0.05]]), np.array([[True, False, False]])
+    )
     assert codes[0] == pytest.approx([0, 0.5, 0], abs=1e-3)
 
 
@@ -153,7 +161,7 @@ def test_odin_scores_as_pytorch_ood_does(peer):
 
 def test_odins_step_raises_confidence():
     method, x = fitted("odin", steps=20), toy("table").test
-    assert (method.recognize(x).novelty < replace(method, epsilon=0).recognize(x).novelty).all()
+    assert (method.recognize(x).novelty < changed(method, epsilon=0).recognize(x).novelty).all()
 
 
 def test_doc_thresholds_come_from_mirrored_gaussians():
@@ -203,15 +211,15 @@ def test_odn_enrolment_keeps_old_weights_and_starts_new_ones_as_asked():
     assert np.isin(fingerprints(grown.x), method.seen).any()
     old, starts = method.weights["head.weight"], {}
     for initialisation in "odn", "plain":
-        enrolled = replace(copy.deepcopy(method), initialisation=initialisation, opening_steps=0)
+        enrolled = changed(method, initialisation=initialisation, opening_steps=0)
         enrolled.refit(grown, RUN)
         assert enrolled.head.weights[1:5] == pytest.approx(old)
         starts[initialisation] = enrolled.head.weights[0]
     most_excited = method.outputs(grown.x[:10]).logits.mean(0).argsort()[-2:]
     assert starts["odn"] == pytest.approx((old.mean(0) + old[most_excited].mean(0)) / 2, abs=1e-6)
     assert starts["plain"] != pytest.approx(starts["odn"], abs=0.01)
-    with pytest.raises(ValueError, match="odn or plain"):
-        replace(method, initialisation="other").refit(grown, RUN)
+    with pytest.raises(ValueError, match="one of odn, plain"):
+        method.with_initialisation("other")
 
 
 @pytest.mark.parametrize(("name", "weight"), [("outlier-exposure", 0.5), ("confident", 1)])
@@ -292,7 +300,7 @@ def test_the_counterfactual_score_and_search():
     method, data = fitted("counterfactual", steps=60), toy_set()
     with seeded(0, CPU):
         parts, starts = method.train_autoencoder(method.net, data, RUN), Stream(method.net.rows(data.x))
-        before = replace(method, search_steps=0).search(method.net, *parts, starts, RUN)
+        before = changed(method, search_steps=0).search(method.net, *parts, starts, RUN)
         after = method.search(method.net, *parts, starts, RUN)
     assert np.mean(method.recognize(after.numpy()).novelty > method.recognize(before.numpy()).novelty) > 0.9
 
@@ -311,15 +319,16 @@ def test_the_marginal_autoencoder_aims_at_a_shell_and_the_score_is_the_entropy()
 @pytest.mark.parametrize("name", ["gan-mdfm", "confident"])
 def test_generated_samples_leave_the_classifier_unsure(name):
     method = fitted(name, steps=120)
-    generated = softmax(method.net.head(tensor(method.outsiders)).detach().numpy(), 1).max(1)
+    generated = softmax(method.net.head(tensor(method.outliers)).detach().numpy(), 1).max(1)
     assert np.median(generated) < 0.45 < 0.9 < np.median(softmax(method.outputs(toy_set().x).logits, 1).max(1))
 
 
 @pytest.mark.parametrize("shape", [(5,), (1, 28, 28), (3, 5, 70), (1, 1, 1)])
 def test_generated_samples_have_the_shape_and_range_of_real_ones(shape):
     x = np.random.default_rng(0).uniform(3, 7, (8, *shape)).astype(np.float32)
-    net = METHODS["doc"].build(shape=shape, n_classes=2).build()
-    made = Generator(net, x).sample(6)
+    method = METHODS["doc"].build()
+    method.plan(training_set(x, np.arange(8) % 2))
+    made = Generator(method.build(), x).sample(6)
     assert made.shape == (6, *shape)
     assert (x.min(0) - 1e-5 <= made).all() and (made <= x.max(0) + 1e-5).all()
 

@@ -2,20 +2,45 @@
 
 import copy
 import dataclasses
+import inspect
 from functools import cache
 
 import numpy as np
 import pytest
+from library_classes import classes_in, modules_in
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
-from toy_samples import KINDS, take, toy
+from toy_samples import KINDS, Toy, take, toy
 
-from kinsift import OpenSetClassifier, load
+from kinsift import OpenSetClassifier, extract, load
+from kinsift._util.fields import setting_names
+from kinsift.errors import SettingError
+from kinsift.model.file.schema import encode
+from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.registry import DETECTORS
 from kinsift.openset.methods.registry import METHODS
+from kinsift.openset.recognizer import Recognizer
 
 STEPS, FEW_STEPS = 60, 2
 DISTANCE_DETECTORS = ("centroid", "knn", "mahalanobis")
+
+
+@cache
+def toy_programs():
+    """Three known families, an unseen one and two of the background."""
+    compiled = pytest.importorskip("compiled", reason="needs ziglang to build programs")
+
+    def releases(families, numbers):
+        paths = [compiled.program(family, number) for family in families for number in numbers]
+        return [next(extract(path))[1] for path in paths], np.repeat(families, len(numbers))
+
+    names = compiled.FAMILIES
+    test = releases(names[:4], [3])
+    return Toy(*releases(names[:3], range(3)), *test, *releases(names[4:6], range(2)), test[0])
+
+
+def problem(kind):
+    return toy_programs() if kind == "program" else toy(kind)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,17 +48,19 @@ class Case:
     method: str
     kind: str
     detector: str | None = None
+    encoder: str | None = None
 
     def __str__(self):
-        return f"{self.detector or self.method}-{self.kind}"
+        return f"{self.detector or self.encoder or self.method}-{self.kind}"
 
     def unfitted(self, steps):
-        takes_steps = self.detector or self.kind == "image" or _takes_steps(METHODS[self.method])
+        takes_steps = self.detector or self.encoder or self.kind == "image" or _takes_steps(METHODS[self.method])
         options = {"steps": steps} if takes_steps else None
-        return OpenSetClassifier(self.method, detector=self.detector, options=options, device="cpu", random_state=3)
+        parts = {"detector": self.detector, "encoder": self.encoder}
+        return OpenSetClassifier(self.method, **parts, options=options, device="cpu", random_state=3)
 
     def extra(self):
-        data = toy(self.kind)
+        data = problem(self.kind)
         return {
             None: {},
             "background": {"background": data.background},
@@ -42,26 +69,28 @@ class Case:
         }[METHODS[self.method].needs]
 
     def fit(self, steps, x=None, y=None):
-        data = toy(self.kind)
+        data = problem(self.kind)
         return self.unfitted(steps).fit(data.x if x is None else x, data.y if y is None else y, **self.extra())
 
 
 def _takes_steps(method):
     try:
         method.build(steps=STEPS)
-    except (TypeError, ValueError):
+    except SettingError:
         return False
     return True
 
 
-def _first_kind(method):
-    return next((kind for kind in KINDS if kind in method.inputs), None)
-
-
 CASES = [
     *(Case("default", kind) for kind in (*KINDS, "sparse")),
-    *(Case(name, _first_kind(m)) for name, m in METHODS.items() if name != "default" and _first_kind(m)),
+    *(Case(name, "table") for name in METHODS if name != "default"),
     *(Case("default", "table", detector) for detector in DETECTORS),
+]
+WHOLE_SAMPLE_CASES = [
+    Case("default", "program"),
+    Case("default", "sequence", encoder="gru"),
+    *(Case("default", kind, encoder="gcn") for kind in ("graph", "program")),
+    *(Case(name, kind) for name in METHODS if name != "default" for kind in ("graph", "program")),
 ]
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 
@@ -82,9 +111,48 @@ def contents(value):
     return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
 
 
-def test_no_method_goes_untested():
-    for_programs_only = {name for name, method in METHODS.items() if method.inputs == ("program",)}
-    assert {case.method for case in CASES} | for_programs_only == set(METHODS)
+def parts_of(component):
+    """It, and the methods and detectors that it holds."""
+    yield component
+    for value in vars(component).values():
+        if isinstance(value, Recognizer | Detector):
+            yield from parts_of(value)
+
+
+def test_no_method_or_detector_goes_untested():
+    """The source is searched for them, so one that is missing from its registry is noticed."""
+    classes = [cls for module in modules_in("kinsift.openset") for cls in classes_in(module)]
+    written = {cls for cls in classes if issubclass(cls, Recognizer | Detector) and not inspect.isabstract(cls)}
+    cases = [*CASES, *(case for case in WHOLE_SAMPLE_CASES if case.method == "default")]
+    tested = {type(part) for case in cases for part in parts_of(fitted(case).model_.recognizer)}
+    # The first is a base of others, and the second has an interface and tests of its own.
+    assert {cls.__name__ for cls in written - tested} == {"Classifier", "NodeNetwork"}
+
+
+@pytest.mark.parametrize("case", WHOLE_SAMPLE_CASES, ids=str)
+def test_graphs_and_programs_are_learned_judged_alone_and_saved(case, tmp_path):
+    if case.encoder == "gcn":
+        pytest.importorskip("torch_geometric", reason="the graph encoders are an extra")
+    model, data = fitted(case), problem(case.kind)
+    scores = model.novelty_score(data.test)
+    assert np.isfinite(scores).all()
+    accuracy = np.mean((model.predict_nearest(data.test) == data.test_y)[~data.is_unseen])
+    assert accuracy > (0.6 if (case.encoder, case.kind) == ("gcn", "program") else 0.9)  # from a handful of graphs
+    tolerance = {"rel": 1e-4, "abs": 1e-3 * scores.std()}
+    assert model.novelty_score(data.test[-1:]) == pytest.approx(scores[-1:], **tolerance)
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").novelty_score(data.test) == pytest.approx(scores, **tolerance)
+
+
+@pytest.mark.parametrize("case", [*CASES, *WHOLE_SAMPLE_CASES[:4]], ids=str)
+def test_fitting_changes_no_setting(case):
+    def settings(component):
+        return {name: encode(getattr(component, name))[0] for name in setting_names(component)}
+
+    model = fitted(case).model_
+    featurizer, recognizer = model.recipe.build(model.kind)
+    assert settings(model.recognizer) == settings(recognizer)
+    assert settings(model.featurizer) == settings(featurizer)
 
 
 @every_case

@@ -92,6 +92,6 @@ def test_one_sample_per_class_does_not_make_everything_known(name):
 
 def test_a_wrong_option_is_named():
     data = toy("table")
-    for options, words in ({"steps": 0}, "steps must lie"), ({"tip": 3}, "tip"), ({"steps": 2, "top": 999}, "top must"):
+    for options, words in ({"steps": 0}, "steps must be"), ({"tip": 3}, "tip"), ({"steps": 2, "top": 999}, "top must"):
         with pytest.raises(ValueError, match=words):
             OpenSetClassifier("evs", options=options).fit(data.x, data.y)

@@ -76,7 +76,7 @@ def test_only_the_second_order_joins_nodes_that_share_neighbours_but_no_edge():
     [
         (LINE(), np.ones((2, 3)), "square"),
         (LINE(), np.zeros((3, 3)), "at least one edge"),
-        (LINE(order="third"), np.ones((3, 3)), "order is one of"),
+        (LINE(order="third"), np.ones((3, 3)), "order must be one of"),
         (DNGR(), -np.ones((3, 3)), "negative"),
         (DNGR(), sparse.eye_array(20_000), "use LINE"),
     ],
@@ -95,7 +95,8 @@ def test_the_co_call_graph_counts_functions():
 @pytest.mark.parametrize(("opcodes", "apis"), [("hashed", "hashed"), ("glove", "dngr")])
 def test_a_call_graph_has_the_programs_calls_and_mean_opcode_vectors(opcodes, apis):
     programs = [read_program(program(family).read_bytes()) for family in ("alpha", "beta")]
-    features = CallGraphs(opcodes, apis, token_size=8, vector_options={"steps": 5}).fit(programs)
+    options = {} if apis == "hashed" else {"steps": 5}
+    features = CallGraphs(opcodes, apis, token_size=8, vector_options=options).fit(programs)
     first, graph = programs[0], features.graph(programs[0])
     functions, longest = len(first.addresses), np.diff(first.bounds).argmax()
     calls = {*map(tuple, first.calls), *((caller, functions + api) for caller, api in first.import_calls)}

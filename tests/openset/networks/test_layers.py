@@ -1,5 +1,7 @@
 """Packing, sampling and layers against values worked out independently."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
@@ -7,15 +9,15 @@ from scipy import sparse
 
 from kinsift.features.packed.traces import novel_calls
 from kinsift.model.references import stack_rows
-from kinsift.openset.encoders.attention import ATTENTIONS
+from kinsift.openset.encoders.attention import AttentionName, build_attention
 from kinsift.openset.encoders.decoder import TraceDecoder
 from kinsift.openset.encoders.graph_batches import Linked, sampled, sampled_around
 from kinsift.openset.encoders.recurrent import GRUEncoder
 from kinsift.openset.encoders.registry import build_encoder
-from kinsift.openset.methods.networks.traces import pretrain
 from kinsift.openset.numerics import ragged
 from kinsift.openset.numerics.ragged import Graph, pack_graphs, pack_traces, unpack_graphs, unpack_traces
 from kinsift.openset.recognizer import Run
+from kinsift.openset.training.next_calls import pretrain
 
 CPU = torch.device("cpu")
 
@@ -48,7 +50,7 @@ def test_a_graph_past_the_limit_keeps_its_best_connected_nodes():
 def test_condensing_keeps_every_run_of_three(seed):
     rng = np.random.default_rng(seed)
     trace = np.concatenate([np.tile(rng.integers(9, size=rng.integers(1, 6)), 200) for _ in range(8)])
-    short = trace[novel_calls(trace)]
+    short = trace[novel_calls(trace, 3, 16)]
     assert set(zip(trace, trace[1:], trace[2:], strict=False)) <= set(zip(short, short[1:], short[2:], strict=False))
     assert len(short) < len(trace) / 10
 
@@ -81,13 +83,13 @@ def test_a_neighbourhood_sampled_in_full_gives_the_whole_graphs_answer():
     encoder = build_encoder("graphsage", (3,), 4, readout=None, neighbours=40)
     part = encoder(encoder.node_rows(graph, nodes, CPU).take(rows))
     torch.testing.assert_close(part, encoder(encoder.eval().node_rows(graph, nodes, CPU).take(rows)))
-    assert len(sampled_around(Linked.of(graph, False), nodes[:1], 2, 2)[0].roles) <= 1 + 2 + 4
+    assert len(sampled_around(Linked.of(graph, False, [1]), nodes[:1], 2, 2)[0].roles) <= 1 + 2 + 4
 
 
 @torch.no_grad()
 def test_attention_scores_follow_their_formulas():
     query, states, present = torch.randn(1, 4), torch.randn(1, 30, 4), (torch.arange(30) < 29)[None]
-    additive, general, local = (ATTENTIONS[name](4) for name in ("additive", "global", "local"))
+    additive, general, local = (build_attention(name, 4, reach=8) for name in ("additive", "global", "local"))
     scores = [each(query, each.keys(states), present)[0] for each in (additive, general, local)]
     q, h = query[0], states[0, 14]
     inner = additive.of_query.weight @ q + additive.of_query.bias + additive.of_state.weight @ h
@@ -99,7 +101,7 @@ def test_attention_scores_follow_their_formulas():
     assert all(each[29] == -torch.inf for each in scores)
 
 
-@pytest.mark.parametrize("attention", ATTENTIONS)
+@pytest.mark.parametrize("attention", get_args(AttentionName))
 def test_the_decoder_learns_what_only_the_encoder_can_tell_it(attention):
     torch.manual_seed(0)
     decoder = TraceDecoder(GRUEncoder((5,), hidden=16, token_size=8, attention=attention))

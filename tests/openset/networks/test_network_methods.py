@@ -15,8 +15,8 @@ from kinsift.openset.methods.defaults.images import image_default
 from kinsift.openset.methods.networks.network import network
 from kinsift.openset.methods.presets import preset
 from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.training.augmentation import augmented
 from kinsift.openset.training.muon import Muon
-from kinsift.openset.training.poses import posed
 
 CENTRES = 2 * np.random.default_rng(0).normal(size=(6, 20))
 CPU = Run(device="cpu")
@@ -94,7 +94,7 @@ def test_the_published_threshold_rejects_one_training_sample_in_a_hundred():
 @pytest.mark.parametrize(("name", "updates"), [("ce", 1), ("ce+mmf", 2), ("ce+minf", 2), ("ii+mmf", 1)])
 def test_only_cross_entropy_takes_two_updates_a_batch(name, updates, monkeypatch):
     counts = []
-    monkeypatch.setattr(presets.Preset, "descend", lambda self, given, *_, **__: counts.append(len(given)))
+    monkeypatch.setattr(presets.PaperNetwork, "optimize", lambda self, given, *_, **__: counts.append(len(given)))
     preset(name).fit(blobs([5, 5]), CPU)
     assert counts == [updates]
 
@@ -111,7 +111,9 @@ def test_only_cross_entropy_takes_two_updates_a_batch(name, updates, monkeypatch
 def test_the_shape_picks_the_papers_network(shape, weights):
     model = preset("ii", steps=1)
     model.fit(TrainingSet(np.random.default_rng(0).random((4, *shape)), np.arange(4) % 2, np.arange(4)), CPU)
-    assert [w.shape for name, w in model.weights.items() if name.startswith("encoder") and w.ndim > 1] == weights
+    assert [
+        w.shape for name, w in model.network.weights.items() if name.startswith("encoder") and w.ndim > 1
+    ] == weights
 
 
 def test_image_layouts_and_types_give_the_same_array():
@@ -129,7 +131,9 @@ def test_image_layouts_and_types_give_the_same_array():
 def test_poses_match_numpy():
     images = torch.rand(8, 3, 6, 6)
     turns, mirrored = torch.arange(8) % 4, torch.arange(8) >= 4
-    for image, turn, mirror, found in zip(images.numpy(), turns, mirrored, posed(images, turns, mirrored), strict=True):
+    for image, turn, mirror, found in zip(
+        images.numpy(), turns, mirrored, augmented(images, turns, mirrored), strict=True
+    ):
         np.testing.assert_array_equal(found, np.rot90(image[..., ::-1] if mirror else image, int(turn), (1, 2)))
 
 
@@ -153,9 +157,9 @@ def bars(columns, count, seed):
 
 @pytest.mark.parametrize("effort", [None, "heavy"])
 def test_the_image_default_sees_what_a_mirror_would_confuse_and_enrols(effort):
-    model = image_default(40, effort=effort)
+    model = image_default(steps=40, effort=effort)
     held_out = model.fit(bars([2, 13], 80, 0), CPU).known
-    assert not model.mirrors
+    assert not model.network.mirror
     test = bars([2, 13, None], 60, 1)
     found, is_new = model.recognize(test.x), test.y == 2
     assert (found.nearest == test.y)[~is_new].all()

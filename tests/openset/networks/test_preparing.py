@@ -9,7 +9,7 @@ from toy_samples import toy
 from kinsift import OpenSetClassifier, load
 from kinsift.openset.methods.aae import adversarial_autoencoder
 from kinsift.openset.methods.meta_learning import Labelled, _embedded, _logits, maml
-from kinsift.openset.recognizer import Run
+from kinsift.openset.recognizer import Run, TrainingSet
 from kinsift.openset.training.inner_rules import LSTMStep, log_and_sign
 
 META = pytest.mark.parametrize("method", ["maml", "meta-lstm"])
@@ -21,8 +21,9 @@ def test_the_adversary_makes_skewed_codes_normal():
     gaps = []
     for weight in (0, 1):
         torch.manual_seed(0)
-        method = adversarial_autoencoder(dimension=1, steps=300, adversarial_weight=weight, shape=(1,), n_classes=2)
+        method = adversarial_autoencoder(dimension=1, steps=300, adversarial_weight=weight)
         method.encoder_options, method.learning_rate = {"hidden": [32], "input_dropout": 0}, 0.01
+        method.plan(TrainingSet(x, np.arange(600) % 2, np.arange(600)))
         net = method.build()
         decoder = method.pretrain(net, x, Run(device="cpu"))
         with torch.no_grad():
@@ -43,7 +44,8 @@ def test_pretraining_learns_from_the_unlabelled_images():
 
 def test_mamls_gradient_passes_through_the_inner_steps():
     torch.manual_seed(0)
-    method = maml(shape=(3,), n_classes=2, dimension=4, inner_rate=0.3, encoder_options={"hidden": [5]})
+    method = maml(dimension=4, inner_rate=0.3, encoder_options={"hidden": [5]})
+    method.plan(TrainingSet(np.zeros((2, 3)), np.arange(2), np.arange(2)))
     net, y = method.build().double().eval(), torch.tensor([0, 0, 1, 1])
     support, query = torch.randn(2, 4, 3).double()
 
@@ -61,7 +63,7 @@ def test_mamls_gradient_passes_through_the_inner_steps():
 
 def test_the_lstm_starts_as_gradient_descent():
     weight, gradient = torch.randn(2, 3, 4)
-    stepped, _ = LSTMStep(0.1)({"w": weight}, (gradient,), torch.tensor(1.0), None)
+    stepped, _ = LSTMStep(0.1, 8)({"w": weight}, (gradient,), torch.tensor(1.0), None)
     torch.testing.assert_close(stepped["w"], weight - 0.1 * gradient, atol=0.02, rtol=0)
     expected = [[0.1, -1], [-1, 0.5], [-1, 0]]
     assert log_and_sign(torch.tensor([-np.e, np.exp(-10) / 2, 0])).numpy() == pytest.approx(np.array(expected))

@@ -130,12 +130,16 @@ def test_a_long_trace_is_read_in_blocks():
     [
         ("table", {"encoder": "gcn"}, "takes graphs or programs"),
         ("graph", {"encoder": "gru"}, "takes traces"),
-        ("graph", {"encoder": "gcn", "options": {"readout": "mean"}}, "readout is one of sum"),
+        ("graph", {"encoder": "gcn", "options": {"readout": "mean"}}, "readout must be one of sum"),
         ("graph", {"encoder": "gcn", "options": {"layers": 0}}, "layers must be"),
         ("graph", {"encoder": "gcn", "options": {"jump": "max"}}, "jump"),
         ("graph", {"method": "maml", "encoder": "gcn"}, "prepares encoders of vectors"),
-        ("sequence", {"encoder": "gru", "options": {"vectors": "line"}}, "vectors is one of"),
-        ("sequence", {"encoder": "gru", "options": {"vectors": "glove", "vector_options": {"x": 1}}}, "'x'"),
+        ("sequence", {"encoder": "gru", "options": {"vectors": "line"}}, "vectors must be one of"),
+        (
+            "sequence",
+            {"encoder": "gru", "options": {"vectors": "glove", "vector_options": {"x": 1}}},
+            "glove has no option x: it takes",
+        ),
         ("sequence", {"encoder": "gru", "options": {"readout": "sum"}}, "no option readout"),
     ],
 )

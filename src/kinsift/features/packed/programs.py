@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
 
-from kinsift._util.checks import chosen, positive
 from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+    check_settings,
+)
+from kinsift.errors import SettingError
 from kinsift.features.featurizer import Featurizer
 from kinsift.features.hashing import combine, hash_texts
 from kinsift.openset.numerics.ragged import Graph, pack_graphs
 from kinsift.programs.program import Program
 
-_TOKEN_METHODS = ("hashed", "skip-gram", "glove")
 _GRAPH_METHODS = ("line", "dngr")
 _MOST_LEARNED_FROM = 500_000  # opcodes or import calls, in all
 _MOST_APIS = 4096
@@ -42,9 +45,9 @@ class TokenVectors:
 class CallGraphs(Featurizer):
     """A function's features are the mean vector of its opcodes and its size. An import's are its API's vector."""
 
-    opcodes: str = "hashed"
-    apis: str = "hashed"
-    token_size: int = 32
+    opcodes: Literal["hashed", "skip-gram", "glove"] = "hashed"
+    apis: Literal["hashed", "skip-gram", "glove", "line", "dngr"] = "hashed"
+    token_size: Count = 32
     vector_options: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
 
@@ -52,9 +55,9 @@ class CallGraphs(Featurizer):
     api_vectors: TokenVectors | None = learned()
 
     def __post_init__(self) -> None:
-        chosen(dict.fromkeys(_TOKEN_METHODS), self.opcodes, "opcodes")
-        chosen(dict.fromkeys(_TOKEN_METHODS + _GRAPH_METHODS), self.apis, "apis")
-        positive(token_size=self.token_size)
+        check_settings(self)
+        if self.vector_options and self.opcodes == self.apis == "hashed":
+            raise SettingError("vector_options apply only where opcodes or apis is other than hashed")
 
     def fit(self, samples: Sequence[Program]) -> Self:
         # In an order of their own, so that the vectors never depend on that of the files.
@@ -68,9 +71,11 @@ class CallGraphs(Featurizer):
 
     def graph(self, program: Program) -> Graph:
         assert self.opcode_vectors is not None and self.api_vectors is not None, "fit comes first"
-        functions, nodes, size = len(program.addresses), len(program.addresses) + len(program.imports), self.token_size
-        ends = np.concatenate([program.calls, program.import_calls + np.array([0, functions], np.int32)]).T
-        edges = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (nodes, nodes)).astype(np.float32)
+        functions, size = len(program.addresses), self.token_size
+        nodes = functions + len(program.imports)
+        calls_to_imports = program.import_calls + np.array([0, functions], np.int32)  # imports follow the functions
+        callers, callees = np.concatenate([program.calls, calls_to_imports]).T
+        edges = sparse.csr_array((np.ones(len(callers), bool), (callers, callees)), (nodes, nodes)).astype(np.float32)
         distinct, numbers = np.unique(program.opcodes, return_inverse=True)
         uses = sparse.csr_array(
             (np.ones(len(numbers), np.float32), numbers, program.bounds), (functions, len(distinct))
@@ -87,15 +92,14 @@ class CallGraphs(Featurizer):
         nothing = TokenVectors(np.empty(0, np.uint64), np.empty((0, self.token_size), np.float32))
         if method == "hashed":
             return nothing
-        from kinsift.openset.embeddings.nodes import NODE_EMBEDDINGS
-        from kinsift.openset.embeddings.tokens import TOKEN_EMBEDDINGS, standardised
+        from kinsift.openset.embeddings.registry import build_embedding
+        from kinsift.openset.embeddings.tokens import standardised
 
         sequences = _functions(programs, np.random.default_rng(self.seed))
         if not sequences:
             return nothing
-        learner = (TOKEN_EMBEDDINGS | NODE_EMBEDDINGS)[method](self.token_size, random_state=self.seed)
-        learner.set_params(**self.vector_options)
-        if method in _TOKEN_METHODS:
+        learner = build_embedding(method, self.token_size, self.seed, self.vector_options)
+        if method not in _GRAPH_METHODS:
             learner.fit(sequences)
             return TokenVectors(learner.tokens_.astype(np.uint64), standardised(learner.vectors_))
         apis, graph = co_call_graph(sequences)

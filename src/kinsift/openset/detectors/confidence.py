@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from kinsift._util.setting_types import (
+    Positive,
+)
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.recognizer import Recognition
 
@@ -17,7 +20,7 @@ class Confidence(Detector):
     reads = "logits"
     needs_fit = False
 
-    temperature: float = 1.0
+    temperature: Positive = 1.0
 
     def _recognize(self, values: np.ndarray) -> Recognition:
         logits = values[:, : len(self.classes) or None].astype(np.float64)
@@ -29,7 +32,15 @@ class Confidence(Detector):
 
 @dataclass(kw_only=True)
 class MaxSoftmax(Confidence):
-    """Minus the highest probability (Hendrycks and Gimpel 2017)."""
+    """Minus the highest probability (Hendrycks and Gimpel, "A baseline for detecting misclassified and
+    out-of-distribution examples in neural networks", 2017).
+
+    `novelty_score` takes N x K logits and gives N scores. `fit` is needed only for `predict_nearest` to give labels.
+
+    Parameters
+    ----------
+    temperature : what the logits are divided by before the softmax.
+    """
 
     def _confidence(self, logits: np.ndarray) -> np.ndarray:
         return softmax(logits, 1).max(1)
@@ -37,7 +48,15 @@ class MaxSoftmax(Confidence):
 
 @dataclass(kw_only=True)
 class MaxLogit(Confidence):
-    """Minus the highest logit (Hendrycks et al. 2022)."""
+    """Minus the highest logit (Hendrycks et al., "Scaling out-of-distribution detection for real-world settings",
+    2022).
+
+    `novelty_score` takes N x K logits and gives N scores. `fit` is needed only for `predict_nearest` to give labels.
+
+    Parameters
+    ----------
+    temperature : what the logits are divided by. It scales the scores, and keeps their order.
+    """
 
     def _confidence(self, logits: np.ndarray) -> np.ndarray:
         return logits.max(1)
@@ -45,7 +64,14 @@ class MaxLogit(Confidence):
 
 @dataclass(kw_only=True)
 class Energy(Confidence):
-    """-T log sum exp(logits / T) (Liu et al. 2020)."""
+    """-T log sum exp(logits / T) (Liu et al., "Energy-based out-of-distribution detection", 2020).
+
+    `novelty_score` takes N x K logits and gives N scores. `fit` is needed only for `predict_nearest` to give labels.
+
+    Parameters
+    ----------
+    temperature : T.
+    """
 
     def _confidence(self, logits: np.ndarray) -> np.ndarray:
         return self.temperature * logsumexp(logits, 1)

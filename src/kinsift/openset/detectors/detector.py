@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
 
-from kinsift.errors import InputError
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    check_settings,
+)
+from kinsift.errors import InputError, ModelError
 from kinsift.openset.recognizer import Recognition
 
 
@@ -28,10 +33,14 @@ class Detector(ABC):
     reads: ClassVar[Literal["embeddings", "logits"]] = "embeddings"
     needs_fit: ClassVar[bool] = True
 
-    classes: np.ndarray = field(default_factory=unfitted, repr=False)
-    width: int = field(default=0, repr=False)
+    classes: np.ndarray = learned(unfitted)
+    width: int = learned(int)
+
+    def __post_init__(self) -> None:
+        check_settings(self)
 
     def fit(self, values: Any, labels: Any) -> Self:
+        """Learn the classes from N x D embeddings or N x K logits, and N labels of any sortable type."""
         values, labels = _matrix(values, self.reads), _array(labels)
         if labels.shape != values.shape[:1] or not len(labels):
             raise InputError(f"expected one label for each of the {len(values)} rows, and at least one row")
@@ -46,16 +55,18 @@ class Detector(ABC):
         """The novelty score and nearest label of each row."""
         values = _matrix(values, self.reads)
         if self.needs_fit and not self.width:
-            raise InputError(f"fit this {type(self).__name__} before scoring with it")
+            raise ModelError(f"fit this {type(self).__name__} before scoring with it")
         if self.width and values.shape[1] != self.width:
             raise InputError(f"expected {self.width} columns, as in fitting, not {values.shape[1]}")
         found = self._recognize(values)
         return replace(found, nearest=self.classes[found.nearest]) if self.width else found
 
     def novelty_score(self, values: Any) -> np.ndarray:
+        """One number for each row. Higher is more novel."""
         return self.recognize(values).novelty
 
     def predict_nearest(self, values: Any) -> np.ndarray:
+        """The closest label for each row, or the column of its highest logit if the detector was never fitted."""
         return self.recognize(values).nearest
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:  # noqa: B027 - some detectors learn nothing
@@ -71,7 +82,8 @@ def mean_by_class(values: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _array(values: Any) -> np.ndarray:
-    if hasattr(values, "detach"):
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    if torch is not None and isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
     return np.asarray(values)

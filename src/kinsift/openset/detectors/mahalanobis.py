@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cholesky, lapack
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Share,
+)
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.detectors.search import neighbours
 from kinsift.openset.recognizer import Recognition
@@ -17,15 +21,22 @@ _RIDGE = 1e-4  # of the mean variance: more than float32 sums can lose
 
 @dataclass(kw_only=True)
 class Mahalanobis(Detector):
-    """One layer, and no input perturbation. `shrinkage` is the share of S replaced by its mean variance.
+    """The distance to the nearest class mean under the classes' shared covariance (Lee et al., "A simple unified
+    framework for detecting out-of-distribution samples and adversarial attacks", 2018), on one layer and with no input
+    perturbation.
 
-    By default that is (dimensions / samples) squared, at most 1: nothing with ample data, and a plain distance when
-    the classes hold too few samples to show their shape.
+    `fit` takes N x D embeddings and N labels. `novelty_score` and `predict_nearest` give one value a row.
+
+    Parameters
+    ----------
+    shrinkage : the share of the covariance that is replaced by its mean variance. By default (D / N) squared, at most
+        1: nothing with ample data, and a plain distance when the classes hold too few samples to show their shape.
     """
 
-    shrinkage: float | None = None
-    whitening: np.ndarray = field(default_factory=unfitted, repr=False)
-    means: np.ndarray = field(default_factory=unfitted, repr=False)
+    shrinkage: Share | None = None
+
+    whitening: np.ndarray = learned(unfitted)
+    means: np.ndarray = learned(unfitted)
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         means = mean_by_class(values, y)
@@ -35,11 +46,13 @@ class Mahalanobis(Detector):
             residuals = means.take(y[start : start + _CACHED_ROWS], 0)
             residuals -= values[start : start + _CACHED_ROWS]
             covariance += residuals.T @ residuals
-        share = min(1, width / max(len(y) - len(means), 1)) ** 2 if self.shrinkage is None else self.shrinkage
-        typical = covariance.trace() / width or len(y)
+        degrees_of_freedom = max(len(y) - len(means), 1)
+        share = min(1, width / degrees_of_freedom) ** 2 if self.shrinkage is None else self.shrinkage
+        mean_variance = covariance.trace() / width or len(y)
         covariance *= 1 - share
-        covariance.flat[:: width + 1] += max(share, _RIDGE) * typical
-        self.whitening = lapack.dtrtri(cholesky(covariance / len(y)))[0].astype(values.dtype)
+        covariance[np.diag_indices(width)] += max(share, _RIDGE) * mean_variance
+        inverse_root, _ = lapack.dtrtri(cholesky(covariance / len(y)))
+        self.whitening = inverse_root.astype(values.dtype)
         self.means = means @ self.whitening
 
     def _recognize(self, values: np.ndarray) -> Recognition:

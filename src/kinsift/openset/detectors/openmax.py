@@ -8,13 +8,16 @@ the nearest class, since revision would hand a sample in its class's tail to ano
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy.special import softmax
 
-from kinsift.errors import SettingError
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+)
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.numerics.extreme_values import WeibullTails
 from kinsift.openset.recognizer import Recognition
@@ -22,24 +25,31 @@ from kinsift.openset.recognizer import Recognition
 
 @dataclass(kw_only=True)
 class OpenMax(Detector):
-    """Fitted on the rightly classified samples of each class, or on all of them where none is.
+    """The probability of OpenMax's unknown class (Bendale and Boult, "Towards open set deep networks", 2016).
 
-    `eucos`, the authors' distance, is Euclidean / 200 + cosine.
+    `fit` takes N x K logits and N labels. `novelty_score` and `predict_nearest` give one value a row.
+    A class's model comes from its rightly classified samples, or from all of them where none is.
+
+    Parameters
+    ----------
+    tail : how many of a class's largest distances its Weibull model is fitted to.
+    alpha : how many of a sample's highest logits are revised.
+    distance : "eucos", the authors' choice, is Euclidean / 200 + cosine. The other is "euclidean".
     """
 
     reads = "logits"
 
-    tail: int = 20
-    alpha: int = 3
+    tail: Count = 20
+    alpha: Count = 3
     distance: Literal["eucos", "euclidean"] = "eucos"
-    means: np.ndarray = field(default_factory=unfitted, repr=False)
-    tails: WeibullTails | None = None
+
+    means: np.ndarray = learned(unfitted)
+    tails: WeibullTails | None = learned()
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
-        if self.distance not in ("eucos", "euclidean") or min(self.tail, self.alpha) < 1:
-            raise SettingError("distance is 'eucos' or 'euclidean', and tail and alpha are at least 1")
         right = values.argmax(1) == y
-        kept = np.flatnonzero(right | (np.bincount(y, right) == 0)[y])
+        class_has_none_right = (np.bincount(y, right) == 0)[y]
+        kept = np.flatnonzero(right | class_has_none_right)
         kept = kept[y[kept].argsort(kind="stable")]
         values, y = values[kept].astype(np.float64), y[kept]
         self.means = mean_by_class(values, y)
@@ -56,10 +66,14 @@ class OpenMax(Detector):
         """The activations before the softmax: the known classes', and the unknown class's."""
         assert self.tails is not None
         values = values.astype(np.float64)
-        revised, rows = values[:, : len(self.means)].copy(), np.arange(len(values))
-        unknown, alpha = np.zeros(len(values)), min(self.alpha, len(self.means))
-        for rank, top in enumerate(np.argsort(-revised, 1, kind="stable")[:, :alpha].T):
-            moved = values[rows, top] * (1 - rank / alpha) * self.tails.cdf(self._distances(values, top), top)
+        revised = values[:, : len(self.means)].copy()
+        unknown = np.zeros(len(values))
+        rows = np.arange(len(values))
+        alpha = min(self.alpha, len(self.means))
+        ranked_classes = np.argsort(-revised, 1, kind="stable")[:, :alpha]
+        for rank, top in enumerate(ranked_classes.T):
+            extremeness = self.tails.cdf(self._distances(values, top), top)
+            moved = values[rows, top] * (1 - rank / alpha) * extremeness
             revised[rows, top] -= moved
             unknown += moved
         return revised, unknown

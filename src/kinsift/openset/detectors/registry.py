@@ -25,7 +25,7 @@ DETECTORS: dict[str, type[Detector]] = {
 }
 
 
-def build_detector(name: str, **options: Any) -> Detector:
+def build_detector(name: str, /, **options: Any) -> Detector:
     if name in DETECTORS:
         return created(DETECTORS[name], f"the detector {name}", options)
     if name in registered("detectors"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -16,12 +16,16 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, logsigmoid, mse_loss
 
 from kinsift._util.adjacency import checked_adjacency
-from kinsift._util.checks import chosen, positive
-from kinsift.errors import InputError, SettingError
-from kinsift.openset.embeddings.tokens import CPU
+from kinsift._util.setting_types import (
+    Count,
+    CountOrZero,
+    Share,
+    check_values,
+)
+from kinsift.errors import InputError
 from kinsift.openset.encoders.batches import Batch, DenseRows, Stream
 from kinsift.openset.recognizer import Run
-from kinsift.openset.training.trainer import Update, adam, one_cycle, seeded, train
+from kinsift.openset.training.trainer import CPU, Update, adam, one_cycle, seeded, train
 
 MOST_DNGR_NODES = 16_384
 
@@ -34,10 +38,11 @@ class NodeEmbedding(TransformerMixin, BaseEstimator, ABC):
     random_state: int
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        positive(dimension=self.dimension, steps=self.steps)
+        """Learn from an N x N adjacency matrix, dense or sparse."""
+        check_values(type(self), self.get_params())
         edges = checked_adjacency(X)
         if not edges.nnz or edges.data.min() < 0:
-            raise SettingError("the graph needs at least one edge, and no negative weights")
+            raise InputError("the graph needs at least one edge, and no negative weights")
         with seeded(self.random_state, CPU):
             self.embedding_ = self._learn(edges.maximum(edges.T))
         self.n_features_in_ = edges.shape[0]
@@ -62,29 +67,39 @@ class NodeEmbedding(TransformerMixin, BaseEstimator, ABC):
 
 
 class LINE(NodeEmbedding):
-    """Tang et al. (2015). The "first" `order` draws linked nodes together, the "second" those with like neighbours.
+    """Tang et al., "LINE: Large-scale information network embedding", 2015.
 
-    "both" gives each half of the dimensions. Edges are sampled by weight, and `negative` nodes by degree^0.75. As in
-    the paper, a node with fewer than `sparse_degree` edges also gets its neighbours' neighbours.
+    `fit_transform` takes an N x N adjacency matrix and gives N x `dimension`. `transform` takes M x N new edges.
+
+    Parameters
+    ----------
+    dimension : the size of a vector.
+    order : "first" draws linked nodes together, and "second" those with like neighbours. "both" gives each half.
+    negative : the weight, for each edge, of nodes drawn at random by degree^0.75.
+    sparse_degree : as in the paper, a node with fewer edges also gets its neighbours' neighbours.
+    steps : of the optimiser, for each order.
+    random_state : the same graph and seed give the same vectors.
+
+    Attributes
+    ----------
+    embedding_ : the N x `dimension` vectors of the fitted nodes.
     """
 
     def __init__(
         self,
-        dimension: int = 128,
+        dimension: Count = 128,
         *,
-        order: str = "both",
-        negative: int = 5,
-        sparse_degree: int = 10,
-        steps: int = 300,
-        random_state: int = 0,
+        order: Literal["first", "second", "both"] = "both",
+        negative: Count = 5,
+        sparse_degree: CountOrZero = 10,
+        steps: Count = 300,
+        random_state: CountOrZero = 0,
     ) -> None:
         self.dimension, self.order, self.negative, self.sparse_degree = dimension, order, negative, sparse_degree
         self.steps, self.random_state = steps, random_state
 
     def _learn(self, edges: sparse.csr_array) -> np.ndarray:
-        positive(negative=self.negative)
-        half = self.dimension // 2
-        first = chosen({"first": self.dimension, "second": 0, "both": half}, self.order, "order")
+        first = {"first": self.dimension, "second": 0, "both": self.dimension // 2}[self.order]
         parts = [(first, False), (self.dimension - first, True)]
         return np.hstack([normalize(self._order(edges, size, second)) for size, second in parts if size])
 
@@ -106,7 +121,7 @@ class LINE(NodeEmbedding):
             apart = logsigmoid(-u @ contexts.index_select(0, negatives).T).mean()
             return -logsigmoid((u * contexts.index_select(0, targets)).sum(1)).mean() - self.negative * apart
 
-        optimizer = adam([vertices, contexts][: 1 + second], 0.02)
+        optimizer = adam([vertices, contexts] if second else [vertices], 0.02)
         self._descend(Update(loss, [optimizer]), Stream(DenseRows(np.zeros(1), CPU)))
         return vertices.detach().numpy()
 
@@ -131,27 +146,41 @@ class _Walk:
 
 
 class DNGR(NodeEmbedding):
-    """Random surfing, PPMI, then a stacked denoising autoencoder trained layer by layer (Cao et al. 2016).
+    """Random surfing, PPMI, then a stacked denoising autoencoder trained layer by layer (Cao, Lu and Xu, "Deep neural
+    networks for learning graph representations", 2016).
 
-    The surfer takes `length` steps and goes on with probability `stay`. `noise` is the share of inputs set to zero.
+    `fit_transform` takes an N x N adjacency matrix and gives N x `dimension`. `transform` takes M x N new edges.
+
+    Parameters
+    ----------
+    dimension : the size of a vector.
+    hidden : the widths of the layers before the last.
+    length : how many steps the surfer takes.
+    stay : the chance that the surfer goes on, and does not return to the start.
+    noise : the share of the autoencoder's inputs that are set to zero.
+    steps : of the optimiser, for each layer.
+    random_state : the same graph and seed give the same vectors.
+
+    Attributes
+    ----------
+    embedding_ : the N x `dimension` vectors of the fitted nodes.
     """
 
     def __init__(
         self,
-        dimension: int = 128,
+        dimension: Count = 128,
         *,
-        hidden: Sequence[int] = (256,),
-        length: int = 10,
-        stay: float = 0.98,
-        noise: float = 0.2,
-        steps: int = 200,
-        random_state: int = 0,
+        hidden: Sequence[Count] = (256,),
+        length: Count = 10,
+        stay: Share = 0.98,
+        noise: Share = 0.2,
+        steps: Count = 200,
+        random_state: CountOrZero = 0,
     ) -> None:
         self.dimension, self.hidden, self.length, self.stay, self.noise = dimension, hidden, length, stay, noise
         self.steps, self.random_state = steps, random_state
 
     def _learn(self, edges: sparse.csr_array) -> np.ndarray:
-        positive(length=self.length)
         if edges.shape[0] > MOST_DNGR_NODES:
             raise InputError(f"DNGR holds a number for each pair of nodes: past {MOST_DNGR_NODES:,} nodes, use LINE")
         codes = normalize(ppmi(random_surfing(edges, self.length, self.stay)), copy=False)
@@ -190,6 +219,3 @@ def ppmi(counts: np.ndarray) -> np.ndarray:
     counts *= rows.sum() / np.where(rows, rows, 1)
     counts /= np.where(columns, columns, 1)
     return np.log(np.maximum(counts, 1, out=counts), out=counts)
-
-
-NODE_EMBEDDINGS: dict[str, type[LINE | DNGR]] = {"line": LINE, "dngr": DNGR}

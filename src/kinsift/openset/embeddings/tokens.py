@@ -13,13 +13,18 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from kinsift._util.checks import needing_extra, positive
-from kinsift.errors import InputError, SettingError
+from kinsift._util.checks import needing_extra
+from kinsift._util.setting_types import (
+    Count,
+    CountOrZero,
+    NonNegative,
+    check_values,
+)
+from kinsift.errors import InputError
 from kinsift.openset.encoders.batches import Batch, DenseRows, Stream
 from kinsift.openset.recognizer import Run
-from kinsift.openset.training.trainer import Update, adam, one_cycle, seeded, train
+from kinsift.openset.training.trainer import CPU, Update, adam, one_cycle, seeded, train
 
-CPU = torch.device("cpu")
 _LONGEST_SENTENCE = 10_000  # gensim drops the rest of a longer one
 
 
@@ -30,12 +35,14 @@ class TokenEmbedding(TransformerMixin, BaseEstimator, ABC):
     window: int
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
-        positive(dimension=self.dimension, window=self.window)
+        """Learn from a list of sequences, each a flat list of text or of whole numbers."""
+        check_values(type(self), self.get_params())
         sequences = [sequence for sequence in map(_checked, X) if len(sequence)]
         if not sequences:
             raise InputError("there are no tokens to learn from")
         self.tokens_, numbers = np.unique(np.concatenate(sequences), return_inverse=True)
-        self.vectors_ = self._learn(np.split(numbers, np.cumsum(list(map(len, sequences)))[:-1]), len(self.tokens_))
+        ends = np.cumsum([len(sequence) for sequence in sequences])
+        self.vectors_ = self._learn(np.split(numbers, ends[:-1]), len(self.tokens_))
         return self
 
     def transform(self, X: Iterable[Any]) -> np.ndarray:
@@ -53,28 +60,39 @@ class TokenEmbedding(TransformerMixin, BaseEstimator, ABC):
 
 
 class SkipGram(TokenEmbedding):
-    """Each token predicts those within `window` of it (Mikolov et al. 2013).
+    """Each token predicts those near it (Mikolov et al., "Distributed representations of words and phrases and their
+    compositionality", 2013). It needs gensim. `fit` takes N token lists, and `transform` gives N x `dimension`.
 
-    It is told from `negative` random tokens or, with `hierarchical`, found in a Huffman tree. Tokens more frequent
-    than `subsample` are skipped at random; 0 keeps them all.
+    Parameters
+    ----------
+    dimension : the size of a vector.
+    window : how many tokens on each side count as near.
+    negative : from how many random tokens a near one is told.
+    hierarchical : whether it is instead found in a Huffman tree.
+    subsample : tokens with a higher share of the text than this are skipped at random. 0 keeps them all.
+    epochs : passes over the sequences.
+    random_state : the same sequences and seed give the same vectors.
+
+    Attributes
+    ----------
+    tokens_, vectors_ : the V distinct tokens, sorted, and their V x `dimension` vectors.
     """
 
     def __init__(
         self,
-        dimension: int = 32,
+        dimension: Count = 32,
         *,
-        window: int = 5,
-        negative: int = 5,
+        window: Count = 5,
+        negative: Count = 5,
         hierarchical: bool = False,
-        subsample: float = 1e-3,
-        epochs: int = 5,
-        random_state: int = 0,
+        subsample: NonNegative = 1e-3,
+        epochs: Count = 5,
+        random_state: CountOrZero = 0,
     ) -> None:
         self.dimension, self.window, self.negative, self.hierarchical = dimension, window, negative, hierarchical
         self.subsample, self.epochs, self.random_state = subsample, epochs, random_state
 
     def _learn(self, sequences: list[np.ndarray], count: int) -> np.ndarray:
-        positive(negative=self.negative, epochs=self.epochs)
         with needing_extra("skip-gram needs gensim"):
             from gensim.models import Word2Vec
 
@@ -96,16 +114,30 @@ class SkipGram(TokenEmbedding):
 
 
 class GloVe(TokenEmbedding):
-    """Fits w_i . c_j + b_i + b_j to log X_ij, weighted by min(1, X_ij / 100)^0.75 (Pennington et al. 2014).
+    """Fits w_i . c_j + b_i + b_j to log X_ij, weighted by min(1, X_ij / 100)^0.75, where X counts co-occurrences
+    (Pennington, Socher and Manning, "GloVe: Global vectors for word representation", 2014).
 
-    A token's vector is w + c. The optimiser is Adam, where the paper has AdaGrad.
+    A token's vector is w + c. The optimiser is Adam, where the paper has AdaGrad. `fit` takes N token lists, and
+    `transform` gives N x `dimension`.
+
+    Parameters
+    ----------
+    dimension : the size of a vector.
+    window : up to how many steps apart two tokens co-occur.
+    steps : of the optimiser.
+    random_state : the same sequences and seed give the same vectors.
+
+    Attributes
+    ----------
+    tokens_, vectors_ : the V distinct tokens, sorted, and their V x `dimension` vectors.
     """
 
-    def __init__(self, dimension: int = 32, *, window: int = 5, steps: int = 300, random_state: int = 0) -> None:
+    def __init__(
+        self, dimension: Count = 32, *, window: Count = 5, steps: Count = 300, random_state: CountOrZero = 0
+    ) -> None:
         self.dimension, self.window, self.steps, self.random_state = dimension, window, steps, random_state
 
     def _learn(self, sequences: list[np.ndarray], count: int) -> np.ndarray:
-        positive(steps=self.steps)
         pairs = cooccurrences(sequences, count, self.window).tocoo()
         first, second = torch.tensor(pairs.row), torch.tensor(pairs.col)
         with seeded(self.random_state, CPU):
@@ -148,8 +180,5 @@ def _pieces(sequences: list[np.ndarray]) -> Iterator[np.ndarray]:
 def _checked(sequence: Any) -> np.ndarray:
     tokens = np.asarray(sequence)
     if tokens.ndim != 1 or (len(tokens) and tokens.dtype.kind not in "iuU"):
-        raise SettingError("each sequence must be a flat list of text or whole numbers, such as ['open', 'read']")
+        raise InputError("each sequence must be a flat list of text or whole numbers, such as ['open', 'read']")
     return tokens
-
-
-TOKEN_EMBEDDINGS: dict[str, type[SkipGram | GloVe]] = {"skip-gram": SkipGram, "glove": GloVe}

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from typing import ClassVar, Literal
+
 import torch
 from torch import Tensor, nn
 
 
 class Attention(nn.Module):
     """Every step weighs the same. Queries are N x H, states N x T x H, and `present` marks what is not padding."""
+
+    # When a decoder's step attends: before it moves its state, after, or not at all.
+    attends: ClassVar[Literal["before", "after", "never"]] = "never"
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
@@ -26,6 +31,8 @@ class Attention(nn.Module):
 class Additive(Attention):
     """v . tanh(W query + U state) (Bahdanau et al. 2015)."""
 
+    attends = "before"
+
     def __init__(self, hidden: int) -> None:
         super().__init__(hidden)
         self.of_query, self.of_state = nn.Linear(hidden, hidden // 2), nn.Linear(hidden, hidden // 2, bias=False)
@@ -41,6 +48,8 @@ class Additive(Attention):
 class Global(Attention):
     """query . W state, the "general" score of Luong et al. (2015)."""
 
+    attends = "after"
+
     def __init__(self, hidden: int) -> None:
         super().__init__(hidden)
         self.of_query = nn.Linear(hidden, hidden, bias=False)
@@ -55,10 +64,9 @@ class Local(Global):
     Unlike the paper's, the weights are normalised after the Gaussian, so that they still sum to 1.
     """
 
-    reach = 8
-
-    def __init__(self, hidden: int) -> None:
+    def __init__(self, hidden: int, reach: int) -> None:
         super().__init__(hidden)
+        self.reach = reach
         self.place = nn.Sequential(nn.Linear(hidden, hidden), nn.Tanh(), nn.Linear(hidden, 1), nn.Sigmoid())
 
     def score(self, query: Tensor, keys: Tensor, present: Tensor) -> Tensor:
@@ -68,4 +76,10 @@ class Local(Global):
         return near.masked_fill(offsets.abs() > self.reach, -torch.inf)
 
 
-ATTENTIONS: dict[str, type[Attention]] = {"none": Attention, "additive": Additive, "global": Global, "local": Local}
+AttentionName = Literal["none", "additive", "global", "local"]
+
+
+def build_attention(name: AttentionName, hidden: int, reach: int) -> Attention:
+    if name == "local":
+        return Local(hidden, reach)
+    return {"none": Attention, "additive": Additive, "global": Global}[name](hidden)

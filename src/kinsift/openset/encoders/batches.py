@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -24,6 +25,13 @@ class Rows(Protocol):
 
     def take(self, rows: Tensor) -> Any:
         """`rows` is on the training device, and so is the result."""
+
+
+class ReadsPackedRows(ABC):
+    """An encoder that makes its own batches, from packed traces or graphs."""
+
+    @abstractmethod
+    def rows(self, x: Vectors, device: torch.device) -> Rows: ...
 
 
 class DenseRows:
@@ -80,8 +88,10 @@ class Stream:
 
     def shuffled(self, device: torch.device) -> Iterator[Tensor]:
         size = min(self.batch_size, len(self.samples))
+        whole_batches = len(self.samples) // size * size
         # On the CPU, so that every device sees the same batches.
         generator = torch.Generator().manual_seed(int(torch.randint(1 << 62, ())))
         while True:
             passes = [torch.randperm(len(self.samples), generator=generator) for _ in range(16)]
-            yield from torch.cat([order[: len(order) // size * size] for order in passes]).to(device).split(size)
+            rows = torch.cat([order[:whole_batches] for order in passes])
+            yield from rows.to(device).split(size)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from kinsift.openset.encoders.attention import Additive, Global
 from kinsift.openset.encoders.recurrent import RecurrentEncoder, presence
 
 
@@ -27,20 +26,22 @@ class TraceDecoder(nn.Module):
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
         """The mean cross-entropy of `target`, in which 0 stands for the end of the trace."""
-        attention, states, present = self.encoder.attention, self.encoder.states(source), presence(source)
+        attention = self.encoder.attention
+        states, present = self.encoder.states(source), presence(source)
         keys = attention.keys(states)
 
         def attend(query: Tensor) -> Tensor:
             return (attention(query, keys, present).softmax(1)[:, None] @ states)[:, 0]
 
         state = context = output = states[torch.arange(len(source)), present.sum(1) - 1]
-        previous, outputs = nn.functional.pad(target[:, :-1], (1, 0)), []
+        previous = nn.functional.pad(target[:, :-1], (1, 0))
+        outputs = []
         for token in self.encoder.tokens(previous).unbind(1):
-            if isinstance(attention, Global):
+            if attention.attends == "after":
                 state = self.cell(torch.cat([token, output], 1), state)
                 context = attend(state)
             else:
-                context = attend(state) if isinstance(attention, Additive) else context
+                context = attend(state) if attention.attends == "before" else context
                 state = self.cell(torch.cat([token, context], 1), state)
             output = self.blend(torch.cat([state, context], 1))
             outputs.append(output)

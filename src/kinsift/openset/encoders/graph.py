@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,11 +12,15 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from kinsift._util.checks import chosen, positive
+from kinsift._util.setting_types import (
+    Count,
+    Share,
+    checked,
+)
+from kinsift.openset.encoders.batches import ReadsPackedRows
 from kinsift.openset.encoders.graph_batches import (
-    ROLES,
-    Drawn,
     GraphBatch,
+    GraphRows,
     Linked,
     mean_weights,
     sampled,
@@ -23,45 +28,62 @@ from kinsift.openset.encoders.graph_batches import (
     symmetric_weights,
 )
 from kinsift.openset.encoders.messages import GCNConv, JumpingKnowledge, SAGEConv
-from kinsift.openset.encoders.readouts import READOUTS
+from kinsift.openset.encoders.readouts import Coarsen, ReadoutName, Recurrent, Sum
 from kinsift.openset.numerics.ragged import Graph, unpack_graphs
 from kinsift.openset.recognizer import Vectors
 
 
-class GraphEncoder(nn.Module, ABC):
+class GraphEncoder(nn.Module, ReadsPackedRows):
     """A node starts from its features, and with `structure` from a learned vector for its in- and out-degree.
 
     `shape` is that of one node's features. Without a `readout`, the embeddings are those of nodes.
     """
 
     self_loops = True
-    neighbours: int | None = None  # how many each node hears in training
+    neighbours: int | None = None  # how many of each node's are sampled in training
 
+    @checked
     def __init__(
         self,
         shape: tuple[int, ...],
-        dimension: int = 64,
-        hidden: int = 32,
-        layers: int = 2,
-        readout: str | None = "sum",
-        dropout: float = 0.0,
+        dimension: Count = 64,
+        hidden: Count = 32,
+        layers: Count = 2,
+        readout: ReadoutName | None = "sum",
+        dropout: Share = 0.0,
         structure: bool = True,
+        *,
+        degree_bins: Sequence[Count] = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128),
+        coarse_clusters: Count = 8,
+        recurrent_rounds: Count = 2,
+        recurrent_state: Count = 16,
+        projection_width: Count = 256,
     ) -> None:
         super().__init__()
-        positive(hidden=hidden, layers=layers)
-        self.dropout, self.hidden = dropout, hidden
-        self._first_kept = int(readout is None)
+        self.dropout, self.hidden, self.degree_bins = dropout, hidden, degree_bins
+        self._first_kept = 1 if readout is None else 0
         self.kept_states = layers + 1 - self._first_kept
-        self.roles = nn.Embedding(ROLES, hidden) if structure or not shape[0] else None
-        self.features = nn.Linear(shape[0], hidden) if shape[0] else None
+        [n_features] = shape
+        n_roles = (len(degree_bins) + 1) ** 2
+        self.roles = nn.Embedding(n_roles, hidden) if structure or not n_features else None
+        self.features = nn.Linear(n_features, hidden) if n_features else None
         self.convolutions = nn.ModuleList(self.convolution(hidden) for _ in range(layers))
         width = self.combined_width()
-        self.readout = None if readout is None else chosen(READOUTS, readout, "readout")(width)
+        self.readout: Sum | Coarsen | Recurrent | None = None
+        if readout == "sum":
+            self.readout = Sum(width)
+        elif readout == "coarsen":
+            self.readout = Coarsen(width, coarse_clusters)
+        elif readout == "recurrent":
+            self.readout = Recurrent(width, recurrent_rounds, recurrent_state)
         self.project: nn.Module = nn.Linear(width, dimension)
         if self.readout is not None:
-            width = self.readout.width
             self.project = nn.Sequential(
-                nn.BatchNorm1d(width), nn.Linear(width, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, dimension)
+                nn.BatchNorm1d(self.readout.width),
+                nn.Linear(self.readout.width, projection_width),
+                nn.BatchNorm1d(projection_width),
+                nn.ReLU(),
+                nn.Linear(projection_width, dimension),
             )
 
     @abstractmethod
@@ -87,9 +109,9 @@ class GraphEncoder(nn.Module, ABC):
             return self.project(self._dropped(nodes if batch.chosen is None else nodes[batch.chosen]))
         return self.project(self.readout(nodes, batch))
 
-    def rows(self, x: Vectors, device: torch.device) -> Drawn:
+    def rows(self, x: Vectors, device: torch.device) -> GraphRows:
         """Batches of whole graphs, from packed rows."""
-        graphs = [Linked.of(graph, self.self_loops) for graph in unpack_graphs(x)]
+        graphs = [Linked.of(graph, self.self_loops, self.degree_bins) for graph in unpack_graphs(x)]
 
         def draw(rows: np.ndarray) -> GraphBatch:
             graph = Linked.joined([graphs[row] for row in rows])
@@ -97,11 +119,11 @@ class GraphEncoder(nn.Module, ABC):
                 graph = graph._replace(links=sampled(graph.links, self.neighbours))
             return self._batch(graph, [len(graphs[row].roles) for row in rows], device)
 
-        return Drawn(len(graphs), draw)
+        return GraphRows(len(graphs), draw)
 
-    def node_rows(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> Drawn:
+    def node_rows(self, graph: Graph, nodes: np.ndarray, device: torch.device) -> GraphRows:
         """Batches of these nodes of one graph. With neighbour sampling, a training step reads a small part of it."""
-        linked = Linked.of(graph, self.self_loops)
+        linked = Linked.of(graph, self.self_loops, self.degree_bins)
         whole = None if self.training and self.neighbours else self._batch(linked, [], device)
 
         def draw(rows: np.ndarray) -> GraphBatch:
@@ -111,7 +133,7 @@ class GraphEncoder(nn.Module, ABC):
                 batch = self._batch(part, [], device)
             return batch._replace(chosen=torch.from_numpy(places).to(device))
 
-        return Drawn(len(nodes), draw)
+        return GraphRows(len(nodes), draw)
 
     def _batch(self, graph: Linked, sizes: list[int], device: torch.device) -> GraphBatch:
         return GraphBatch.of(graph, self.link_weights(graph.links), sizes, device)
@@ -143,13 +165,13 @@ class GCN(GraphEncoder):
 class GraphSAGE(GraphEncoder):
     """Each layer joins a node's state to the mean of its neighbours' (Hamilton et al. 2017).
 
-    In training a node hears a sample of `neighbours`. Afterwards it hears them all, so that answers never vary.
+    In training a node has a sample of `neighbours`. Afterwards it has them all, so that answers never vary.
     """
 
     self_loops = False
 
-    def __init__(self, shape: tuple[int, ...], dimension: int = 64, neighbours: int = 10, **options: Any) -> None:
-        positive(neighbours=neighbours)
+    @checked
+    def __init__(self, shape: tuple[int, ...], dimension: Count = 64, neighbours: Count = 10, **options: Any) -> None:
         super().__init__(shape, dimension, **options)
         self.neighbours = neighbours
 
@@ -163,8 +185,11 @@ class GraphSAGE(GraphEncoder):
 class JKNet(GCN):
     """A GCN that keeps every layer's state, and `jump`s them together by cat, max or lstm (Xu et al. 2018)."""
 
-    def __init__(self, shape: tuple[int, ...], dimension: int = 64, jump: str = "cat", **options: Any) -> None:
-        self._keeps_all = chosen({"cat": True, "max": False, "lstm": False}, jump, "jump")
+    @checked
+    def __init__(
+        self, shape: tuple[int, ...], dimension: Count = 64, jump: Literal["cat", "max", "lstm"] = "cat", **options: Any
+    ) -> None:
+        self._keeps_all = jump == "cat"
         super().__init__(shape, dimension, **options)
         self.jump = JumpingKnowledge(jump, self.hidden, self.kept_states)
 

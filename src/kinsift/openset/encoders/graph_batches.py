@@ -15,36 +15,35 @@ from kinsift._util.arrays import places_in_runs
 from kinsift.openset.numerics.ragged import Graph
 from kinsift.openset.recognizer import Vectors
 
-# The smallest degree of each bin but the first.
-_DEGREE_BINS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 128])
-ROLES = (len(_DEGREE_BINS) + 1) ** 2
-
 
 class Linked(NamedTuple):
     """A graph as the encoders see it. Messages pass both ways; direction lives on in the roles."""
 
-    links: sparse.csr_array  # row i holds the nodes that node i hears
+    links: sparse.csr_array  # row i holds the neighbours of node i
     roles: np.ndarray  # each node's bin of in-degree and out-degree
     features: Vectors
 
     @classmethod
-    def of(cls, graph: Graph, self_loops: bool) -> Linked:
+    def of(cls, graph: Graph, self_loops: bool, degree_bins: Sequence[int]) -> Linked:
+        """`degree_bins` holds the smallest degree of each bin but the first."""
         edges, nodes = graph.edges, graph.edges.shape[0]
-        degrees = np.bincount(edges.indices, minlength=nodes), np.diff(edges.indptr)
-        inward, outward = (np.searchsorted(_DEGREE_BINS, degree, "right") for degree in degrees)
+        in_bins = np.searchsorted(degree_bins, np.bincount(edges.indices, minlength=nodes), "right")
+        out_bins = np.searchsorted(degree_bins, np.diff(edges.indptr), "right")
+        roles = in_bins * (len(degree_bins) + 1) + out_bins
         links = (edges + edges.T).astype(bool)
         if self_loops:
             links = links + sparse.eye_array(nodes, dtype=bool, format="csr")
-        return cls(links, (inward * (len(_DEGREE_BINS) + 1) + outward).astype(np.uint8), graph.features)
+        return cls(links, roles.astype(np.uint16), graph.features)
 
     @classmethod
     def joined(cls, graphs: Sequence[Linked]) -> Linked:
         """One graph of which these are the components."""
         first_nodes = np.cumsum([0, *(len(graph.roles) for graph in graphs)], dtype=np.int32)
-        heard = np.concatenate([graph.links.indices + first for graph, first in zip(graphs, first_nodes, strict=False)])
+        neighbours = [graph.links.indices + first for graph, first in zip(graphs, first_nodes, strict=False)]
         counts = np.concatenate([np.diff(graph.links.indptr) for graph in graphs])
-        roles, features = (np.concatenate(parts) for parts in list(zip(*graphs, strict=True))[1:])
-        return cls(_links(heard, counts, len(roles)), roles, features)
+        roles = np.concatenate([graph.roles for graph in graphs])
+        features = np.concatenate([graph.features for graph in graphs])
+        return cls(_links(np.concatenate(neighbours), counts, len(roles)), roles, features)
 
 
 class GraphBatch(NamedTuple):
@@ -59,13 +58,13 @@ class GraphBatch(NamedTuple):
         features = graph.features
         return cls(
             _sparse_tensor(graph.links, weights).to(device),
-            torch.from_numpy(graph.roles).to(device).long(),
+            torch.from_numpy(graph.roles.astype(np.int64)).to(device),
             (torch.tensor(features) if isinstance(features, np.ndarray) else _sparse_tensor(features)).to(device),
             sizes,
         )
 
 
-class Drawn:
+class GraphRows:
     """`Rows` whose batches a function makes."""
 
     def __init__(self, count: int, draw: Callable[[np.ndarray], GraphBatch]) -> None:
@@ -103,22 +102,28 @@ def sampled(links: sparse.csr_array, most: int) -> sparse.csr_array:
 
 def sampled_around(graph: Linked, nodes: np.ndarray, hops: int, most: int) -> tuple[Linked, np.ndarray]:
     """The sampled neighbourhoods of `nodes` as one small graph, and where in it those nodes are."""
-    reached, frontier, heard, counts = np.empty(0, np.int64), np.unique(nodes), [], []
+    reached, frontier = np.empty(0, np.int64), np.unique(nodes)
+    neighbours, counts = [], []
     for _ in range(hops):
-        links, reached = sampled(graph.links[frontier], most), np.concatenate([reached, frontier])
-        heard.append(links.indices)
+        links = sampled(graph.links[frontier], most)
+        neighbours.append(links.indices)
         counts.append(np.diff(links.indptr))
+        reached = np.concatenate([reached, frontier])
         frontier = np.setdiff1d(links.indices, reached)
     reached = np.concatenate([reached, frontier])
+    counts.append(np.zeros(len(frontier), int))  # the outermost nodes only send
     order = np.argsort(reached)
-    heard_at, nodes_at = (order[np.searchsorted(reached, n, sorter=order)] for n in (np.concatenate(heard), nodes))
-    links = _links(heard_at, np.concatenate([*counts, np.zeros(len(frontier), int)]), len(reached))
-    return Linked(links.sorted_indices(), graph.roles[reached], graph.features[reached]), nodes_at
+
+    def renumbered(numbers: np.ndarray) -> np.ndarray:
+        return order[np.searchsorted(reached, numbers, sorter=order)]
+
+    links = _links(renumbered(np.concatenate(neighbours)), np.concatenate(counts), len(reached))
+    return Linked(links.sorted_indices(), graph.roles[reached], graph.features[reached]), renumbered(nodes)
 
 
-def _links(heard: np.ndarray, counts: np.ndarray, nodes: int) -> sparse.csr_array:
-    bounds = np.concatenate([[0], np.cumsum(counts)]).astype(heard.dtype)
-    return sparse.csr_array((np.ones(len(heard), bool), heard, bounds), (len(counts), nodes))
+def _links(neighbours: np.ndarray, counts: np.ndarray, nodes: int) -> sparse.csr_array:
+    bounds = np.concatenate([[0], np.cumsum(counts)]).astype(neighbours.dtype)
+    return sparse.csr_array((np.ones(len(neighbours), bool), neighbours, bounds), (len(counts), nodes))
 
 
 def _sparse_tensor(matrix: sparse.csr_array, values: np.ndarray | None = None) -> Tensor:

@@ -44,6 +44,9 @@ class UnscaledBatchNorm(nn.Module):
         )
 
 
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm, UnscaledBatchNorm)
+
+
 class ChannelScale(nn.Module):
     """Standardises each channel of an image."""
 

@@ -14,7 +14,7 @@ with needing_extra("the graph encoders need PyTorch Geometric"):
     from torch_geometric import nn as layers
 
 
-def spread(adjacency: Tensor, states: Tensor) -> Tensor:
+def aggregate(adjacency: Tensor, states: Tensor) -> Tensor:
     """`adjacency @ states`. PyTorch would sort the edges again for every backward pass, half the cost of a step."""
     if states.is_cuda:
         return adjacency @ states
@@ -35,17 +35,17 @@ class _Product(torch.autograd.Function):
 
 class GCNConv(layers.GCNConv):
     def propagate(self, edge_index: Tensor, x: Tensor, **_: Any) -> Tensor:
-        return spread(edge_index, x)
+        return aggregate(edge_index, x)
 
 
 class SAGEConv(layers.SAGEConv):
     def propagate(self, edge_index: Tensor, x: tuple[Tensor, Tensor], **_: Any) -> Tensor:
-        return spread(edge_index, x[0])
+        return aggregate(edge_index, x[0])
 
 
 class GatedGraphConv(layers.GatedGraphConv):
     def propagate(self, edge_index: Tensor, x: Tensor, **_: Any) -> Tensor:
-        return spread(edge_index, x)
+        return aggregate(edge_index, x)
 
 
 DenseGCNConv, JumpingKnowledge = layers.DenseGCNConv, layers.JumpingKnowledge

@@ -8,17 +8,33 @@ from itertools import pairwise
 
 from torch import nn
 
+from kinsift._util.setting_types import (
+    Count,
+    Share,
+    checked,
+)
+
 
 class MLP(nn.Sequential):
-    """Dropping inputs keeps it from leaning on a few columns, which a new family might share."""
+    """Dense layers, each with batch normalisation and ReLU. It maps N x `shape` samples to N x `dimension`.
 
+    Parameters
+    ----------
+    shape : of one sample, which is flattened.
+    dimension : the size of the embedding.
+    hidden : the width of each hidden layer.
+    dropout : the share of each hidden layer's units that training drops.
+    input_dropout : the same for the inputs. It keeps the net from leaning on a few columns that a new class may share.
+    """
+
+    @checked
     def __init__(
         self,
         shape: tuple[int, ...],
-        dimension: int = 64,
-        hidden: Sequence[int] = (256,),
-        dropout: float = 0.0,
-        input_dropout: float = 0.1,
+        dimension: Count = 64,
+        hidden: Sequence[Count] = (256,),
+        dropout: Share = 0.0,
+        input_dropout: Share = 0.1,
     ) -> None:
         widths = [math.prod(shape), *hidden]
         super().__init__(nn.Flatten(), nn.Dropout(input_dropout))

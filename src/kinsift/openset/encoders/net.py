@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from kinsift.errors import InputError
-from kinsift.openset.encoders.batches import Rows, rows_of
+from kinsift.openset.encoders.batches import ReadsPackedRows, Rows, rows_of
 from kinsift.openset.encoders.layers import ChannelScale, UnscaledBatchNorm
 from kinsift.openset.recognizer import Vectors
 
@@ -42,10 +42,17 @@ class Net(nn.Module):
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
         return self
 
+    def load_matching(self, weights: dict[str, np.ndarray]) -> None:
+        """Take over those weights whose names and shapes fit."""
+        for name, tensor in self.state_dict().items():
+            if name in weights and weights[name].shape == tensor.shape:
+                tensor.copy_(torch.tensor(weights[name]))
+
     def rows(self, x: Vectors) -> Rows:
         """`x` in the form from which the encoder's batches are drawn."""
-        own: Any = getattr(self.encoder, "rows", None)
-        return own(x, self.device) if callable(own) else rows_of(x, self.device)
+        if isinstance(self.encoder, ReadsPackedRows):
+            return self.encoder.rows(x, self.device)
+        return rows_of(x, self.device)
 
     def batches(self, x: Vectors) -> Iterator[Any]:
         """All of `x` in order, in batches that fit the CPU's cache."""

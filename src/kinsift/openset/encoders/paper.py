@@ -11,15 +11,31 @@ from itertools import pairwise
 
 from torch import nn
 
+from kinsift._util.setting_types import (
+    Count,
+    Share,
+    checked,
+)
+from kinsift.errors import SettingError
 from kinsift.openset.encoders.layers import UnscaledBatchNorm, image_shape
 from kinsift.openset.encoders.pooled_convolution import PooledConvolution
 
 
 class PaperMLP(nn.Sequential):
-    """The network for Android Genome. `dropout` is 1 minus the paper's keep probability."""
+    """The network for Android Genome of Jia and Chan, "MMF: A loss extension for feature learning in open set
+    recognition", 2021. It maps N x `shape` samples to N x `dimension`.
 
+    Parameters
+    ----------
+    shape : of one sample, which is flattened.
+    dimension : the size of the embedding.
+    hidden : the width of each hidden layer.
+    dropout : 1 minus the paper's keep probability.
+    """
+
+    @checked
     def __init__(
-        self, shape: tuple[int, ...], dimension: int = 6, hidden: Sequence[int] = (64,), dropout: float = 0.1
+        self, shape: tuple[int, ...], dimension: Count = 6, hidden: Sequence[Count] = (64,), dropout: Share = 0.1
     ) -> None:
         widths = [math.prod(shape), *hidden]
         super().__init__(nn.Flatten())
@@ -29,20 +45,32 @@ class PaperMLP(nn.Sequential):
 
 
 class PaperCNN(nn.Sequential):
-    """The network for MNIST and CIFAR-10 and, with `hidden=(256,), dropout=0.1`, for call-graph matrices.
+    """The same paper's network for MNIST and CIFAR-10 and, with `hidden=(256,), dropout=0.1`, for call-graph matrices.
 
-    The image gains 2 pixels on each side. `first_stride=2` departs from the paper to save three quarters of the work.
+    It maps N x C x H x W images, which gain 2 pixels on each side, to N x `dimension`.
+
+    Parameters
+    ----------
+    shape : of one image, as (C, H, W).
+    dimension : the size of the embedding.
+    channels : of each 4 x 4 convolution, which is followed by max-pooling.
+    hidden : the width of each dense layer.
+    dropout : 1 minus the paper's keep probability.
+    first_stride : of the first convolution. 2 departs from the paper to save three quarters of the work.
     """
 
+    @checked
     def __init__(
         self,
         shape: tuple[int, ...],
-        dimension: int = 6,
-        channels: Sequence[int] = (32, 64),
-        hidden: Sequence[int] = (256, 128),
-        dropout: float = 0.8,
-        first_stride: int = 1,
+        dimension: Count = 6,
+        channels: Sequence[Count] = (32, 64),
+        hidden: Sequence[Count] = (256, 128),
+        dropout: Share = 0.8,
+        first_stride: Count = 1,
     ) -> None:
+        if not channels:
+            raise SettingError("channels must list at least one convolution")
         inputs, rows, columns = image_shape(shape, "the paper-cnn encoder")
         super().__init__(nn.ZeroPad2d(2))
         for layer, (before, after) in enumerate(pairwise([inputs, *channels])):

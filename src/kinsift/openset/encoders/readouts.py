@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
 from kinsift.openset.encoders.graph_batches import GraphBatch
-from kinsift.openset.encoders.messages import DenseGCNConv, GatedGraphConv, spread
+from kinsift.openset.encoders.messages import DenseGCNConv, GatedGraphConv, aggregate
 
 
 def log_sums(states: Tensor, sizes: list[int]) -> Tensor:
@@ -27,15 +29,19 @@ class Sum(nn.Module):
 class Coarsen(nn.Module):
     """Merges the nodes into a few learned clusters, and convolves again on the graph of those (Ying et al. 2018)."""
 
-    def __init__(self, width: int, clusters: int = 8) -> None:
+    def __init__(self, width: int, clusters: int) -> None:
         super().__init__()
         self.assign, self.convolve = nn.Linear(width, clusters), DenseGCNConv(width, width)
         self.width = clusters * width
 
     def forward(self, states: Tensor, batch: GraphBatch) -> Tensor:
         shares = self.assign(states).softmax(1)
-        parts = (tensor.split(batch.sizes) for tensor in (shares, states, spread(batch.adjacency, shares)))
-        merged, links = zip(*((s.T @ x, s.T @ heard) for s, x, heard in zip(*parts, strict=True)), strict=True)
+        neighbours_shares = aggregate(batch.adjacency, shares)
+        by_graph = (tensor.split(batch.sizes) for tensor in (shares, states, neighbours_shares))
+        merged, links = [], []
+        for assignment, nodes, adjacent in zip(*by_graph, strict=True):
+            merged.append(assignment.T @ nodes)  # S' X
+            links.append(assignment.T @ adjacent)  # S' A S
         coarse = torch.stack(merged).log1p()
         return (coarse + self.convolve(coarse, torch.stack(links).log1p()).relu()).flatten(1)
 
@@ -43,7 +49,7 @@ class Coarsen(nn.Module):
 class Recurrent(nn.Module):
     """Passes messages through one GRU for several rounds, then sums the nodes under a gate (Li et al. 2016)."""
 
-    def __init__(self, width: int, rounds: int = 2, state: int = 16) -> None:
+    def __init__(self, width: int, rounds: int, state: int) -> None:
         super().__init__()
         self.narrow, self.propagate = nn.Linear(width, state), GatedGraphConv(state, rounds)
         self.gate, self.width = nn.Linear(state, width), width
@@ -53,4 +59,4 @@ class Recurrent(nn.Module):
         return log_sums(gates * states, batch.sizes)
 
 
-READOUTS: dict[str, type[Sum | Coarsen | Recurrent]] = {"sum": Sum, "coarsen": Coarsen, "recurrent": Recurrent}
+ReadoutName = Literal["sum", "coarsen", "recurrent"]

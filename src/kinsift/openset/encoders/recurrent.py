@@ -8,18 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kinsift._util.checks import chosen, positive
-from kinsift.openset.encoders.attention import ATTENTIONS
+from kinsift._util.setting_types import (
+    Count,
+    Share,
+    checked,
+)
+from kinsift.openset.encoders.attention import AttentionName, build_attention
+from kinsift.openset.encoders.batches import ReadsPackedRows
 from kinsift.openset.numerics.ragged import unpack_traces
 from kinsift.openset.recognizer import Vectors
 
-WINDOW = 32
 _WINDOWS_AT_ONCE = 1024
 _MOST_TRAINING_WINDOWS = 64  # of one trace in one batch
 
 
 class Windows(NamedTuple):
-    tokens: Tensor  # windows x WINDOW, padded with 0
+    tokens: Tensor  # windows x their length, padded with 0
     sizes: list[int]  # the number of windows of each trace; those of one trace follow one another
 
 
@@ -31,9 +35,10 @@ class Summary(NamedTuple):
     scores: Tensor  # the log weight of each call
 
 
-def windows_of(trace: np.ndarray) -> np.ndarray:
+def windows_of(trace: np.ndarray, length: int) -> Tensor:
     """An empty trace has one window, all padding."""
-    return np.pad(trace, (0, -len(trace) % WINDOW if len(trace) else WINDOW)).reshape(-1, WINDOW)
+    padding = -len(trace) % length if len(trace) else length
+    return torch.from_numpy(np.pad(trace, (0, padding)).reshape(-1, length))
 
 
 def presence(tokens: Tensor) -> Tensor:
@@ -41,7 +46,7 @@ def presence(tokens: Tensor) -> Tensor:
     return (tokens > 0) | (torch.arange(tokens.shape[1], device=tokens.device) == 0)
 
 
-class RecurrentEncoder(nn.Module):
+class RecurrentEncoder(nn.Module, ReadsPackedRows):
     """Reads a trace in windows, each from a fresh state, so that memory does not grow with the states of a long one.
 
     A trace is summed up by each unit's mean and highest value. With `attention`, a learned query weighs the calls
@@ -51,21 +56,25 @@ class RecurrentEncoder(nn.Module):
 
     cell: type[nn.LSTM | nn.GRU]
 
+    @checked
     def __init__(
         self,
         shape: tuple[int, ...],
-        dimension: int = 64,
-        hidden: int = 64,
-        layers: int = 1,
-        token_size: int = 32,
-        attention: str = "none",
-        dropout: float = 0.1,
+        dimension: Count = 64,
+        hidden: Count = 64,
+        layers: Count = 1,
+        token_size: Count = 32,
+        attention: AttentionName = "none",
+        dropout: Share = 0.1,
+        *,
+        window: Count = 32,
+        local_reach: Count = 8,
     ) -> None:
         super().__init__()
-        positive(hidden=hidden, layers=layers, token_size=token_size)
+        self.window = window
         self.tokens = nn.Embedding(shape[0], token_size)
         self.rnn = self.cell(token_size, hidden, layers, batch_first=True)
-        self.attention = chosen(ATTENTIONS, attention, "attention")(hidden)
+        self.attention = build_attention(attention, hidden, local_reach)
         self.query = nn.Parameter(torch.zeros(1, hidden))
         self._width = 2 * hidden if attention == "none" else hidden
         self.project = nn.Sequential(
@@ -76,21 +85,25 @@ class RecurrentEncoder(nn.Module):
         return self.rnn(self.tokens(tokens))[0]
 
     def forward(self, batch: Windows) -> Tensor:
-        pooled, summary = [], self._read(batch.tokens)
-        for highest, attended, scores in zip(*(part.split(batch.sizes) for part in summary), strict=True):
-            pooled.append(torch.cat([scores.logsumexp(1).softmax(0) @ attended, highest.amax(0)]))
+        by_trace = (part.split(batch.sizes) for part in self._read(batch.tokens))
+        pooled = []
+        for highest, attended, scores in zip(*by_trace, strict=True):
+            window_weights = scores.logsumexp(1).softmax(0)
+            pooled.append(torch.cat([window_weights @ attended, highest.amax(0)]))
         return self.project(torch.stack(pooled)[:, : self._width])
 
-    def call_weights(self, windows: Tensor) -> Tensor:
-        """The attention on each call of one trace, then on the padding."""
-        return self._read(windows).scores.flatten().softmax(0)
+    def call_weights(self, trace: np.ndarray) -> Tensor:
+        """The attention on each call of one trace."""
+        windows = windows_of(trace, self.window).to(self.query.device)
+        return self._read(windows).scores.flatten().softmax(0)[: len(trace)]
 
     def traces(self, x: Vectors) -> list[np.ndarray]:
         """From packed rows. Token numbers past this encoder's last start over."""
         return [(trace - 1) % (self.tokens.num_embeddings - 1) + 1 for trace in unpack_traces(x)]
 
     def rows(self, x: Vectors, device: torch.device) -> TraceRows:
-        return TraceRows(self.traces(x), device, _MOST_TRAINING_WINDOWS if self.training else None)
+        windows = [windows_of(trace, self.window) for trace in self.traces(x)]
+        return TraceRows(windows, device, _MOST_TRAINING_WINDOWS if self.training else None)
 
     def _read(self, windows: Tensor) -> Summary:
         blocks = map(self._summary, windows.split(_WINDOWS_AT_ONCE))
@@ -114,8 +127,8 @@ class GRUEncoder(RecurrentEncoder):
 class TraceRows:
     """A trace of more than `most` windows gives a random choice of them."""
 
-    def __init__(self, traces: list[np.ndarray], device: torch.device, most: int | None) -> None:
-        self._traces = [torch.from_numpy(windows_of(trace)) for trace in traces]
+    def __init__(self, traces: list[Tensor], device: torch.device, most: int | None) -> None:
+        self._traces = traces
         self._device, self._most = device, most
 
     def __len__(self) -> int:

@@ -1,23 +1,23 @@
 """Encoders by name.
 
-Each is called with the shape of one sample and the embedding's dimension, then its own options. One that takes other
-batches than scaled dense arrays has a method `rows(x, device)` that returns `batches.Rows`.
+Each is called with the shape of one sample and the embedding's dimension, then its own options. Its keyword-only
+parameters are constants of its design: a model saves them, but they are not offered as options. One that takes other
+batches than scaled dense arrays inherits from `batches.ReadsPackedRows`.
 """
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from kinsift._util.checks import check_names, chosen
 from kinsift._util.importing import imported
-from kinsift.errors import SettingError
 
 if TYPE_CHECKING:
     from torch import nn
 
-# These take packed rows (`ragged.py`), and are trained by the networks in `methods/networks`.
-GRAPH_ENCODERS = {"gcn": "graph:GCN", "graphsage": "graph:GraphSAGE", "jknet": "graph:JKNet"}
-TRACE_ENCODERS = {"lstm": "recurrent:LSTMEncoder", "gru": "recurrent:GRUEncoder"}
-ENCODERS = {
+VECTOR_ENCODERS = {
     "mlp": "mlp:MLP",
     "bump-mlp": "bump_mlp:BumpMLP",
     "cnn": "cnn:FastCNN",
@@ -25,16 +25,33 @@ ENCODERS = {
     "resnet": "resnet:ResNet",
     "paper-mlp": "paper:PaperMLP",
     "paper-cnn": "paper:PaperCNN",
-    **GRAPH_ENCODERS,
-    **TRACE_ENCODERS,
 }
+# These take packed rows (`ragged.py`), and are trained by the networks in `methods/networks`.
+GRAPH_ENCODERS = {"gcn": "graph:GCN", "graphsage": "graph:GraphSAGE", "jknet": "graph:JKNet"}
+TRACE_ENCODERS = {"lstm": "recurrent:LSTMEncoder", "gru": "recurrent:GRUEncoder"}
+ENCODERS = VECTOR_ENCODERS | GRAPH_ENCODERS | TRACE_ENCODERS
 
 
-def check_encoder(name: str) -> None:
-    if name not in ENCODERS:
-        raise SettingError(f"there is no encoder {name!r}: choose from {', '.join(ENCODERS)}")
+def encoder_arguments(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's options, with today's default for every other argument but the shape and the dimension."""
+    parameters = _parameters(_encoder_class(name))
+    del parameters["self"], parameters["shape"], parameters["dimension"]
+    offered = [key for key, parameter in parameters.items() if parameter.kind != parameter.KEYWORD_ONLY]
+    check_names(options, offered, f"the encoder {name}")
+    return {key: options.get(key, parameter.default) for key, parameter in parameters.items()}
 
 
-def build_encoder(name: str, shape: tuple[int, ...], dimension: int, **options: Any) -> nn.Module:
-    check_encoder(name)
-    return imported(ENCODERS[name], __package__)(shape, dimension, **options)
+def build_encoder(name: str, shape: tuple[int, ...], dimension: int, **arguments: Any) -> nn.Module:
+    return _encoder_class(name)(shape, dimension, **arguments)
+
+
+def _encoder_class(name: str) -> Any:
+    return imported(chosen(ENCODERS, name, "the encoder"), __package__)
+
+
+def _parameters(encoder: Any) -> dict[str, inspect.Parameter]:
+    """Those of its constructor, where `**options` stands for those of its base class."""
+    parameters = dict(inspect.signature(encoder.__init__).parameters)
+    if parameters.pop("options", None) is None:
+        return parameters
+    return _parameters(encoder.__base__) | parameters

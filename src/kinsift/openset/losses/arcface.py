@@ -8,13 +8,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from kinsift._util.setting_types import (
+    Count,
+    NonNegative,
+    Positive,
+    checked,
+)
 from kinsift.openset.losses.class_means import check_batch
 
 
 class ArcFaceLoss(nn.Module):
-    """Labels index the learned directions, so the optimiser needs this module's parameters too. Margin in radians."""
+    """ArcFace (Deng et al., "ArcFace: Additive angular margin loss for deep face recognition", 2019).
 
-    def __init__(self, n_classes: int, dimension: int, margin: float = 0.5, scale: float = 16.0) -> None:
+    Called on N x `dimension` embeddings and N labels below `n_classes`, it returns a scalar. The classes' directions
+    are learned, so the optimiser needs this module's parameters too.
+
+    Parameters
+    ----------
+    n_classes, dimension : the number of directions, and their size.
+    margin : the angle, in radians, that is added to that between a sample and its own class.
+    scale : what turns cosines into logits.
+    """
+
+    @checked
+    def __init__(self, n_classes: Count, dimension: Count, margin: NonNegative = 0.5, scale: Positive = 16.0) -> None:
         super().__init__()
         self.directions = nn.Parameter(torch.randn(n_classes, dimension) / math.sqrt(dimension))
         self.margin, self.scale = margin, scale

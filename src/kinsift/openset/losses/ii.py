@@ -10,9 +10,11 @@ from kinsift.openset.losses.class_means import class_means
 
 
 class IILoss(nn.Module):
-    """Draws samples to their class's batch mean and parts the two closest means. One class has no second term.
+    """The ii loss (Hassen and Chan, "Learning a neural-network-based representation for open set recognition", 2020).
 
-    Unbounded below unless the embeddings are normalised.
+    It draws samples to their class's mean in the batch, and parts the two closest means. Called on N x D embeddings and
+    N whole-number labels, it returns a scalar. A batch of one class has no second term. The loss is unbounded below
+    unless the embeddings are normalised.
     """
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
@@ -21,9 +23,9 @@ class IILoss(nn.Module):
         fixed = means.detach()
         spread = mse_loss(embeddings, fixed.index_select(0, row_of), reduction="sum")
         gaps = torch.cdist(fixed.float(), fixed.float(), compute_mode="donot_use_mm_for_euclid_dist")
-        gaps, partners = gaps.masked_fill_(present[:, None] == present, torch.inf).min(1)
-        one = gaps.argmin(0, keepdim=True)
-        separation = mse_loss(
-            means.index_select(0, one), means.index_select(0, partners.gather(0, one)), reduction="sum"
-        )
+        gaps.masked_fill_(present[:, None] == present, torch.inf)
+        nearest_gaps, partners = gaps.min(1)
+        first = nearest_gaps.argmin(0, keepdim=True)
+        second = partners.gather(0, first)
+        separation = mse_loss(means.index_select(0, first), means.index_select(0, second), reduction="sum")
         return spread / len(labels) - separation

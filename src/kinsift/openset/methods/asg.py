@@ -16,13 +16,19 @@ a round, and every class learns from all negatives. R follows the median distanc
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from kinsift._util.setting_types import (
+    Count,
+    NonNegative,
+    Positive,
+    at_least,
+)
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
@@ -30,15 +36,16 @@ from kinsift.openset.losses.class_means import squared_distances
 from kinsift.openset.methods.doc import REJECTING_BIAS, Sigmoids, one_vs_rest_loss
 from kinsift.openset.methods.networks.classifier import Classifier, evaluating
 from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.training.samples import stacked
 from kinsift.openset.training.trainer import Update, adam, train
 
 _SMALL_CLASS = 20
 _POSITIVE_REACH = 0.25  # of R
 
 
-def nearest_distances(points: Tensor, others: Tensor, barred: Tensor) -> Tensor:
+def nearest_distances(points: Tensor, others: Tensor, excluded: Tensor) -> Tensor:
     with torch.no_grad():
-        nearest = squared_distances(points, others).masked_fill(barred, torch.inf).argmin(1)
+        nearest = squared_distances(points, others).masked_fill(excluded, torch.inf).argmin(1)
     return (points - others[nearest]).norm(dim=1)
 
 
@@ -54,29 +61,34 @@ def placement_penalty(points: Tensor, y: Tensor, samples: Tensor, earlier: Tenso
 class AdversarialSampleGeneration(Classifier):
     fewest_classes = 1
 
-    start_bias: float = REJECTING_BIAS
-    rounds: int = 3
-    points: int = 256  # a round
-    search_steps: int = 15
-    reach: float = 1.0  # R, in distances between neighbours
-    penalty: float = 1.0  # c1 and c2
+    rounds: Count = 3
+    points: Annotated[int, at_least(2)] = 256  # a round
+    search_steps: Count = 15
+    reach: Positive = 1.0  # R, in distances between neighbours
+    penalty: NonNegative = 1.0  # c1 and c2
 
-    def scorer(self) -> Detector:
+    @property
+    def initial_bias(self) -> float:
+        return REJECTING_BIAS
+
+    def new_detector(self) -> Detector:
         return Sigmoids(alpha=None)
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        return one_vs_rest_loss(logits, y) + (0 if outside is None else softplus(outside).sum(1).mean())
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        return one_vs_rest_loss(logits, y) + (0 if outliers is None else softplus(outliers).sum(1).mean())
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        share, grown = 1 / (self.rounds + 2), data
-        self.teach(net, data, run, share=share)
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        share = 1 / (self.rounds + 2)  # one before the rounds, and the last round takes two
+        grown = data
+        self.train_classifier(net, data, run, share=share)
         found = torch.empty(0, *self.shape, device=net.device)
         negatives = found
         for turn in range(1, self.rounds + 1):
             points, y, positive = self.search(net, data, found, run)
-            found, negatives = torch.cat([found, points]), torch.cat([negatives, points[~positive]])
+            found = torch.cat([found, points])
+            negatives = torch.cat([negatives, points[~positive]])
             grown = _with_samples(grown, points[positive].cpu().numpy(), y[positive].cpu().numpy())
-            self.teach(net, grown, run, negatives.cpu().numpy(), share * (1 + (turn == self.rounds)))
+            self.train_classifier(net, grown, run, negatives.cpu().numpy(), 2 * share if turn == self.rounds else share)
 
     def search(self, net: Net, data: TrainingSet, earlier: Tensor, run: Run) -> tuple[Tensor, Tensor, Tensor]:
         """One round's points, their classes, and which of them are positive. Each starts beside a sample."""
@@ -107,8 +119,6 @@ class AdversarialSampleGeneration(Classifier):
 def _with_samples(data: TrainingSet, x: np.ndarray, y: np.ndarray) -> TrainingSet:
     if not len(y):
         return data
-    if not isinstance(data.x, np.ndarray):
-        joined = sparse.vstack([data.x, sparse.csr_array(x)], "csr")
-    else:
-        joined = np.concatenate([data.x, (255 * x.clip(0, 1)).astype(np.uint8) if data.x.dtype == np.uint8 else x])
-    return replace(data, x=joined, y=np.concatenate([data.y, y]))
+    if data.x.dtype == np.uint8 and isinstance(data.x, np.ndarray):
+        x = (255 * x.clip(0, 1)).astype(np.uint8)
+    return replace(data, x=stacked(data.x, x), y=np.concatenate([data.y, y]))

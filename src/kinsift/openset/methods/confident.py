@@ -16,6 +16,9 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift._util.setting_types import (
+    NonNegative,
+)
 from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import (
@@ -26,8 +29,8 @@ from kinsift.openset.methods.networks.classifier import (
 )
 from kinsift.openset.recognizer import Run, TrainingSet
 from kinsift.openset.training.generators import (
+    Discriminator,
     Generator,
-    Reader,
     discriminator_loss,
     gan_adam,
     generator_loss,
@@ -40,29 +43,29 @@ _FAKES = 64
 
 @dataclass(kw_only=True)
 class Confident(Classifier):
-    beta: float = 1.0
+    beta: NonNegative = 1.0
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        return cross_entropy(logits, y) + self.beta * uniform_cross_entropy(outside)
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        return cross_entropy(logits, y) + self.beta * uniform_cross_entropy(outliers)
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        generator, critic = Generator(net, data.x), Reader(net, self.shape)
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        generator, critic = Generator(net, data.x), Discriminator(net, self.shape)
 
-        def forger_loss(_: Batch) -> Tensor:
+        def generator_step_loss(_: Batch) -> Tensor:
             fake = generator(noise(_FAKES, net.device))
             with evaluating(net):
                 return generator_loss(critic(fake)) + self.beta * uniform_cross_entropy(net.head(net(fake)))
 
         def critic_and_classifier_loss(batch: Batch) -> Tensor:
             fake = generator(noise(_FAKES, net.device)).detach()
-            known, outside = embed_together(net, batch.x, fake)
+            known, outliers = embed_together(net, batch.x, fake)
             critic_loss = discriminator_loss(critic(batch.x[:_FAKES]), critic(fake))
-            return critic_loss + self.embedding_loss(net, known, batch.y, outside)
+            return critic_loss + self.embedding_loss(net, known, batch.y, outliers)
 
         updates = [
-            Update(forger_loss, [gan_adam(generator.parameters())]),
+            Update(generator_step_loss, [gan_adam(generator.parameters())]),
             Update(critic_and_classifier_loss, [gan_adam(critic.parameters()), self.optimizer(net.parameters())]),
         ]
-        self.phase("training", updates, [self.stream(net, data)], run)
-        self.remember(net, generator.sample())
+        self.optimize(updates, [self.stream(net, data)], run)
+        self.keep_outliers(net, generator.sample())

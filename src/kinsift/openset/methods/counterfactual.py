@@ -23,12 +23,16 @@ from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, layer_norm, pad, softplus
 
+from kinsift._util.setting_types import (
+    Count,
+    NonNegative,
+)
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier, evaluating
 from kinsift.openset.recognizer import Recognition, Run, TrainingSet
-from kinsift.openset.training.generators import LATENT, Generator, Reader, gan_adam
+from kinsift.openset.training.generators import LATENT, Discriminator, Generator, gan_adam
 from kinsift.openset.training.trainer import Update, adam, train
 
 _PENALTY, _ADVERSARIAL = 10.0, 0.01
@@ -42,7 +46,8 @@ def known_evidence(logits: Tensor) -> Tensor:
 
 def gradient_penalty(critic: nn.Module, real: Tensor, fake: Tensor) -> Tensor:
     """(|grad| - 1)^2 at random points between the two (Gulrajani et al. 2017)."""
-    between = real.lerp(fake, torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)).requires_grad_()
+    one_per_sample = (len(real), *[1] * (real.ndim - 1))
+    between = real.lerp(fake, torch.rand(one_per_sample, device=real.device)).requires_grad_()
     (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
     return (slope.flatten(1).norm(dim=1) - 1).square().mean()
 
@@ -61,25 +66,27 @@ class ZeroLogit(Detector):
 class Counterfactual(Classifier):
     fewest_classes = 1
 
-    counterfactuals: int = 1024
-    search_steps: int = 20
-    nearness: float = 1.0  # the weight of the mean square distance between the codes
+    counterfactuals: Count = 1024
+    search_steps: Count = 20
+    nearness: NonNegative = 1.0  # the weight of the mean square distance between the codes
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return ZeroLogit()
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        return cross_entropy(pad(logits, (0, 1)), y) + (0 if outside is None else known_evidence(outside).mean())
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        return cross_entropy(pad(logits, (0, 1)), y) + (0 if outliers is None else known_evidence(outliers).mean())
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        self.teach(net, data, run, share=0.5)
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        self.train_classifier(net, data, run, share=0.5)
         encoder, generator = self.train_autoencoder(net, data, run)
         rows = torch.randperm(len(data.y))[: self.counterfactuals].split(_SEARCHED_TOGETHER)
         found = [self.search(net, encoder, generator, Stream(net.rows(data.x[part.numpy()])), run) for part in rows]
-        self.teach(net, data, run, torch.cat(found).cpu().numpy(), share=0.5)
+        self.train_classifier(net, data, run, torch.cat(found).cpu().numpy(), share=0.5)
 
-    def train_autoencoder(self, net: Net, data: TrainingSet, run: Run) -> tuple[Reader, Generator]:
-        encoder, generator, critic = Reader(net, self.shape, LATENT), Generator(net, data.x), Reader(net, self.shape)
+    def train_autoencoder(self, net: Net, data: TrainingSet, run: Run) -> tuple[Discriminator, Generator]:
+        encoder = Discriminator(net, self.shape, outputs=LATENT)
+        generator = Generator(net, data.x)
+        critic = Discriminator(net, self.shape)
 
         def critic_loss(batch: Batch) -> Tensor:
             with torch.no_grad():
@@ -94,11 +101,12 @@ class Counterfactual(Classifier):
             Update(critic_loss, [gan_adam(critic.parameters())]),
             Update(autoencoder_loss, [gan_adam([*encoder.parameters(), *generator.parameters()])]),
         ]
-        self.phase("training the generator", updates, [Stream(net.rows(data.x), None, 64)], run, 0.75)
+        self.optimize(updates, [Stream(net.rows(data.x), None, 64)], run, task="training the generator", share=0.75)
         return encoder, generator.eval()
 
-    def search(self, net: Net, encoder: Reader, generator: Generator, starts: Stream, run: Run) -> Tensor:
-        origin = _on_sphere(encoder(starts.samples.take(torch.arange(len(starts.samples), device=net.device)))).detach()
+    def search(self, net: Net, encoder: Discriminator, generator: Generator, starts: Stream, run: Run) -> Tensor:
+        samples = starts.samples.take(torch.arange(len(starts.samples), device=net.device))
+        origin = _on_sphere(encoder(samples)).detach()
         codes = origin.clone().requires_grad_()
 
         def loss(_: Batch) -> Tensor:

@@ -13,12 +13,17 @@ not confirmed, so the published rule passes 95% of known samples.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import entr, logsumexp
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+    check_settings,
+)
 from kinsift.openset.detectors.detector import unfitted
 from kinsift.openset.methods.defaults.vectors.forest import Forest
 from kinsift.openset.numerics.dense_views import Columns
@@ -38,18 +43,21 @@ def confidence_features(probabilities: np.ndarray) -> np.ndarray:
 
 @dataclass(kw_only=True)
 class Cow(Recognizer):
-    bags: int = 30
-    trees_per_bag: int = 4
+    bags: Count = 30
+    trees_per_bag: Count = 4
 
-    columns: Columns | None = None
-    forests: list[Forest] = field(default_factory=list, repr=False)
-    n_classes: int = 0
-    points: np.ndarray = field(default_factory=unfitted, repr=False)
-    point_classes: np.ndarray = field(default_factory=unfitted, repr=False)
-    bandwidths: np.ndarray = field(default_factory=unfitted, repr=False)
-    threshold: float = np.inf
+    columns: Columns | None = learned()
+    forests: list[Forest] = learned(list)
+    n_classes: int = learned(int)
+    points: np.ndarray = learned(unfitted)
+    point_classes: np.ndarray = learned(unfitted)
+    bandwidths: np.ndarray = learned(unfitted)
+    threshold: float = learned(lambda: np.inf)
 
-    def consulted(self, nearest: np.ndarray) -> np.ndarray:
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def density_points(self, nearest: np.ndarray) -> np.ndarray:
         """For samples given these classes, which points form their outlier detector."""
         return np.ones((len(nearest), len(self.points)), bool)
 
@@ -59,15 +67,17 @@ class Cow(Recognizer):
         rows = by_class(np.arange(len(data.y)), data.y, _MOST_ROWS, _MOST_ROWS, rng)
         x, y, groups = flat(data.x[rows]), data.y[rows], data.groups[rows]
         self.n_classes, self.columns = data.n_classes, Columns.choose(x, y)
-        probes = rng.permutation(len(y))[:_MOST_POINTS]
-        votes = self._grow(self.columns.select(x), y, groups, probes, rng, run)
-        if (tested := votes.any(1)).sum() > 1:
-            probes, probabilities = probes[tested], votes[tested] / votes[tested].sum(1, keepdims=True)
+        validation = rng.permutation(len(y))[:_MOST_POINTS]
+        votes = self._grow(self.columns.select(x), y, groups, validation, rng, run)
+        tested = votes.any(1)
+        if tested.sum() > 1:
+            validation = validation[tested]
+            probabilities = votes[tested] / votes[tested].sum(1, keepdims=True)
         else:
-            probabilities = self._probabilities(x[probes])
-        self.points, self.point_classes = confidence_features(probabilities), y[probes]
-        self.bandwidths = np.maximum(self.points.std(0) * len(probes) ** (-1 / 6), _LEAST_BANDWIDTH)  # Scott's rule
-        known = self._novelty(probabilities, groups[probes, None] != groups[probes])
+            probabilities = self._probabilities(x[validation])
+        self.points, self.point_classes = confidence_features(probabilities), y[validation]
+        self.bandwidths = np.maximum(self.points.std(0) * len(validation) ** (-1 / 6), _LEAST_BANDWIDTH)  # Scott's rule
+        known = self._novelty(probabilities, groups[validation, None] != groups[validation])
         self.threshold = float(np.quantile(known, KEPT_SHARE))
         return HeldOut(known)
 
@@ -82,14 +92,21 @@ class Cow(Recognizer):
         return flat(x)
 
     def _grow(
-        self, x: np.ndarray, y: np.ndarray, groups: np.ndarray, probes: np.ndarray, rng: np.random.Generator, run: Run
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        groups: np.ndarray,
+        validation: np.ndarray,
+        rng: np.random.Generator,
+        run: Run,
     ) -> np.ndarray:
-        """Returns each probe's votes from the bags that lack it."""
-        self.forests, votes = [], np.zeros((len(probes), self.n_classes))
+        """Returns each validation row's votes from the bags that lack it."""
+        self.forests, votes = [], np.zeros((len(validation), self.n_classes))
         for bag in range(self.bags):
             out = held_out_rows(y, groups, _OUT_OF_BAG, int(rng.integers(2**32)))
             forest = Forest.grow(x[~out], y[~out], self.trees_per_bag, rng)
-            votes[out[probes]] += forest.votes(forest.leaves(x[probes[out[probes]]]), self.n_classes)
+            judged = out[validation]
+            votes[judged] += forest.votes(forest.leaves(x[validation[judged]]), self.n_classes)
             self.forests.append(forest)
             run.progress("growing trees", bag + 1, self.bags)
         return votes
@@ -101,7 +118,7 @@ class Cow(Recognizer):
         return sum(votes, np.zeros((len(selected), self.n_classes))) / len(self.forests)
 
     def _novelty(self, probabilities: np.ndarray, allowed: np.ndarray | bool = True) -> np.ndarray:
-        used = self.consulted(probabilities.argmax(1)) & allowed
+        used = self.density_points(probabilities.argmax(1)) & allowed
         used |= ~used.any(1, keepdims=True)
         features = confidence_features(probabilities)
         exponents = -cdist(features / self.bandwidths, self.points / self.bandwidths, "sqeuclidean") / 2

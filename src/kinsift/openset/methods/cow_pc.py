@@ -11,13 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinsift._util.setting_types import (
+    Count,
+)
 from kinsift.openset.methods.cow import Cow
-
-_FEWEST_POINTS = 5
 
 
 @dataclass(kw_only=True)
 class CowPerClass(Cow):
-    def consulted(self, nearest: np.ndarray) -> np.ndarray:
+    fewest_points: Count = 5  # for a density of the class's own
+
+    def density_points(self, nearest: np.ndarray) -> np.ndarray:
         own = nearest[:, None] == self.point_classes
-        return own | (own.sum(1, keepdims=True) < _FEWEST_POINTS)
+        return own | (own.sum(1, keepdims=True) < self.fewest_points)

@@ -14,13 +14,18 @@ of the transferred variance, and that a class's threshold is the one with the be
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+    Positive,
+)
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier
@@ -38,32 +43,35 @@ def negative_log_likelihood(embeddings: Tensor, y: Tensor, means: Tensor, log_va
 
 @dataclass(kw_only=True)
 class Gaussians(Detector):
-    transfer: float = 10.0  # how many samples the other classes' variance counts for
-    means: np.ndarray = field(default_factory=unfitted, repr=False)
-    variances: np.ndarray = field(default_factory=unfitted, repr=False)
-    thresholds: np.ndarray = field(default_factory=unfitted, repr=False)
+    transfer: Positive = 10.0  # how many samples the other classes' variance counts for
+    means: np.ndarray = learned(unfitted)
+    variances: np.ndarray = learned(unfitted)
+    thresholds: np.ndarray = learned(unfitted)
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         self.means = mean_by_class(values.astype(np.float64), y)
-        scatter, freedom = np.bincount(y, np.square(values - self.means[y]).mean(1)), np.bincount(y) - 1
+        scatter = np.bincount(y, np.square(values - self.means[y]).mean(1))
+        freedom = np.bincount(y) - 1
         shared = max(scatter.sum() / max(freedom.sum(), 1), _LEAST_VARIANCE)
         self.variances = (scatter + self.transfer * shared) / (freedom + self.transfer)
         self.thresholds = np.array([self._threshold(values, y == k, k) for k in range(len(self.means))])
 
     def _threshold(self, values: np.ndarray, members: np.ndarray, k: int) -> float:
-        surprise = self._surprise(values, slice(k, k + 1))[:, 0]
-        own = np.sort(surprise[members])
-        accepted = np.searchsorted(np.sort(surprise[surprise <= own[-1]]), own, "right")
-        best = own[np.argmax(np.arange(1, len(own) + 1) / (accepted + len(own)))]
+        scores = self._negative_log_density(values, slice(k, k + 1))[:, 0]
+        own = np.sort(scores[members])
+        accepted = np.searchsorted(np.sort(scores[scores <= own[-1]]), own, "right")
+        true_positives = np.arange(1, len(own) + 1)
+        f1 = 2 * true_positives / (accepted + len(own))
+        best = own[f1.argmax()]
         # A class of one sample would accept nothing else: it gets at least a typical member's distance.
         return max(best, values.shape[1] * (1 + np.log(2 * np.pi * self.variances[k])) / 2)
 
     def _recognize(self, values: np.ndarray) -> Recognition:
-        surprise = self._surprise(values, slice(None))
-        rejects = (surprise - self.thresholds).min(1) > 0
-        return Recognition(surprise.min(1), surprise.argmin(1), published_rejects=rejects)
+        scores = self._negative_log_density(values, slice(None))
+        rejects = (scores - self.thresholds).min(1) > 0
+        return Recognition(scores.min(1), scores.argmin(1), published_rejects=rejects)
 
-    def _surprise(self, values: np.ndarray, classes: slice) -> np.ndarray:
+    def _negative_log_density(self, values: np.ndarray, classes: slice) -> np.ndarray:
         squares, variances = cdist(values, self.means[classes], "sqeuclidean"), self.variances[classes]
         return (squares / variances + values.shape[1] * np.log(2 * np.pi * variances)) / 2
 
@@ -77,15 +85,15 @@ class _Distributions(nn.Module):
 
 @dataclass(kw_only=True)
 class DistributionNetwork(Classifier):
-    dimension: int = 32
+    dimension: Count = 32
 
     def build(self) -> Net:
         net = super().build()
-        net.distributions = _Distributions(self.n_classes, self.dimension)
+        net.distributions = _Distributions(self.n_classes, self.embedding_size)
         return net
 
-    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
+    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
         return negative_log_likelihood(embeddings, y, *net.get_submodule("distributions").parameters())
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return Gaussians()

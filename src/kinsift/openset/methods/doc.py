@@ -11,13 +11,17 @@ The paper's network reads text; any encoder serves here. Checked against the sur
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    NonNegative,
+)
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.methods.networks.classifier import Classifier, one_hot
 from kinsift.openset.recognizer import Recognition
@@ -37,8 +41,8 @@ class Sigmoids(Detector):
 
     reads = "logits"
 
-    alpha: float | None = 3.0
-    thresholds: np.ndarray = field(default_factory=unfitted, repr=False)
+    alpha: NonNegative | None = 3.0
+    thresholds: np.ndarray = learned(unfitted)
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         shortfalls = expit(-values[np.arange(len(y)), y].astype(np.float64))
@@ -52,11 +56,14 @@ class Sigmoids(Detector):
 
 @dataclass(kw_only=True)
 class DeepOpenClassifier(Classifier):
-    start_bias: float = REJECTING_BIAS
-    alpha: float = 3.0
+    alpha: NonNegative = 3.0
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
+    @property
+    def initial_bias(self) -> float:
+        return REJECTING_BIAS
+
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
         return one_vs_rest_loss(logits, y)
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return Sigmoids(alpha=self.alpha)

@@ -19,7 +19,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from kinsift.errors import InputError
+from kinsift._util.setting_types import (
+    NonNegative,
+)
+from kinsift.errors import SettingError
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.knn import KNearest
 from kinsift.openset.encoders.batches import Batch, Stream
@@ -43,28 +46,28 @@ def compactness(embeddings: Tensor, y: Tensor) -> Tensor:
 class DeepOneClass(Classifier):
     fewest_classes = 1
 
-    compactness_weight: float = 0.1
+    compactness_weight: NonNegative = 0.1
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return KNearest()
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
         reference = needed(data.background, "background")
         if data.background_labels is None:
-            raise InputError("this method needs labels for its background samples: give background_labels=")
+            raise SettingError("this method needs labels for its background samples: give background_labels=")
         labels = self.n_classes + np.asarray(data.background_labels)
-        head = nn.Linear(self.dimension, int(labels.max()) + 1).to(net.device)
+        head = nn.Linear(self.embedding_size, int(labels.max()) + 1).to(net.device)
         streams = [self.stream(net, data), Stream(net.rows(reference), labels, self.batch_size)]
 
         def update(weight: float) -> Update:
             def loss(target: Batch, other: Batch) -> Tensor:
-                known, outside = embed_together(net, target.x, other.x)
-                described = cross_entropy(head(outside), other.y)
+                known, outliers = embed_together(net, target.x, other.x)
+                described = cross_entropy(head(outliers), other.y)
                 if self.n_classes > 1:
                     described = described + cross_entropy(head(known), target.y)
                 return described + weight * compactness(known, target.y)
 
             return Update(loss, [self.optimizer([*net.parameters(), *head.parameters()])])
 
-        self.phase("training on the reference set", [update(0)], streams, run, _PRETRAINING)
-        self.phase("training", [update(self.compactness_weight)], streams, run, 1 - _PRETRAINING)
+        self.optimize([update(0)], streams, run, task="training on the reference set", share=_PRETRAINING)
+        self.optimize([update(self.compactness_weight)], streams, run, share=1 - _PRETRAINING)

@@ -29,10 +29,10 @@ class Entropic(Classifier):
         net.norm = nn.Identity()  # the embedding's length carries the method's meaning
         return net
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        self.teach(net, data, run, needed(data.background, "background"))
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        self.train_classifier(net, data, run, needed(data.background, "background"))
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        total = cross_entropy(logits, y, reduction="sum") + len(outside) * uniform_cross_entropy(outside)
-        return total / (len(logits) + len(outside))
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        total = cross_entropy(logits, y, reduction="sum") + len(outliers) * uniform_cross_entropy(outliers)
+        return total / (len(logits) + len(outliers))

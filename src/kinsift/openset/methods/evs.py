@@ -10,10 +10,14 @@ Checked against the abstract and the survey only: the overlap as the measure, an
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+)
 from kinsift.errors import SettingError
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.methods.networks.classifier import Classifier
@@ -22,8 +26,9 @@ from kinsift.openset.recognizer import Recognition
 
 @dataclass(kw_only=True)
 class Signatures(Detector):
-    top: int
-    signatures: np.ndarray = field(default_factory=unfitted, repr=False)
+    top: Count
+
+    signatures: np.ndarray = learned(unfitted)
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         if not 0 < self.top < values.shape[1]:
@@ -42,8 +47,13 @@ class Signatures(Detector):
 
 @dataclass(kw_only=True)
 class ExtremeValueSignatures(Classifier):
-    dimension: int = 256
-    top: int = 96
+    dimension: Count = 256
+    top: Count = 96
 
-    def scorer(self) -> Detector:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.top >= self.dimension:
+            raise SettingError(f"top must be below the dimension, {self.dimension}, not {self.top}")
+
+    def new_detector(self) -> Detector:
         return Signatures(top=self.top)

@@ -19,6 +19,9 @@ from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift._util.setting_types import (
+    Count,
+)
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.openmax import OpenMax
 from kinsift.openset.encoders.batches import Batch, Stream
@@ -27,8 +30,8 @@ from kinsift.openset.methods.networks.classifier import Classifier, evaluating, 
 from kinsift.openset.recognizer import Recognition, Run, TrainingSet
 from kinsift.openset.training.generators import (
     LATENT,
+    Discriminator,
     Generator,
-    Reader,
     discriminator_loss,
     gan_adam,
     generator_loss,
@@ -59,26 +62,27 @@ class OpenMaxWithUnknown(OpenMax):
 class GenerativeOpenMax(Classifier):
     spare_outputs = 1
 
-    candidates: int = 2048
-    tail: int = 20
-    alpha: int = 10
+    candidates: Count = 2048
+    tail: Count = 20
+    alpha: Count = 10
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return OpenMaxWithUnknown(tail=self.tail, alpha=self.alpha)
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        if outside is None:
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        if outliers is None:
             return cross_entropy(logits[:, :-1], y)
         # The generated class weighs as much as one known class.
-        return cross_entropy(logits, y) - outside.log_softmax(1)[:, -1].mean() / (logits.shape[1] - 1)
+        return cross_entropy(logits, y) - outliers.log_softmax(1)[:, -1].mean() / (logits.shape[1] - 1)
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        self.teach(net, data, run, share=0.5)
-        self.teach(net, data, run, self.generate(net, self.train_gan(net, data, run)), share=0.5)
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        self.train_classifier(net, data, run, share=0.5)
+        generator = self.train_gan(net, data, run)
+        self.train_classifier(net, data, run, self.generate(net, generator), share=0.5)
 
     def train_gan(self, net: Net, data: TrainingSet, run: Run) -> Generator:
         generator = Generator(net, data.x, LATENT + self.n_classes)
-        critic = Reader(net, self.shape, classes=self.n_classes)
+        critic = Discriminator(net, self.shape, classes=self.n_classes)
 
         def fake(classes: Tensor) -> Tensor:
             return generator(_code(classes))
@@ -87,15 +91,15 @@ class GenerativeOpenMax(Classifier):
             classes = one_hot(batch.y, self.n_classes)
             return discriminator_loss(critic(batch.x, classes), critic(fake(classes).detach(), classes))
 
-        def forger_loss(batch: Batch) -> Tensor:
+        def generator_step_loss(batch: Batch) -> Tensor:
             classes = one_hot(batch.y, self.n_classes)
             return generator_loss(critic(fake(classes), classes))
 
         updates = [
             Update(critic_loss, [gan_adam(critic.parameters())]),
-            Update(forger_loss, [gan_adam(generator.parameters())]),
+            Update(generator_step_loss, [gan_adam(generator.parameters())]),
         ]
-        self.phase("training the generator", updates, [Stream(net.rows(data.x), data.y, 64)], run)
+        self.optimize(updates, [Stream(net.rows(data.x), data.y, 64)], run, task="training the generator")
         return generator.eval()
 
     def generate(self, net: Net, generator: Generator) -> np.ndarray:

@@ -22,6 +22,9 @@ from scipy.special import entr, softmax
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from kinsift._util.setting_types import (
+    NonNegative,
+)
 from kinsift.openset.detectors.confidence import Confidence
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.batches import Batch
@@ -46,21 +49,21 @@ class Entropy(Confidence):
 
 @dataclass(kw_only=True)
 class MarginalFeatureMatching(Classifier):
-    margin: float = 0.7
-    corruption: float = 0.5
-    entropy_weight: float = 0.5
+    margin: NonNegative = 0.7
+    corruption: NonNegative = 0.5
+    entropy_weight: NonNegative = 0.5
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return Entropy()
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        negative_entropy = (outside.softmax(1) * outside.log_softmax(1)).sum(1).mean()
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        negative_entropy = (outliers.softmax(1) * outliers.log_softmax(1)).sum(1).mean()
         return cross_entropy(logits, y) + self.entropy_weight * negative_entropy
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
         generator = Generator(net, data.x)
-        layers = nn.Linear(self.dimension, _HIDDEN), nn.LeakyReLU(0.2), nn.Linear(_HIDDEN, self.dimension)
+        layers = nn.Linear(self.embedding_size, _HIDDEN), nn.LeakyReLU(0.2), nn.Linear(_HIDDEN, self.embedding_size)
         autoencoder = nn.Sequential(*layers).to(net.device)
 
         def matching_loss(_: Batch) -> Tensor:
@@ -78,5 +81,5 @@ class MarginalFeatureMatching(Classifier):
             Update(matching_loss, [gan_adam(generator.parameters())]),
             Update(classifier_and_autoencoder_loss, [self.optimizer([*net.parameters(), *autoencoder.parameters()])]),
         ]
-        self.phase("training", updates, [self.stream(net, data)], run)
-        self.remember(net, generator.sample())
+        self.optimize(updates, [self.stream(net, data)], run)
+        self.keep_outliers(net, generator.sample())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,15 +12,17 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, normalize
 
-from kinsift._util.checks import positive
-from kinsift.openset.detectors.detector import Detector
-from kinsift.openset.detectors.knn import KNearest
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+    Positive,
+)
 from kinsift.openset.encoders.batches import Batch, Rows, Stream
+from kinsift.openset.encoders.layers import BATCH_NORMS
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.methods.networks.assembly import assembled
 from kinsift.openset.methods.networks.network import Network
 from kinsift.openset.numerics.digests import fingerprints
-from kinsift.openset.recognizer import HeldOut, Run, TrainingSet
+from kinsift.openset.recognizer import HeldOut, Run, TrainingSet, Vectors
 from kinsift.openset.training.inner_rules import GradientStep, InnerRule, LSTMStep, Weights
 from kinsift.openset.training.trainer import Update, adam, one_cycle, train
 
@@ -41,18 +43,20 @@ class MetaLearner(Network):
     meta-trained weights and adapts in the same way, to up to `shots` samples of each class.
     """
 
-    detector: Detector = field(default_factory=lambda: KNearest(normalize=True))
-    episodes: int | None = None  # by default half as many as `steps`
-    ways: int = 20
-    shots: int = 5
-    inner_steps: int = 3
-    inner_rate: float = 0.05
-    outer_rate: float = 1e-3
+    episodes: Count | None = None  # by default half as many as `steps`
+    ways: Count = 20
+    shots: Count = 5
+    inner_steps: Count = 3
+    inner_rate: Positive = 0.05
+    outer_rate: Positive = 1e-3
 
-    meta_weights: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    meta_weights: dict[str, np.ndarray] = learned(dict)
 
     @abstractmethod
     def rule(self) -> InnerRule: ...
+
+    def default_detector(self) -> tuple[str, dict[str, Any]]:
+        return "knn", {"normalize": True}
 
     def build(self) -> Net:
         net = super().build()
@@ -60,14 +64,13 @@ class MetaLearner(Network):
         return net
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
-        positive(episodes=self._episodes, ways=self.ways, shots=self.shots, inner_steps=self.inner_steps)
         self.meta_weights = {}
         return super().fit(data, run)
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        super().learn(net, data, run)
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        super().train_net(net, data, run)
         for module in net.modules():  # an episode is too small and odd a batch to normalise by
-            module.training = not hasattr(module, "running_mean")
+            module.training = not isinstance(module, BATCH_NORMS)
 
         def loss(batch: Batch) -> Tensor:
             support, query = batch.x
@@ -83,17 +86,12 @@ class MetaLearner(Network):
         train([update], [stream], self._episodes, run, task="meta-training", schedule=one_cycle)
 
     def refit(self, data: TrainingSet, run: Run) -> HeldOut:
-        self.weights = self.meta_weights = self.meta_weights or self.weights
+        self.meta_weights = self.meta_weights or self.weights
+        self.weights = self.meta_weights
         self.__dict__.pop("net", None)
-        net, prints = self.net, fingerprints(data.x)
+        prints = fingerprints(data.x)
         rows = self._support(data, np.isin(prints, self.seen))
-        x = net.rows(data.x[rows]).take(torch.arange(len(rows), device=net.device))
-        y = torch.tensor(np.unique(data.y[rows], return_inverse=True)[1], device=net.device)
-        with torch.enable_grad():
-            adapted = self._adapted(net, Labelled(x, y), meta_training=False)
-        self.weights = self.weights | {
-            f"encoder.{n}": w.detach().cpu().contiguous().numpy() for n, w in adapted.items()
-        }
+        self.weights = self.meta_weights | self._encoder_weights_adapted_to(data.x[rows], data.y[rows])
         del self.__dict__["net"]
         # The samples adapted to count as trained on, for this refit alone.
         trained_on = self.seen, self.seen_classes
@@ -111,13 +109,22 @@ class MetaLearner(Network):
     def _episodes(self) -> int:
         return (self.steps + 1) // 2 if self.episodes is None else self.episodes
 
+    def _encoder_weights_adapted_to(self, x: Vectors, y: np.ndarray) -> dict[str, np.ndarray]:
+        net = self.net
+        samples = net.rows(x).take(torch.arange(len(y), device=net.device))
+        classes = torch.tensor(np.unique(y, return_inverse=True)[1], device=net.device)
+        with torch.enable_grad():
+            adapted = self._adapted(net, Labelled(samples, classes), meta_training=False)
+        return {f"encoder.{name}": weight.detach().cpu().contiguous().numpy() for name, weight in adapted.items()}
+
     def _support(self, data: TrainingSet, seen: np.ndarray) -> np.ndarray:
         """Up to `shots` rows of each class, new classes first. Held-out rows of old classes stay held out."""
         is_old = np.bincount(data.y, seen) > 0
         rows = np.flatnonzero(seen | ~is_old[data.y])
         rows = rows[np.lexsort((data.y[rows], is_old[data.y[rows]]))]
         _, starts, members = np.unique(data.y[rows], return_index=True, return_inverse=True)
-        return rows[np.arange(len(rows)) - starts[members] < self.shots][:_MOST_SUPPORT]
+        place_in_class = np.arange(len(rows)) - starts[members]
+        return rows[place_in_class < self.shots][:_MOST_SUPPORT]
 
     def _adapted(self, net: Net, support: Labelled, meta_training: bool) -> Weights:
         rule = cast(InnerRule, net.rule)
@@ -135,22 +142,24 @@ class MetaLearner(Network):
 
 @dataclass(kw_only=True)
 class MAML(MetaLearner):
+    title = "maml"
+
     def rule(self) -> InnerRule:
         return GradientStep(self.inner_rate)
 
 
 @dataclass(kw_only=True)
 class MetaLSTM(MetaLearner):
+    title = "meta-lstm"
+
+    lstm_hidden: Count = 8
+
     def rule(self) -> InnerRule:
-        return LSTMStep(self.inner_rate)
+        return LSTMStep(self.inner_rate, self.lstm_hidden)
 
 
-def maml(**options: Any) -> MAML:
-    return assembled(MAML, **options)
-
-
-def meta_lstm(**options: Any) -> MetaLSTM:
-    return assembled(MetaLSTM, **options)
+maml = MAML.from_options
+meta_lstm = MetaLSTM.from_options
 
 
 def _embedded(net: Net, weights: Weights, x: Tensor) -> Tensor:
@@ -176,7 +185,8 @@ class _Episodes:
         support, query = [], []
         for number in torch.randperm(len(self._members))[: self._ways].tolist():
             members = self._members[number][torch.randperm(len(self._members[number]))]
-            count = max(1, min(int(torch.randint(self._shots, ())) + 1, len(members) - 1))
+            drawn = 1 + int(torch.randint(self._shots, ()))
+            count = max(1, min(drawn, len(members) - 1))  # one is left for the query
             support.append(members[:count])
             query.append(members[count : count + self._shots] if len(members) > 1 else members)
         return self._labelled(support), self._labelled(query)

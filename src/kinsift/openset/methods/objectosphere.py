@@ -16,9 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kinsift._util.setting_types import (
+    NonNegative,
+)
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.entropic import Entropic
-from kinsift.openset.methods.networks.network import Outputs
+from kinsift.openset.methods.networks.base import Outputs
 from kinsift.openset.recognizer import Recognition
 
 
@@ -28,13 +31,13 @@ def sphere_loss(known: Tensor, background: Tensor, radius: float) -> Tensor:
 
 @dataclass(kw_only=True)
 class Objectosphere(Entropic):
-    radius: float = 10.0
-    sphere_weight: float = 0.01
+    radius: NonNegative = 10.0
+    sphere_weight: NonNegative = 0.01
 
-    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        sphere = sphere_loss(embeddings, outside, self.radius)
-        return super().embedding_loss(net, embeddings, y, outside) + self.sphere_weight * sphere
+    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        sphere = sphere_loss(embeddings, outliers, self.radius)
+        return super().embedding_loss(net, embeddings, y, outliers) + self.sphere_weight * sphere
 
     def _score(self, outputs: Outputs) -> Recognition:
         found = super()._score(outputs)

@@ -2,7 +2,7 @@
 
 Three networks share one encoder and descend the sum of their losses: DOC's open classifier, a pairwise classifier that
 says whether two samples are of one class, and an autoencoder of the unlabelled samples. The open classifier alone
-scores and rejects. `cluster` joins samples by complete linkage on the pairwise classifier's doubt, and stops at the
+scores and rejects. `cluster` joins samples by complete linkage on the pairwise classifier's distance, and stops at the
 height at which samples of the known classes form as many clusters as there are classes.
 
 The paper concatenates a pair's embeddings; their mean and absolute difference are used here, so that order cannot
@@ -20,6 +20,10 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+)
 from kinsift.errors import InputError
 from kinsift.openset.capabilities import Clusters
 from kinsift.openset.encoders.batches import Batch, Stream
@@ -34,15 +38,14 @@ from kinsift.openset.training.trainer import Update
 
 MOST_CLUSTERED = 10_000
 _STOPPING_SAMPLES, _STOPPING_CLASSES = 300, 50
-_HIDDEN = 64
 
 
 class PairClassifier(nn.Module):
     """The log-odds that two embeddings belong to different classes."""
 
-    def __init__(self, dimension: int) -> None:
+    def __init__(self, dimension: int, hidden: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(2 * dimension, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, 1))
+        self.layers = nn.Sequential(nn.Linear(2 * dimension, hidden), nn.ReLU(), nn.Linear(hidden, 1))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         return self.layers(torch.cat([(first + second) / 2, (first - second).abs()], 1))[:, 0]
@@ -58,16 +61,18 @@ def pair_loss(pairs: nn.Module, embeddings: Tensor, y: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class OpenAndPairwise(DeepOpenClassifier, Clusters):
-    stopping_height: float = np.log(2)
+    pair_hidden: Count = 64  # the pairwise classifier's hidden units
+
+    stopping_height: float = learned(float)
 
     def build(self) -> Net:
         net = super().build()
-        net.pairs = PairClassifier(self.dimension)
+        net.pairs = PairClassifier(self.embedding_size, self.pair_hidden)
         return net
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
         unlabelled = needed(data.unlabelled, "unlabelled")
-        decoder = Generator(net, data.x, self.dimension)
+        decoder = Generator(net, data.x, self.embedding_size)
 
         def loss(batch: Batch, other: Batch) -> Tensor:
             labelled = net(batch.x)
@@ -81,15 +86,18 @@ class OpenAndPairwise(DeepOpenClassifier, Clusters):
             return self.embedding_loss(net, labelled, batch.y, None) + pairs + error
 
         update = Update(loss, [self.optimizer([*net.parameters(), *decoder.parameters()])])
-        self.phase("training", [update], [self.stream(net, data), Stream(net.rows(unlabelled), None, 64)], run)
+        self.optimize([update], [self.stream(net, data), Stream(net.rows(unlabelled), None, 64)], run)
 
     def refit(self, data: TrainingSet, run: Run) -> HeldOut:
-        held_out, rng = super().refit(data, run), np.random.default_rng(run.seed)
+        held_out = super().refit(data, run)
+        rng = np.random.default_rng(run.seed)
         classes = rng.permutation(data.n_classes)[:_STOPPING_CLASSES]
         rows = by_class(np.flatnonzero(np.isin(data.y, classes)), data.y, _STOPPING_SAMPLES, _STOPPING_SAMPLES, rng)
         heights = self._tree(data.x[rows])[:, 2]
-        around = heights[max(len(rows) - len(classes) - 1, 0) :][:2].clip(1e-30)
-        self.stopping_height = float(np.logaddexp(0, np.mean(around + np.log(-np.expm1(-around)))))
+        last_merge = max(len(rows) - len(classes) - 1, 0)  # after which there are as many clusters as classes
+        around = heights[last_merge : last_merge + 2].clip(1e-30)
+        log_odds = around + np.log(-np.expm1(-around))  # the inverse of softplus
+        self.stopping_height = float(np.logaddexp(0, log_odds.mean()))
         return held_out
 
     def cluster(self, x: Vectors) -> np.ndarray:

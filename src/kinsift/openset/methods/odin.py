@@ -18,25 +18,31 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    NonNegative,
+    Positive,
+)
 from kinsift.openset.detectors.confidence import MaxSoftmax
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
+from kinsift.openset.methods.networks.base import Outputs
 from kinsift.openset.methods.networks.classifier import Classifier
-from kinsift.openset.methods.networks.network import Outputs
 from kinsift.openset.recognizer import Run, TrainingSet, Vectors
 
 
 @dataclass(kw_only=True)
 class Odin(Classifier):
-    temperature: float = 1000.0
-    epsilon: float = 0.004
-    spread: float = 1.0
+    temperature: Positive = 1000.0
+    epsilon: NonNegative = 0.004
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
+    spread: float = learned(float)  # the training values' standard deviation
+
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
         self.spread = float(torch.stack([batch.var(correction=0) for batch in net.batches(data.x)]).mean().sqrt())
-        super().learn(net, data, run)
+        super().train_net(net, data, run)
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return MaxSoftmax(temperature=self.temperature)
 
     def outputs(self, x: Vectors) -> Outputs:

@@ -18,16 +18,21 @@ against the abstract and summaries only: how the thresholds are set, and the con
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kinsift._util.checks import chosen
-from kinsift.errors import SettingError
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+    CountOrZero,
+    Positive,
+    check_settings,
+)
 from kinsift.openset.capabilities import InitialisesClasses
 from kinsift.openset.detectors.detector import Detector, mean_by_class, unfitted
 from kinsift.openset.encoders.batches import Batch
@@ -38,7 +43,6 @@ from kinsift.openset.training.linear_head import LinearHead
 from kinsift.openset.training.samples import needed
 from kinsift.openset.training.trainer import Update, adam
 
-INITIALISATIONS = ("odn", "plain")
 NEW = -1
 _MOST_BACKGROUND = 2000
 _NEW_RATE, _OLD_RATE = 0.02, 0.002
@@ -56,10 +60,11 @@ class TripletThresholds(Detector):
 
     reads = "logits"
 
-    epsilon: float = 0.5
-    rho: float = 0.5
-    accept: np.ndarray = field(default_factory=unfitted, repr=False)
-    gap: np.ndarray = field(default_factory=unfitted, repr=False)
+    epsilon: Positive = 0.5
+    rho: Positive = 0.5
+
+    accept: np.ndarray = learned(unfitted)
+    gap: np.ndarray = learned(unfitted)
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         top, lead = _top_and_lead(values, y)
@@ -76,7 +81,8 @@ class TripletThresholds(Detector):
 
 
 def _top_and_lead(values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centred, cells = values - values.mean(1, np.float64, keepdims=True), (np.arange(len(values)), classes)
+    centred = values - values.mean(1, np.float64, keepdims=True)
+    cells = np.arange(len(values)), classes
     top = centred[cells]
     centred[cells] = -np.inf
     return top, top - centred.max(1)
@@ -84,16 +90,17 @@ def _top_and_lead(values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, 
 
 @dataclass(kw_only=True)
 class OpenDeepNetwork(Classifier, InitialisesClasses):
-    initialisation: str = "odn"  # or "plain": small random weights
-    similar: int = 2
-    opening_steps: int = 100
-    outsider_classes: np.ndarray = field(default_factory=unfitted, repr=False)
-    origins: np.ndarray = field(default_factory=unfitted, repr=False)  # each class's output in the net, or NEW
+    initialisation: Literal["odn", "plain"] = "odn"  # or "plain": small random weights
+    similar: Count = 2
+    opening_steps: CountOrZero = 100
+
+    outlier_classes: np.ndarray = learned(unfitted)
+    origins: np.ndarray = learned(unfitted)  # each class's output in the net, or NEW
 
     def with_initialisation(self, name: str) -> Self:
-        chosen(dict.fromkeys(INITIALISATIONS), name, "the initialisation")
         changed = copy.copy(self)
-        changed.initialisation = name
+        changed.initialisation = cast(Any, name)
+        check_settings(changed)
         return changed
 
     @property
@@ -101,7 +108,7 @@ class OpenDeepNetwork(Classifier, InitialisesClasses):
         """The net's own output layer lacks the background, so `fit_head` always opens it."""
         return False
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return TripletThresholds()
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
@@ -109,19 +116,18 @@ class OpenDeepNetwork(Classifier, InitialisesClasses):
         return super().fit(data, run)
 
     def refit(self, data: TrainingSet, run: Run) -> HeldOut:
-        if self.initialisation not in INITIALISATIONS:
-            raise SettingError(f"the initialisation is {' or '.join(INITIALISATIONS)}, not {self.initialisation!r}")
         background = needed(data.background, "background")
         rows = np.random.default_rng(0).permutation(background.shape[0])[:_MOST_BACKGROUND]
-        labels = 0 * rows if data.background_labels is None else data.background_labels[rows]
-        self.outsiders, self.outsider_classes = self.embed(background[rows]), np.unique(labels, return_inverse=True)[1]
+        labels = np.zeros_like(rows) if data.background_labels is None else data.background_labels[rows]
+        self.outliers = self.embed(background[rows])
+        self.outlier_classes = np.unique(labels, return_inverse=True)[1]
         self.origins = self._origins(data)
         return super().refit(data, run)
 
     def fit_head(self, embeddings: np.ndarray, y: np.ndarray) -> LinearHead:
-        assert self.outsiders is not None
-        embeddings = np.vstack([embeddings, self.outsiders])
-        y = np.concatenate([y, len(self.origins) + self.outsider_classes])
+        assert self.outliers is not None
+        embeddings = np.vstack([embeddings, self.outliers])
+        y = np.concatenate([y, len(self.origins) + self.outlier_classes])
         start, is_new = self.starting_weights(embeddings, y)
         # Both rates move every row, and a mask lets each count where it belongs.
         fast, slow = (torch.tensor(start, requires_grad=True) for _ in range(2))
@@ -144,7 +150,7 @@ class OpenDeepNetwork(Classifier, InitialisesClasses):
             activations = mean_by_class(embeddings, y) @ known[:, :-1].T + known[:, -1]
             fresh = emphasis_weights(known, activations, self.similar)
         else:
-            fresh = np.random.default_rng(0).uniform(-1, 1, (len(origins), known.shape[1])) / self.dimension**0.5
+            fresh = np.random.default_rng(0).uniform(-1, 1, (len(origins), known.shape[1])) / self.embedding_size**0.5
         return np.where(origins[:, None] == NEW, fresh, known[origins]).astype(np.float32), origins == NEW
 
     def _origins(self, data: TrainingSet) -> np.ndarray:

@@ -16,17 +16,21 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 
+from kinsift._util.setting_types import (
+    NonNegative,
+    Positive,
+    Share,
+)
 from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet
 from kinsift.openset.training.holdout import held_out_rows
-from kinsift.openset.training.samples import needed
+from kinsift.openset.training.samples import needed, stacked
 
 
 def boundary_loss(logits: Tensor, target: float) -> Tensor:
@@ -52,27 +56,26 @@ class UnknownClass(Detector):
 class OpenSetBackpropagation(Classifier):
     spare_outputs = 1
 
-    target: float = 0.5
-    reversal: float = 0.3
-    learning_rate: float = 0.01
+    target: Share = 0.5
+    reversal: NonNegative = 0.3
+    learning_rate: Positive = 0.01
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         """The held-out rows join the unlabelled ones, whose scores training raises, or the threshold would be low."""
         held_out = data.x[np.flatnonzero(held_out_rows(data.y, data.groups, self.holdout, run.seed))]
-        parts = [needed(data.unlabelled, "unlabelled"), held_out]
-        joined = np.concatenate(parts) if isinstance(held_out, np.ndarray) else sparse.vstack(parts, "csr")
+        joined = stacked(needed(data.unlabelled, "unlabelled"), held_out)
         return super().fit(replace(data, unlabelled=joined), run)
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        self.teach(net, data, run, data.unlabelled)
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        self.train_classifier(net, data, run, data.unlabelled)
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        return cross_entropy(logits, y) + boundary_loss(outside, self.target)
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        return cross_entropy(logits, y) + boundary_loss(outliers, self.target)
 
-    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        return super().embedding_loss(net, embeddings, y, reverse_gradient(outside, self.reversal))
+    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        return super().embedding_loss(net, embeddings, y, reverse_gradient(outliers, self.reversal))
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return UnknownClass()

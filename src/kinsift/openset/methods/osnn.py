@@ -12,15 +12,16 @@ the paper.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from kinsift._util.fields import learned
 from kinsift.openset.detectors.detector import unfitted
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.openset.training.samples import blocks, check_classes, dense, flat, squared_lengths
 
-_MOST_PROBES = 1000
+_MOST_VALIDATED = 1000
 _BLOCK_CELLS = 1 << 23
 # For when the classes are too few to simulate unknowns, or the samples too few to leave any out.
 _UNTUNED_RATIO = 0.8
@@ -28,23 +29,27 @@ _UNTUNED_RATIO = 0.8
 
 @dataclass(kw_only=True)
 class NearestNeighbourRatio(Recognizer):
-    x: Vectors = field(default_factory=unfitted, repr=False)
-    y: np.ndarray = field(default_factory=unfitted, repr=False)
-    threshold: float = _UNTUNED_RATIO
+    x: Vectors = learned(unfitted)
+    y: np.ndarray = learned(unfitted)
+    threshold: float = learned(float)
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         check_classes(data)
-        self.x, self.y, rng = data.x, data.y, np.random.default_rng(run.seed)
-        in_other_groups = np.bincount(data.y, data.groups != data.groups[np.unique(data.y, True)[1]][data.y]) > 0
-        probes = rng.permutation(np.flatnonzero(in_other_groups[data.y]))[:_MOST_PROBES]
+        self.x, self.y = data.x, data.y
+        rng = np.random.default_rng(run.seed)
+        first_group_of_class = data.groups[np.unique(data.y, return_index=True)[1]]
+        has_several_groups = np.bincount(data.y, data.groups != first_group_of_class[data.y]) > 0
+        validation = rng.permutation(np.flatnonzero(has_several_groups[data.y]))[:_MOST_VALIDATED]
         self.threshold = _UNTUNED_RATIO
-        if not len(probes):
+        if not len(validation):
             return HeldOut(np.array([_UNTUNED_RATIO]))
         if data.n_classes > 2:
             playing_known = rng.permutation(data.n_classes) < (data.n_classes + 1) // 2
-            ratios, nearest = self._ratios(data.x[probes], data.groups[probes], data.groups, playing_known[data.y])
-            self.threshold = best_cut(ratios, nearest == data.y[probes], playing_known[data.y[probes]])
-        return HeldOut(self._ratios(data.x[probes], data.groups[probes], data.groups)[0])
+            ratios, nearest = self._ratios(
+                data.x[validation], data.groups[validation], data.groups, playing_known[data.y]
+            )
+            self.threshold = best_cut(ratios, nearest == data.y[validation], playing_known[data.y[validation]])
+        return HeldOut(self._ratios(data.x[validation], data.groups[validation], data.groups)[0])
 
     def recognize(self, x: Vectors) -> Recognition:
         ratios, nearest = self._ratios(x)
@@ -74,7 +79,8 @@ class NearestNeighbourRatio(Recognizer):
             nearest[block] = self.y[first]
             np.putmask(ranks, nearest[block, None] == self.y, np.inf)
             # The products rank the references, but lose the digits of small distances.
-            near, far = (squared_lengths((queries - references[r]).astype(float)) for r in (first, ranks.argmin(1)))
+            near = squared_lengths((queries - references[first]).astype(float))
+            far = squared_lengths((queries - references[ranks.argmin(1)]).astype(float))
             np.divide(near, far, out=ratios[block], where=near < far)
         return np.sqrt(ratios), nearest
 
@@ -84,5 +90,7 @@ def best_cut(ratios: np.ndarray, right: np.ndarray, known: np.ndarray) -> float:
     if known.all() or not known.any():
         return _UNTUNED_RATIO
     cuts, place = np.unique(ratios, return_inverse=True)
-    gains = np.bincount(place, np.where(known, right / known.sum(), -1 / (~known).sum())).cumsum()
-    return float(cuts[gains.argmax() :][:2].mean())
+    # Accepting a sample gains a share of the known ones if it is rightly named, or loses a share of the unknown.
+    gains = np.where(known, right / known.sum(), -1 / (~known).sum())
+    best = np.bincount(place, gains).cumsum().argmax()
+    return float(cuts[best : best + 2].mean())

@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift._util.setting_types import (
+    NonNegative,
+)
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.classifier import Classifier, uniform_cross_entropy
 from kinsift.openset.recognizer import Run, TrainingSet
@@ -21,11 +24,11 @@ from kinsift.openset.training.samples import needed
 
 @dataclass(kw_only=True)
 class OutlierExposure(Classifier):
-    exposure: float = 0.5
+    exposure: NonNegative = 0.5
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
-        self.teach(net, data, run, needed(data.background, "background"))
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        self.train_classifier(net, data, run, needed(data.background, "background"))
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
-        assert outside is not None
-        return cross_entropy(logits, y) + self.exposure * uniform_cross_entropy(outside)
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
+        assert outliers is not None
+        return cross_entropy(logits, y) + self.exposure * uniform_cross_entropy(outliers)

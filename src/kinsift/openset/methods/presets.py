@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from kinsift._util.checks import check_names
+from kinsift._util.fields import learned, setting_names
+from kinsift._util.setting_types import (
+    Share,
+    check_settings,
+)
 from kinsift.errors import SettingError
-from kinsift.openset.detectors.centroid import Centroid
-from kinsift.openset.detectors.openmax import OpenMax
 from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.layers import UnscaledBatchNorm
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.losses.registry import parse_loss
-from kinsift.openset.methods.networks.network import Network, Outputs, check_options
-from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
+from kinsift.openset.losses.registry import check_mmf_weight, parse_loss
+from kinsift.openset.methods.networks.base import ChosenNetwork, Outputs
+from kinsift.openset.methods.networks.network import Network
+from kinsift.openset.recognizer import Recognition, Run, TrainingSet, Vectors
 from kinsift.openset.training.trainer import Update
 
 Budget = Literal["full", "quick"]
@@ -26,7 +31,7 @@ _LARGEST_PHOTO_SIDE = 48
 
 
 @dataclass(frozen=True)
-class Setting:
+class PaperSetting:
     """One column of the paper's table of settings."""
 
     encoder: str
@@ -41,12 +46,12 @@ class Setting:
 
 
 # MNIST and CIFAR-10 share a setting, and their networks differ in the size of the input alone.
-PHOTOS = Setting("paper-cnn", {"hidden": (256, 128), "dropout": 0.8}, 5000, 1e-3, {"ii": 0.2, "triplet": 0.5})
-MATRICES = Setting("paper-cnn", {"hidden": (256,), "dropout": 0.1}, 5000, 1e-3, {"ii": 0.5, "triplet": 0.3})
-TABLES = Setting("paper-mlp", {"hidden": (64,), "dropout": 0.1}, 10_000, 0.1, {"ii": 0.4, "triplet": 0.4}, 8.0, 5)
+PHOTOS = PaperSetting("paper-cnn", {"hidden": (256, 128), "dropout": 0.8}, 5000, 1e-3, {"ii": 0.2, "triplet": 0.5})
+MATRICES = PaperSetting("paper-cnn", {"hidden": (256,), "dropout": 0.1}, 5000, 1e-3, {"ii": 0.5, "triplet": 0.3})
+TABLES = PaperSetting("paper-mlp", {"hidden": (64,), "dropout": 0.1}, 10_000, 0.1, {"ii": 0.4, "triplet": 0.4}, 8.0, 5)
 
 
-def setting_for(shape: tuple[int, ...], budget: Budget) -> Setting:
+def setting_for(shape: tuple[int, ...], budget: Budget) -> PaperSetting:
     """The paper's setting for samples of this shape. The quick budget is kinsift's own."""
     setting = TABLES if len(shape) < 3 else PHOTOS if max(shape[1:]) <= _LARGEST_PHOTO_SIDE else MATRICES
     if budget == "full":
@@ -60,43 +65,19 @@ def setting_for(shape: tuple[int, ...], budget: Budget) -> Setting:
 
 
 @dataclass(kw_only=True)
-class Preset(Network):
-    """The input's shape picks the paper's setting, and `overrides` then changes fields of this class."""
+class PaperNetwork(Network):
+    """Trains and sets its published threshold as the paper does."""
 
-    prefers_published_rule = True
+    shift: bool = True
 
-    name: str
-    budget: Budget = "full"
-    dropout: float | None = None
-    shift: bool = True  # whether the embedding's batch normalisation learns one, as in the authors' code
-    overrides: dict[str, Any]
-    threshold: float = np.inf
-
-    def fit(self, data: TrainingSet, run: Run) -> HeldOut:
-        setting = setting_for(data.x.shape[1:], self.budget)
-        self.loss = "ce" if self.name == "openmax" else self.name
-        base = self.loss.partition("+")[0]
-        chosen = {
-            "encoder": setting.encoder,
-            "encoder_options": setting.encoder_options | ({} if self.dropout is None else {"dropout": self.dropout}),
-            "dimension": 6,
-            "loss_options": {"margin": setting.margin} if base == "triplet" else {},
-            "mmf_weight": setting.mmf_weights.get(base, 1.0),
-            "detector": OpenMax(tail=setting.tail) if self.name == "openmax" else Centroid(),
-            "steps": setting.steps,
-            "batch_size": setting.batch_size,
-            "learning_rate": setting.learning_rate,
-            "schedule": setting.schedule,
-        }
-        vars(self).update(chosen | self.overrides)
-        return super().fit(data, run)
+    published_threshold: float = learned(lambda: np.inf)
 
     def build(self) -> Net:
         net = super().build()
-        net.norm = UnscaledBatchNorm(self.dimension, self.shift)
+        net.norm = UnscaledBatchNorm(self.embedding_size, self.shift)
         return net
 
-    def learn(self, net: Net, data: TrainingSet, run: Run) -> None:
+    def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
         named, extension = parse_loss(self.loss)
         losses = [self.objective(net)[0]]
         if named.classifies and extension:
@@ -109,23 +90,71 @@ class Preset(Network):
 
             losses = [extension_alone, classification]
         updates = [Update(loss, [self.optimizer(net.parameters())]) for loss in losses]
-        self.descend(updates, [self.stream(net, data)], run, static=True)
+        self.optimize(updates, [self.stream(net, data)], run)
 
     def after_detector(self, outputs: Outputs, seen: np.ndarray) -> None:
         scores = self._score(outputs.take(seen) if seen.any() else outputs).novelty
-        self.threshold = float(np.percentile(scores, THRESHOLD_PERCENTILE))
+        self.published_threshold = float(np.percentile(scores, THRESHOLD_PERCENTILE))
 
     def recognize(self, x: Vectors) -> Recognition:
         found = super().recognize(x)
-        return replace(found, published_rejects=found.novelty > self.threshold)
+        return replace(found, published_rejects=found.novelty > self.published_threshold)
 
 
-def preset(
-    name: str, budget: Budget = "full", dropout: float | None = None, shift: bool = True, **overrides: Any
-) -> Preset:
-    if name != "openmax":
-        parse_loss(name)
-    if budget not in ("full", "quick"):
-        raise SettingError(f"the budget is full or quick, not {budget!r}")
-    check_options(Network, overrides)
-    return Preset(name=name, budget=budget, dropout=dropout, shift=shift, overrides=overrides)
+@dataclass(kw_only=True)
+class Preset(ChosenNetwork):
+    """The input's shape picks the paper's setting, and `overrides` then changes settings of the network."""
+
+    prefers_published_rule = True
+
+    name: str  # "openmax", or a loss
+    budget: Budget = "full"
+    dropout: Share | None = None
+    shift: bool = True  # whether the embedding's batch normalisation learns one, as in the authors' code
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        self._network(TABLES)  # to refuse a wrong value before any work
+        check_mmf_weight(self.loss, self.overrides)
+        if "mmf_weight" in self.overrides and parse_loss(self.loss)[0].classifies:
+            raise SettingError(
+                f"{self.name} has no mmf_weight: as in the paper, its extension has an update of its own"
+            )
+
+    @property
+    def loss(self) -> str:
+        return "ce" if self.name == "openmax" else self.name
+
+    def choose(self, data: TrainingSet, run: Run) -> PaperNetwork:
+        return self._network(setting_for(data.x.shape[1:], self.budget))
+
+    def _network(self, setting: PaperSetting) -> PaperNetwork:
+        base_loss = self.loss.partition("+")[0]
+        is_openmax = self.name == "openmax"
+        published: dict[str, Any] = {
+            "encoder": setting.encoder,
+            "encoder_options": setting.encoder_options,
+            "dimension": 6,
+            "loss": self.loss,
+            "loss_options": {"margin": setting.margin} if base_loss == "triplet" else {},
+            "mmf_weight": setting.mmf_weights.get(base_loss, 1.0),
+            "detector": "openmax" if is_openmax else "centroid",
+            "detector_options": {"tail": setting.tail} if is_openmax else {},
+            "steps": setting.steps,
+            "batch_size": setting.batch_size,
+            "learning_rate": setting.learning_rate,
+            "schedule": setting.schedule,
+        }
+        network = PaperNetwork(**published | self.overrides, shift=self.shift)
+        if self.dropout is not None:
+            network.encoder_options = network.encoder_options | {"dropout": self.dropout}
+        return network
+
+
+def preset(name: str, /, **options: Any) -> Preset:
+    """The network's options stand beside the preset's own. Its name fixes the loss and the detector."""
+    own_names = ("budget", "dropout", "shift")
+    check_names(options, {*own_names, *setting_names(PaperNetwork)} - {"loss", "detector"}, name)
+    own = {key: options.pop(key) for key in own_names if key in options}
+    return Preset(name=name, **own, overrides=options)

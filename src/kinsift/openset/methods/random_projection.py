@@ -19,7 +19,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from kinsift.errors import InputError, SettingError
+from kinsift._util.checks import check_names
+from kinsift._util.fields import learned, setting_names
+from kinsift._util.setting_types import (
+    Count,
+    check_settings,
+)
+from kinsift.errors import InputError
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.detectors.knn import KNearest
 from kinsift.openset.methods.networks.classifier import Classifier
@@ -54,17 +60,23 @@ def _information(part: np.ndarray, whole: Any) -> np.ndarray:
 class ProjectedNetwork(Classifier):
     fewest_classes = 1
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return KNearest()
 
 
 @dataclass(kw_only=True)
 class RandomProjection(Recognizer):
-    network: ProjectedNetwork
-    most_features: int = 100_000
-    projections: int = 1024
-    kept: np.ndarray = field(default_factory=unfitted, repr=False)  # sorted columns
-    matrix: sparse.csr_array | None = field(default=None, repr=False)
+    most_features: Count = 100_000
+    projections: Count = 1024
+    network_options: dict[str, Any] = field(default_factory=dict)
+
+    kept: np.ndarray = learned(unfitted)  # sorted columns
+    matrix: sparse.csr_array | None = learned()
+    network: ProjectedNetwork = learned()
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        ProjectedNetwork(**self.network_options)  # to refuse a wrong value before any work
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         run.progress("selecting features", 0, 0)
@@ -78,6 +90,7 @@ class RandomProjection(Recognizer):
             information = mutual_information(_columns(present, occurring).astype(bool), data.y)
             self.kept = np.sort(occurring[np.argsort(-information, kind="stable")[: self.most_features]])
         self.matrix = sparse_signs(len(self.kept), min(self.projections, 64 + 2 * len(self.kept)), run.seed)
+        self.network = ProjectedNetwork(**self.network_options)
         return self.network.fit(self._projected(data), run)
 
     def refit(self, data: TrainingSet, run: Run) -> HeldOut:
@@ -100,10 +113,12 @@ class RandomProjection(Recognizer):
         return replace(data, x=self.project(data.x), background=None, unlabelled=None)
 
 
-def random_projection(most_features: int = 100_000, projections: int = 1024, **network: Any) -> RandomProjection:
-    if min(most_features, projections) < 1:
-        raise SettingError("most_features and projections are at least 1")
-    return RandomProjection(network=ProjectedNetwork(**network), most_features=most_features, projections=projections)
+def random_projection(**options: Any) -> RandomProjection:
+    """The network's options stand beside the method's own."""
+    own_names = ("most_features", "projections")
+    check_names(options, [*own_names, *setting_names(ProjectedNetwork)], "random-projection")
+    own = {name: options.pop(name) for name in own_names if name in options}
+    return RandomProjection(**own, network_options=options)
 
 
 def _columns(x: Vectors, columns: np.ndarray) -> Vectors:

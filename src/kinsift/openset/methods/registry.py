@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -25,16 +25,16 @@ class Method:
     summary: str
     inputs: tuple[str, ...] = ANY_INPUT
     needs: Literal["background", "labelled-background", "unlabelled"] | None = None
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: tuple[Any, ...] = ()  # that come before the options
     features: str | None = None  # names features of the method's own, in place of its input's usual ones
 
-    def build(self, **options: Any) -> Recognizer:
+    def build(self, /, **options: Any) -> Recognizer:
         create = load_plugin("methods", self.name) if self.home == _PLUGIN else imported(self.home, __package__)
-        return created(create, self.name, self.arguments | options)
+        return created(create, self.name, options, *self.arguments)
 
 
 _PRESETS = [
-    Method(name, "presets:preset", MMF_PAPER, f"the MMF paper's recipe with the {name} loss", arguments={"name": name})
+    Method(name, "presets:preset", MMF_PAPER, f"the MMF paper's recipe with the {name} loss", arguments=(name,))
     for name in (loss + extension for loss in ("ce", "ii", "triplet") for extension in ("", "+mmf", "+maxf", "+minf"))
 ]
 
@@ -184,7 +184,7 @@ METHODS = {
             "presets:preset",
             "Bendale and Boult, Towards open set deep networks, 2016",
             "Weibull tails of distances to class means move activation to an unknown class",
-            arguments={"name": "openmax"},
+            arguments=("openmax",),
         ),
         *_SURVEYED,
         Method(
@@ -217,9 +217,11 @@ def all_methods() -> dict[str, Method]:
 
 
 def method_named(name: str) -> Method:
+    if not isinstance(name, str):
+        raise SettingError(f"a method is given by its name, not as {name!r}: `kinsift methods` lists them")
     methods = METHODS if name in METHODS else all_methods()
     if name not in methods:
-        close = get_close_matches(str(name), methods, 1)
+        close = get_close_matches(name, methods, 1)
         hint = f"did you mean {close[0]!r}? " if close else ""
         raise SettingError(f"there is no method {name!r}: {hint}`kinsift methods` lists them")
     return methods[name]

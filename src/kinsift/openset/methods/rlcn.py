@@ -13,13 +13,19 @@ paper): the smoothing of the hinge, the form of the bound and the constants are 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax, stdtrit
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    NonNegative,
+    Positive,
+    Share,
+)
 from kinsift.openset.detectors.detector import Detector, unfitted
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.class_means import squared_distances
@@ -41,9 +47,10 @@ def pairwise_constraint_loss(embeddings: Tensor, y: Tensor, tau: float, gamma: f
 class StudentBounds(Detector):
     reads = "logits"
 
-    temperature: float
-    confidence: float = 0.95
-    bounds: np.ndarray = field(default_factory=unfitted, repr=False)
+    temperature: Positive
+    confidence: Share = 0.95
+
+    bounds: np.ndarray = learned(unfitted)
 
     def _fit(self, values: np.ndarray, y: np.ndarray) -> None:
         own, sizes = self._probabilities(values)[np.arange(len(y)), y], np.bincount(y)
@@ -64,19 +71,22 @@ class StudentBounds(Detector):
 
 @dataclass(kw_only=True)
 class CoRepresentation(Classifier):
-    start_bias: float = REJECTING_BIAS
-    weight_decay: float = 0.01
-    pair_weight: float = 1.0
-    tau: float = 1.0
-    gamma: float = 0.8
-    temperature: float = 2.0
+    weight_decay: NonNegative = 0.01
+    pair_weight: NonNegative = 1.0
+    tau: NonNegative = 1.0
+    gamma: NonNegative = 0.8
+    temperature: Positive = 2.0
 
-    def criterion(self, logits: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
+    @property
+    def initial_bias(self) -> float:
+        return REJECTING_BIAS
+
+    def criterion(self, logits: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
         return one_vs_rest_loss(logits, y)
 
-    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outside: Tensor | None) -> Tensor:
+    def embedding_loss(self, net: Net, embeddings: Tensor, y: Tensor, outliers: Tensor | None) -> Tensor:
         pairs = pairwise_constraint_loss(embeddings, y, self.tau, self.gamma)
-        return super().embedding_loss(net, embeddings, y, outside) + self.pair_weight * pairs
+        return super().embedding_loss(net, embeddings, y, outliers) + self.pair_weight * pairs
 
-    def scorer(self) -> Detector:
+    def new_detector(self) -> Detector:
         return StudentBounds(temperature=self.temperature)

@@ -13,11 +13,20 @@ the tails come from leaving one sample out; a constant coordinate is added, so t
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
+from kinsift._util.fields import learned
+from kinsift._util.setting_types import (
+    Count,
+    NonNegative,
+    Positive,
+    between,
+    check_settings,
+)
 from kinsift.openset.detectors.detector import unfitted
 from kinsift.openset.numerics.extreme_values import WeibullTails
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
@@ -31,59 +40,67 @@ from kinsift.openset.training.samples import (
     squared_lengths,
 )
 
-_MOST_PROBES, _FOLDS, _BLOCK = 1500, 4, 256
+_MOST_VALIDATED, _FOLDS, _BLOCK = 1500, 4, 256
 _FEWEST_FOR_A_TAIL = 12
-_ROUNDS, _RHO, _RELAXATION = 40, 0.3, 1.7
-# The models reach 1 soon after the tail, and the error itself orders what lies beyond.
-_TIE_BREAK = 0.01
 
 
 class Lasso:
     """min |y - D a|^2 / 2 + penalty |a|_1 by a fixed number of ADMM rounds, from D'D and the rows of y'D."""
 
-    def __init__(self, gram: np.ndarray, penalty: float) -> None:
-        self._inverse, self._cut = np.linalg.inv(gram / _RHO + np.eye(len(gram))), penalty / _RHO
+    def __init__(self, gram: np.ndarray, penalty: float, rounds: int, rho: float, relaxation: float) -> None:
+        self._inverse = np.linalg.inv(gram / rho + np.eye(len(gram)))
+        self._cut = penalty / rho
+        self._rounds, self._rho, self._relaxation = rounds, rho, relaxation
 
-    def solve(self, products: np.ndarray, barred: np.ndarray | None = None, rounds: int = _ROUNDS) -> np.ndarray:
-        cut = self._cut if barred is None else np.where(barred, np.inf, self._cut)
-        start = products @ self._inverse / _RHO
+    def solve(self, products: np.ndarray, excluded: np.ndarray | None = None) -> np.ndarray:
+        cut = self._cut if excluded is None else np.where(excluded, np.inf, self._cut)
+        start = products @ self._inverse / self._rho
         codes, dual = np.zeros_like(start), np.zeros_like(start)
-        for _ in range(rounds):
-            ahead = _RELAXATION * (start + (codes - dual) @ self._inverse) + (1 - _RELAXATION) * codes + dual
-            dual = np.clip(ahead, -cut, cut)
-            codes = ahead - dual
+        for _ in range(self._rounds):
+            least_squares = start + (codes - dual) @ self._inverse
+            relaxed = self._relaxation * least_squares + (1 - self._relaxation) * codes + dual
+            dual = np.clip(relaxed, -cut, cut)
+            codes = relaxed - dual  # soft thresholding
         return codes
 
 
 @dataclass(kw_only=True)
 class SparseRepresentation(Recognizer):
-    most_atoms: int = 600
-    penalty: float = 0.02
-    lift: float = 0.1  # the constant coordinate, as a share of a typical row's length
-    tail: float = 0.25
-    weight: float = 0.3
+    most_atoms: Count = 600
+    penalty: NonNegative = 0.02
+    lift: NonNegative = 0.1  # the constant coordinate, as a share of a typical row's length
+    tail: Annotated[Positive, between(0, 1)] = 0.25
+    weight: NonNegative = 0.3
     threshold: float = 0.09
+    tie_break: NonNegative = 0.01  # the models reach 1 soon after the tail, and the error itself orders the rest
+    admm_rounds: Count = 40
+    admm_rho: Positive = 0.3
+    admm_relaxation: Annotated[float, between(1, 2)] = 1.7
 
-    atoms: Vectors = field(default_factory=unfitted, repr=False)
-    starts: np.ndarray = field(default_factory=unfitted, repr=False)  # of each class among the atoms
-    constant: float = 0.0  # its square
-    matched: WeibullTails | None = None
-    unmatched: WeibullTails | None = None
+    atoms: Vectors = learned(unfitted)
+    starts: np.ndarray = learned(unfitted)  # of each class among the atoms
+    constant: float = learned(float)  # its square
+    matched: WeibullTails | None = learned()
+    unmatched: WeibullTails | None = learned()
+
+    def __post_init__(self) -> None:
+        check_settings(self)
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         check_classes(data)
         rng, everything = np.random.default_rng(run.seed), np.arange(len(data.y))
         chosen = by_class(everything, data.y, self.most_atoms, self.most_atoms, rng)
-        self.atoms, self.starts = flat(data.x[chosen]).astype(float), np.unique(data.y[chosen], True)[1]
+        self.atoms = flat(data.x[chosen]).astype(float)
+        self.starts = np.unique(data.y[chosen], return_index=True)[1]
         self.constant = self.lift**2 * float(np.median(squared_lengths(self.atoms))) + 1e-12
         vars(self).pop("_coder", None)
-        probes = rng.permutation(everything)[:_MOST_PROBES]
-        barred = data.groups[probes, None] == data.groups[chosen]
-        # A sample whose whole class is barred is no longer a known one.
-        usable = ((data.y[probes, None] == data.y[chosen]) & ~barred).any(1)
+        validation = rng.permutation(everything)[:_MOST_VALIDATED]
+        excluded = data.groups[validation, None] == data.groups[chosen]
+        # A sample whose whole class is excluded is no longer a known one.
+        usable = ((data.y[validation, None] == data.y[chosen]) & ~excluded).any(1)
         if usable.sum() >= _FOLDS:
-            probes, barred = probes[usable], barred[usable]
-        errors, y = self.errors(data.x[probes], barred if usable.sum() >= _FOLDS else None), data.y[probes]
+            validation, excluded = validation[usable], excluded[usable]
+        errors, y = self.errors(data.x[validation], excluded if usable.sum() >= _FOLDS else None), data.y[validation]
         fold_of, scores = np.arange(len(y)) % _FOLDS, []
         for fold in np.unique(fold_of):
             self._fit_tails(errors[fold_of != fold], y[fold_of != fold])
@@ -97,13 +114,13 @@ class SparseRepresentation(Recognizer):
     def embed(self, x: Vectors) -> Vectors:
         return flat(x)
 
-    def errors(self, x: Vectors, barred: np.ndarray | None = None) -> np.ndarray:
-        """r_k for each row and class, without the atoms that are barred to the row."""
+    def errors(self, x: Vectors, excluded: np.ndarray | None = None) -> np.ndarray:
+        """r_k for each row and class, without the atoms that are excluded to the row."""
         lasso, within_classes = self._coder
         squares = np.empty((x.shape[0], len(self.starts)))
         for block in blocks(x.shape[0], _BLOCK):
             products = self._cosines(flat(x[block]).astype(float))
-            codes = lasso.solve(products, None if barred is None else barred[block])
+            codes = lasso.solve(products, None if excluded is None else excluded[block])
             squares[block] = 1 + np.add.reduceat(codes * (codes @ within_classes - 2 * products), self.starts, 1)
         return np.sqrt(np.maximum(squares, 0))
 
@@ -111,7 +128,8 @@ class SparseRepresentation(Recognizer):
     def _coder(self) -> tuple[Lasso, np.ndarray]:
         gram = self._cosines(self.atoms)
         classes = np.searchsorted(self.starts, np.arange(len(gram)), "right")
-        return Lasso(gram, self.penalty), gram * (classes[:, None] == classes)
+        lasso = Lasso(gram, self.penalty, self.admm_rounds, self.admm_rho, self.admm_relaxation)
+        return lasso, gram * (classes[:, None] == classes)
 
     def _cosines(self, rows: Vectors) -> np.ndarray:
         lengths = [np.sqrt(squared_lengths(each) + self.constant) for each in (rows, self.atoms)]
@@ -132,4 +150,4 @@ class SparseRepresentation(Recognizer):
         assert self.matched and self.unmatched
         least, nearest = errors.min(1), errors.argmin(1)
         fused = self.matched.cdf(least, nearest) + self.weight * self.unmatched.cdf(least - errors.sum(1), nearest)
-        return Recognition(fused + _TIE_BREAK * least, nearest, published_rejects=fused > self.threshold)
+        return Recognition(fused + self.tie_break * least, nearest, published_rejects=fused > self.threshold)

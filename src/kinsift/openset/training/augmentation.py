@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 
-def posed(images: Tensor, turns: Tensor, mirrored: Tensor, shift: int = 0, bend: float = 0.0) -> Tensor:
+def augmented(images: Tensor, turns: Tensor, mirrored: Tensor, shift: int = 0, bend: float = 0.0) -> Tensor:
     """Mirror some images, then give each its number of quarter turns. One that is not square is stretched to fit.
 
     Each is also moved at random by up to `shift` pixels, and each entry of its linear map by up to `bend`.

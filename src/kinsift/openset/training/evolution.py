@@ -64,7 +64,8 @@ class Search:
 
     def advance(self, founder: Genome, trained: Callable[[Candidate], Candidate]) -> None:
         """Add one candidate. Once there are enough, it is the child of the better of two, and replaces the worse."""
-        rng, survivors = np.random.default_rng([self.seed, self.tried]), list(self.population)
+        rng = np.random.default_rng([self.seed, self.tried])
+        survivors = list(self.population)
         if len(survivors) < POPULATION:
             child = Candidate(mutated(mutated(founder, rng), rng) if survivors else founder)
         else:

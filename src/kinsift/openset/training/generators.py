@@ -28,10 +28,15 @@ class Generator(nn.Module):
     def __init__(self, net: Net, x: Vectors, code: int = LATENT) -> None:
         super().__init__()
         self.shape = tuple(x.shape[1:])
-        parts = [(batch.amin(0), batch.amax(0), batch.sum(0)) for batch in net.batches(x)]
-        low, high, total = map(torch.stack, zip(*parts, strict=True))
-        self.low, self.span = low.amin(0), high.amax(0) - low.amin(0)
-        self.start = ((total.sum(0) / x.shape[0] - self.low) / self.span.clamp(min=1e-12)).logit(0.01)
+        lows, highs, totals = [], [], []
+        for batch in net.batches(x):
+            lows.append(batch.amin(0))
+            highs.append(batch.amax(0))
+            totals.append(batch.sum(0))
+        self.low = torch.stack(lows).amin(0)
+        self.span = torch.stack(highs).amax(0) - self.low
+        mean = torch.stack(totals).sum(0) / x.shape[0]
+        self.start = ((mean - self.low) / self.span.clamp(min=1e-12)).logit(0.01)
         self.layers = (_upward_convolutions if len(self.shape) == 3 else _upward_dense)(code, self.shape)
         _place(self, net)
 
@@ -44,8 +49,8 @@ class Generator(nn.Module):
             return self(noise(count, self.low.device)).cpu().numpy()
 
 
-class Reader(nn.Module):
-    """Samples to a few numbers: one for a discriminator, or a code. It sees them scaled as the net does.
+class Discriminator(nn.Module):
+    """Samples to one number, or with more `outputs` to a code. It sees them scaled as the net does.
 
     A class's code enters by projection (Miyato and Koyama 2018). Without batch normalisation, real and generated
     samples can pass separately, and a gradient penalty is sound.
@@ -58,8 +63,8 @@ class Reader(nn.Module):
         if len(shape) == 3:
             halvings = _halvings(shape)
             for stage in range(halvings):
-                self.layers.extend([nn.Conv2d(width, _CHANNELS << min(stage, 3), 3, 2, 1), nn.LeakyReLU(0.2)])
-                width = _CHANNELS << min(stage, 3)
+                self.layers.extend([nn.Conv2d(width, _channels(stage), 3, 2, 1), nn.LeakyReLU(0.2)])
+                width = _channels(stage)
             width *= math.prod(_halved(shape, halvings))
         self.layers.extend([nn.Flatten(), nn.Linear(width, _HIDDEN), nn.LeakyReLU(0.2)])
         self.last = nn.Linear(_HIDDEN, outputs)
@@ -96,12 +101,16 @@ def _place(module: nn.Module, net: Net) -> None:
             parameter.data = parameter.data.to(memory_format=torch.channels_last)
 
 
+def _channels(stage: int) -> int:
+    return _CHANNELS * 2 ** min(stage, 3)
+
+
 def _halvings(shape: tuple[int, ...]) -> int:
     return max(1, math.ceil(math.log2(max(shape[1:]) / _SMALLEST_SIDE)))
 
 
 def _halved(shape: tuple[int, ...], times: int) -> tuple[int, ...]:
-    return tuple(-(-side >> times) for side in shape[1:])
+    return tuple(math.ceil(side / 2**times) for side in shape[1:])
 
 
 def _upward_dense(code: int, shape: tuple[int, ...]) -> nn.Module:
@@ -113,7 +122,7 @@ def _upward_dense(code: int, shape: tuple[int, ...]) -> nn.Module:
 
 def _upward_convolutions(code: int, shape: tuple[int, ...]) -> nn.Module:
     halvings = _halvings(shape)
-    widths = [_CHANNELS << min(stage, 3) for stage in reversed(range(halvings))]
+    widths = [_channels(stage) for stage in reversed(range(halvings))]
     first = (widths[0], *_halved(shape, halvings))
     layers = nn.Sequential(nn.Linear(code, math.prod(first), bias=False), nn.Unflatten(1, first))
     for inputs, outputs in zip(widths, [*widths[1:], shape[0]], strict=True):

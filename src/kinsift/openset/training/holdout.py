@@ -14,6 +14,9 @@ def held_out_rows(y: np.ndarray, groups: np.ndarray, share: float, seed: int) ->
     rank = np.random.default_rng(seed).permutation(len(names))[group_of]
     first_of_class = np.full(y.max() + 1, len(names))
     np.minimum.at(first_of_class, y, rank)
-    spare = np.setdiff1d(rank, first_of_class)
-    count = round(min(max(share * len(names), min(_FEWEST_GROUPS, 2 * share * len(names))), _MOST_GROUPS))
-    return np.isin(rank, spare[::-1][: max(count, share > 0)])
+    spare = np.setdiff1d(rank, first_of_class)[::-1]
+    wanted = share * len(names)
+    if wanted < _FEWEST_GROUPS:
+        wanted = min(2 * wanted, _FEWEST_GROUPS)
+    count = max(round(min(wanted, _MOST_GROUPS)), 1 if share > 0 else 0)
+    return np.isin(rank, spare[:count])

@@ -51,7 +51,7 @@ class LSTMStep(InnerRule):
 
     second_order = False
 
-    def __init__(self, rate: float, hidden: int = 8) -> None:
+    def __init__(self, rate: float, hidden: int) -> None:
         super().__init__()
         self.read, self.gates = nn.LSTMCell(4, hidden), nn.Linear(hidden + 3, 2)
         # As in the paper, it starts as gradient descent: nothing forgotten, and a small step.
@@ -59,7 +59,8 @@ class LSTMStep(InnerRule):
         self.gates.bias.data.copy_(torch.tensor([0.998, min(rate, 0.9)]).logit())
 
     def adapted(self, encoder: nn.Module) -> Weights:
-        return dict([(name, w) for name, w in encoder.named_parameters() if w.requires_grad and w.ndim > 1][-1:])
+        matrices = [(name, w) for name, w in encoder.named_parameters() if w.requires_grad and w.ndim > 1]
+        return dict(matrices[-1:])
 
     def forward(
         self, weights: Weights, gradients: tuple[Tensor, ...], loss: Tensor, memory: Any
@@ -67,11 +68,12 @@ class LSTMStep(InnerRule):
         [(name, matrix)] = weights.items()
         weight, gradient = matrix.flatten(), gradients[0].flatten()
         state, gates = memory or (None, weight.new_zeros(len(weight), 2))
-        state = self.read(
-            torch.cat([log_and_sign(gradient), log_and_sign(loss.detach()).expand(len(weight), 2)], 1), state
-        )
+        losses = log_and_sign(loss.detach()).expand(len(weight), 2)
+        state = self.read(torch.cat([log_and_sign(gradient), losses], 1), state)
         gates = self.gates(torch.cat([state[0], weight[:, None], gates], 1)).sigmoid()
-        return {name: (gates[:, 0] * weight - gates[:, 1] * gradient).view_as(matrix)}, (state, gates)
+        forget_gate, input_gate = gates.unbind(1)
+        stepped = forget_gate * weight - input_gate * gradient
+        return {name: stepped.view_as(matrix)}, (state, gates)
 
 
 def log_and_sign(values: Tensor, p: float = 10) -> Tensor:

@@ -1,6 +1,7 @@
 """Muon (Jordan et al. 2024): Nesterov momentum, with each weight matrix's step made nearly orthogonal.
 
-PyTorch's own takes no convolutions, and works in bfloat16, which most CPUs lack.
+PyTorch's own takes no convolutions, and works in bfloat16, which many CPUs lack. `benchmarks/image_optimizers.py`
+measures this one beside it and beside Adam.
 """
 
 from __future__ import annotations

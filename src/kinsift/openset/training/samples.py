@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from kinsift.errors import InputError, SettingError
 from kinsift.openset.recognizer import TrainingSet, Vectors
@@ -36,6 +37,12 @@ def dense(x: Vectors) -> np.ndarray:
 
 def squared_lengths(x: Vectors) -> np.ndarray:
     return np.einsum("ij,ij->i", x, x) if isinstance(x, np.ndarray) else (x * x).sum(axis=1)
+
+
+def stacked(first: Vectors, second: Vectors) -> Vectors:
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
+    return np.concatenate([first, second])
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +14,14 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from kinsift.errors import InputError
+from kinsift.errors import InputError, SettingError
 from kinsift.openset.encoders.batches import Batch, DenseRows, Stream
 from kinsift.openset.recognizer import Run
 
 # The share of training done, to a multiple of each learning rate.
 Schedule = Callable[[float], float]
 
+CPU = torch.device("cpu")
 _STEPS_BEFORE_CAPTURE = 3
 _PROGRESS_REPORTS = 200
 _GENERATOR_LOCK = threading.RLock()
@@ -40,10 +42,10 @@ SCHEDULES: dict[str, Schedule] = {"constant": constant, "one-cycle": one_cycle}
 def pick_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.partition(":")[0] not in ("cpu", "cuda"):
-        raise InputError(f"the device is auto, cpu or cuda, not {name!r}")
+    if not isinstance(name, str) or not re.fullmatch(r"(cpu|cuda)(:\d+)?", name):
+        raise SettingError(f"the device is auto, cpu or cuda, not {name!r}")
     if name != "cpu" and not torch.cuda.is_available():
-        raise InputError(f"the device {name!r} was asked for, but PyTorch sees no GPU")
+        raise SettingError(f"the device {name!r} was asked for, but PyTorch sees no GPU")
     return torch.device(name)
 
 
@@ -77,8 +79,12 @@ class Update:
     optimizers: Sequence[Optimizer]
     largest_gradient: float | None = None  # clips the norm
 
+    @property
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
     def apply(self, batches: Sequence[Batch]) -> Tensor:
-        parameters = [p for optimizer in self.optimizers for group in optimizer.param_groups for p in group["params"]]
+        parameters = [parameter for group in self.parameter_groups for parameter in group["params"]]
         for parameter in parameters:
             parameter.grad = None
         loss = self.loss(*batches)
@@ -105,7 +111,8 @@ def train(
     `static` promises that the losses keep their shapes and never read a tensor's value in Python. A GPU then replays
     the step as one CUDA graph.
     """
-    for done, loss in enumerate(training_steps(updates, streams, steps, pick_device(run.device), schedule, static), 1):
+    losses = training_steps(updates, streams, steps, pick_device(run.device), schedule, static)
+    for done, loss in enumerate(losses, 1):
         if done == steps or done % max(1, steps // _PROGRESS_REPORTS) == 0:
             if not math.isfinite(loss):
                 raise InputError(f"{task} diverged at step {done}: lower the learning rate or scale the input")
@@ -121,28 +128,38 @@ def training_steps(
     static: bool = False,
 ) -> Iterator[Tensor]:
     """`train` one step at a time, yielding the last update's loss."""
-    labels = [
-        torch.zeros(len(stream.samples)) if stream.labels is None else torch.tensor(stream.labels) for stream in streams
-    ]
-    labels = [y.to(device, torch.long) for y in labels]
+    labels = [_labels_of(stream, device) for stream in streams]
 
-    def step(rows: Sequence[Tensor]) -> Tensor:
-        batches = [Batch(s.samples.take(r), y[r], r) for s, y, r in zip(streams, labels, rows, strict=True)]
+    def step(rows_by_stream: Sequence[Tensor]) -> Tensor:
+        batches = [
+            Batch(stream.samples.take(rows), y[rows], rows)
+            for stream, y, rows in zip(streams, labels, rows_by_stream, strict=True)
+        ]
         with torch.enable_grad():
-            return [update.apply(batches) for update in updates][-1]
+            losses = [update.apply(batches) for update in updates]
+        return losses[-1]
 
-    replayable = static and device.type == "cuda" and all(isinstance(s.samples, DenseRows) for s in streams)
-    take_step = _Replay(step, device) if replayable else step
-    groups = {id(group): group for update in updates for o in update.optimizers for group in o.param_groups}
-    rates = [(group, float(group["lr"])) for group in groups.values()]
+    all_dense = all(isinstance(stream.samples, DenseRows) for stream in streams)
+    take_step = _Replay(step, device) if static and all_dense and device.type == "cuda" else step
+    peak_rates = [(group, float(group["lr"])) for update in updates for group in update.parameter_groups]
     orders = [stream.shuffled(device) for stream in streams]
     for done in range(steps):
-        for group, rate in rates if schedule is not constant else ():
-            if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(rate * schedule(done / steps))
-            else:
-                group["lr"] = rate * schedule(done / steps)
+        if schedule is not constant:
+            for group, peak_rate in peak_rates:
+                _set_rate(group, peak_rate * schedule(done / steps))
         yield take_step([next(order) for order in orders])
+
+
+def _labels_of(stream: Stream, device: torch.device) -> Tensor:
+    labels = torch.zeros(len(stream.samples)) if stream.labels is None else torch.tensor(stream.labels)
+    return labels.to(device, torch.long)
+
+
+def _set_rate(group: dict[str, Any], rate: float) -> None:
+    if isinstance(group["lr"], Tensor):  # a CUDA graph reads it in place
+        group["lr"].fill_(rate)
+    else:
+        group["lr"] = rate
 
 
 class _Replay:
