@@ -26,12 +26,21 @@ FRAGMENT = re.compile(
 )
 
 
+def described(binary: lief.ELF.Binary, address: int) -> int:
+    """In 64-bit PowerPC's first ABI, a function's symbol is a descriptor that begins with the address of its code."""
+    descriptors = binary.get_section(".opd")
+    if descriptors is None or not 0 <= (offset := address - descriptors.virtual_address) < descriptors.size:
+        return address
+    return int.from_bytes(descriptors.content[offset : offset + 8], "big")
+
+
 def symbols(path: Path) -> list[tuple[int, str]]:
     binary = lief.parse(str(path))
     if isinstance(binary, lief.ELF.Binary):
         thumb_bit = binary.header.machine_type == lief.ELF.ARCH.ARM
         kinds = (lief.ELF.Symbol.TYPE.FUNC, lief.ELF.Symbol.TYPE.GNU_IFUNC)
-        return [(s.value & ~thumb_bit, s.name) for s in binary.symtab_symbols if s.type in kinds and s.shndx]
+        found = [(s.value & ~thumb_bit, s.name) for s in binary.symtab_symbols if s.type in kinds and s.shndx]
+        return [(described(binary, address), name) for address, name in found]
     if not isinstance(binary, lief.PE.Binary):
         return []
     starts = [binary.imagebase + section.virtual_address for section in binary.sections]
@@ -51,6 +60,27 @@ def symbols(path: Path) -> list[tuple[int, str]]:
         if s.section_idx in code and (s.complex_type.name == "FUNCTION" or s.storage_class.name == "EXTERNAL")
         if not re.search("TOR_LIST__|^_*etext|_end__$", s.name)
     ]
+
+
+def without_unwind_tables(data: bytes) -> bytes:
+    """An ELF file with those tables zeroed. Symbol tables are never read, so they may stay."""
+    copy = bytearray(data)
+    binary = lief.ELF.parse(data)
+    for section in binary.sections:
+        if section.name.startswith((".eh_frame", ".ARM.exidx")):
+            copy[section.offset : section.offset + section.size] = bytes(section.size)
+    return bytes(copy)
+
+
+def without_sections(data: bytes) -> bytes:
+    """The same without its section headers, as sstrip leaves it."""
+    copy = bytearray(without_unwind_tables(data))
+    for start, size in ((40, 8), (60, 4)) if data[4] == 2 else ((32, 4), (48, 4)):
+        copy[start : start + size] = bytes(size)
+    return bytes(copy)
+
+
+VARIANTS = {"whole": bytes, "no-unwind": without_unwind_tables, "no-sections": without_sections}
 
 
 def stripped(path: Path) -> bytes:

@@ -72,12 +72,12 @@ def test_formats_are_told_from_their_first_bytes(files):
 
 
 def test_refusals_name_their_cause(files):
-    risc_v = files["elf64"][:18] + struct.pack("<H", 243) + files["elf64"][20:]
+    xtensa = files["elf64"][:18] + struct.pack("<H", 94) + files["elf64"][20:]
     cases = [
         (b"", "empty"),
         (b"some text", "not a program"),
         (b"MZ" + bytes(200), "without a PE header"),
-        (risc_v, "unsupported processor"),
+        (xtensa, "unsupported processor: Xtensa"),
     ]
     cases += [(files[name][: len(files[name]) // 2], "cut short") for name in files if name not in ("ida", "mapped-pe")]
     for data, reason in cases:

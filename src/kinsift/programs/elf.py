@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from kinsift._util.arrays import distinct, integers, pairs, sorted_rows, within
 from kinsift.programs.dump import read_dump
+from kinsift.programs.elf_processors import READERS
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_SPAN, Image, Region, file_part, lay_out, text
@@ -18,30 +18,62 @@ from kinsift.programs.program import Program, UnreadableProgram
 
 lief.logging.disable()
 
-_ARCHITECTURES = {3: "x86", 8: "mips", 40: "arm", 62: "x86-64", 183: "arm64"}
+# By machine, for 32-bit and for 64-bit files.
+_ARCHITECTURES = {
+    2: ("sparc", "sparc"),
+    3: ("x86", "x86"),
+    4: ("m68k", "m68k"),
+    8: ("mips", "mips64"),
+    18: ("sparc", "sparc"),
+    20: ("powerpc", "powerpc"),
+    21: ("powerpc64", "powerpc64"),
+    40: ("arm", "arm"),
+    42: ("sh4", "sh4"),
+    43: ("sparc64", "sparc64"),
+    62: ("x86-64", "x86-64"),
+    183: ("arm64", "arm64"),
+    243: ("riscv32", "riscv64"),
+}
+_UNSUPPORTED = {
+    0: "none", 15: "PA-RISC", 22: "IBM S/390", 45: "ARC", 46: "H8/300", 50: "Itanium", 76: "CRIS", 83: "AVR",
+    92: "OpenRISC", 93: "ARC", 94: "Xtensa", 105: "MSP430", 106: "Blackfin", 113: "Nios II", 164: "Hexagon",
+    189: "MicroBlaze", 190: "CUDA", 191: "TILE-Gx", 195: "ARC", 224: "AMD GPU", 247: "eBPF", 252: "C-SKY",
+    258: "LoongArch", 0x9026: "Alpha",
+}  # fmt: skip
 _Tag, _Segment, _Section = lief.ELF.DynamicEntry.TAG, lief.ELF.Segment.TYPE, lief.ELF.Section.TYPE
 _WRITE, _ALLOC, _EXECUTE, _THREAD_LOCAL = 1, 2, 4, 0x400
 _TABLES = (".interp", ".eh_frame", ".gcc_except_table", ".ARM.ex", ".gopclntab", ".go.buildinfo", ".debug", ".MIPS.a")
-_STUBS = (".plt", ".iplt", ".MIPS.stubs")
+_STUBS = (".plt", ".iplt", ".MIPS.stubs", ".glink")
 _GOT = (".got", ".toc")
 _CONTENT = (_Section.PROGBITS, _Section.INIT_ARRAY, _Section.FINI_ARRAY, _Section.PREINIT_ARRAY)
-_RELOCATABLE, _SHARED = 1, 3
-_GP_BIAS = 0x7FF0
+_RELOCATABLE, _EXECUTABLE, _SHARED = 1, 2, 3
 
 
 def read_elf(data: bytes, base_address: int | None = None) -> Program:
     file_part(data, 0, 64)
+    data = _identified(data)
     order = ">" if data[5] == 2 else "<"
     kind, machine = struct.unpack_from(f"{order}HH", data, 16)
     if machine not in _ARCHITECTURES:
-        raise UnreadableProgram(f"unsupported processor: ELF machine {machine}")
-    if (_ARCHITECTURES[machine], data[4] == 2) in (("mips", True), ("arm", True)) or (order == ">" and machine != 8):
-        raise UnreadableProgram(f"unsupported processor: {_ARCHITECTURES[machine]} of this width or byte order")
+        name = _UNSUPPORTED.get(machine, "unknown")
+        raise UnreadableProgram(f"unsupported processor: {name} (ELF machine {machine})")
+    architecture = _ARCHITECTURES[machine][data[4] == 2]
     if kind == _RELOCATABLE:
         raise UnreadableProgram("not a linked program: an ELF object file or kernel module")
     if base_address is not None and _is_mapped(data, order):
-        return read_dump(data, base_address, _ARCHITECTURES[machine], big_endian=order == ">")
-    return extract(_load(data, _ARCHITECTURES[machine], movable=kind == _SHARED), data)
+        return read_dump(data, base_address, architecture, big_endian=order == ">")
+    return extract(_load(data, architecture, movable=kind == _SHARED), data)
+
+
+def _identified(data: bytes) -> bytes:
+    """Linux ignores the bytes that state the width and the byte order, so the rest of the header has the last word."""
+    for order_byte, order in ((1, "<"), (2, ">")):
+        kind, narrow_entry, wide_entry = struct.unpack_from(f"{order}16xH24xH10xH", data)
+        fitting = [width for width, fits in ((1, narrow_entry == 32), (2, wide_entry == 56)) if fits]
+        if kind in (_EXECUTABLE, _SHARED) and fitting:
+            stated = bytes([data[4] if data[4] in fitting else fitting[0], order_byte, 1])
+            return data if data[4:7] == stated else data[:4] + stated + data[7:]
+    return data
 
 
 def _load(data: bytes, architecture: str, movable: bool) -> Image:
@@ -61,12 +93,8 @@ def _load(data: bytes, architecture: str, movable: bool) -> Image:
     _read_symbols(image, binary, tags)
     _read_relocations(image, binary)
     _read_starts(image, binary, tags)
-    if image.architecture == "x86" and image.global_pointer is None:
-        image.global_pointer = _got_of_thunk_calls(image)
-    if image.architecture == "arm":
-        _read_arm(image, binary)
-    if image.architecture == "mips":
-        _read_mips(image, binary, tags)
+    if architecture in READERS:
+        READERS[architecture](image, binary, tags)
     return image
 
 
@@ -77,10 +105,6 @@ def _is_mapped(data: bytes, order: str) -> bool:
     size = 64 if data[4] == 2 else 40
     kind = data[table + names * size + 4 :][:4]
     return len(data) % 4096 == 0 and not (count and kind == struct.pack(f"{order}I", _Section.STRTAB.value))
-
-
-def _offset(image: Image, address: int) -> int:
-    return address - image.base if 0 <= address - image.base < MAX_SPAN else -1
 
 
 def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
@@ -98,28 +122,30 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
     image.regions = lay_out(segments, len(data))
     sections, stubs, got = [], [], []
     for section in binary.sections:
-        start, name = _offset(image, section.virtual_address), text(section.name)
+        start, name = image.offset(section.virtual_address), text(section.name)
         if section.flags & _ALLOC and not section.flags & _THREAD_LOCAL and start >= 0:
             content = image.read(start, section.size)
             end = start + len(content)
             executable = bool(section.flags & _EXECUTE)
             size = min(section.size, image.span - start)
             sections.append(Region(start, content, executable, bool(section.flags & _WRITE), size))
-            if name.startswith(_GOT):
+            if name.startswith(_GOT) or (name.startswith(_STUBS) and not executable):
                 got.append((start, start + size))
             if name.startswith(_STUBS):
                 stubs.append((start, end))
             elif not executable and (section.type not in _CONTENT or name.startswith(_TABLES)):
                 image.metadata.append((start, end))
-    entry = _offset(image, binary.header.entrypoint) if binary.header.entrypoint else -1
+    entry = image.offset(binary.header.entrypoint) if binary.header.entrypoint else -1
     image.entry = entry if entry > 0 else None
     code = [section for section in sections if section.executable and len(section.data)]
-    if code and (image.entry is None or any(section.start <= entry < section.end for section in code)):
+    # The entry point of a 64-bit PowerPC program may be a descriptor, which is data.
+    entered = sections if image.architecture == "powerpc64" else code
+    if code and (image.entry is None or any(section.start <= entry < section.end for section in entered)):
         image.regions, image.stubs, image.got = lay_out(sections, len(data)), pairs(stubs), pairs(got)
         return
     image.stubs = None
     image.metadata = [
-        (_offset(image, segment.virtual_address), _offset(image, segment.virtual_address + segment.physical_size))
+        (image.offset(segment.virtual_address), image.offset(segment.virtual_address + segment.physical_size))
         for segment in binary.segments
         if segment.type in (_Segment.INTERP, _Segment.NOTE, _Segment.GNU_EH_FRAME, _Segment.DYNAMIC)
     ]
@@ -136,7 +162,7 @@ def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
         elif symbol.shndx:
             image.exports.add(name)
             if symbol.is_function:
-                starts.append(_offset(image, symbol.value))
+                starts.append(image.offset(symbol.value))
     image.starts = integers(starts)
     if _Tag.SONAME in tags or not binary.has_interpreter:
         image.exported = image.starts & ~1 if image.architecture == "arm" else image.starts.copy()
@@ -144,24 +170,22 @@ def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
         image.own_names.add(text(binary.get(_Tag.SONAME).name))
     # Linkers put the symbols, their names and versions, and the relocations in one stretch.
     sized = [(_Tag.STRTAB, _Tag.STRSZ), (_Tag.RELA, _Tag.RELASZ), (_Tag.REL, _Tag.RELSZ), (_Tag.JMPREL, _Tag.PLTRELSZ)]
-    tables = [(_offset(image, tags[start]), tags.get(size, 0) % MAX_SPAN) for start, size in sized if start in tags]
+    tables = [(image.offset(tags[start]), tags.get(size, 0) % MAX_SPAN) for start, size in sized if start in tags]
     image.metadata += [(start, start + size) for start, size in tables if start >= 0]
-    if _Tag.PLTGOT in tags and image.architecture == "x86":
-        image.global_pointer = _offset(image, tags[_Tag.PLTGOT])
 
 
 def _read_relocations(image: Image, binary: Any) -> None:
     pointers, in_place = [], []
     for relocation in binary.relocations:
-        place, symbol = _offset(image, relocation.address), relocation.symbol
+        place, symbol = image.offset(relocation.address), relocation.symbol
         if place < 0:
             continue
         if symbol is not None and symbol.shndx:
-            pointers.append((place, _offset(image, symbol.value + relocation.addend)))
+            pointers.append((place, image.offset(symbol.value + relocation.addend)))
         elif symbol is not None and symbol.name:
             image.slots[place] = text(symbol.name)
         elif relocation.is_rela:
-            pointers.append((place, _offset(image, relocation.addend)))
+            pointers.append((place, image.offset(relocation.addend)))
         else:
             in_place.append(place)
     stored = image.stored_pointers(integers(in_place)) if image.movable else image.guessed_pointers()
@@ -169,80 +193,19 @@ def _read_relocations(image: Image, binary: Any) -> None:
 
 
 def _read_starts(image: Image, binary: Any, tags: dict[Any, int]) -> None:
-    hooks = [_offset(image, tags[tag]) for tag in (_Tag.INIT, _Tag.FINI) if tag in tags]
+    hooks = [image.offset(tags[tag]) for tag in (_Tag.INIT, _Tag.FINI) if tag in tags]
     arrays = [(_Tag.INIT_ARRAY, _Tag.INIT_ARRAYSZ), (_Tag.FINI_ARRAY, _Tag.FINI_ARRAYSZ)]
-    spans = [(_offset(image, tags[start]), tags.get(size, 0) % MAX_SPAN) for start, size in arrays if start in tags]
+    spans = [(image.offset(tags[start]), tags.get(size, 0) % MAX_SPAN) for start, size in arrays if start in tags]
     listed = image.pointers[within(pairs((start, start + size) for start, size in spans), image.pointers[:, 0]), 1]
     image.starts = distinct(image.starts, listed, integers([*hooks, image.entry or -1]))
     frames, header = binary.get_section(".eh_frame"), binary.get(_Segment.GNU_EH_FRAME)
     if frames is not None and image.stubs is not None:
-        start, size = _offset(image, frames.virtual_address), frames.size
+        start, size = image.offset(frames.virtual_address), frames.size
     elif header is not None:
         # The header's second word points to the records, counting from itself.
-        place = _offset(image, header.virtual_address) + 4
+        place = image.offset(header.virtual_address) + 4
         start, size = place + int(image.gather(integers([place]), "i4")[0]), MAX_SPAN
     else:
         return
     image.extents, end = frame_extents(image, start, size)
     image.metadata.append((start, end))
-
-
-def _got_of_thunk_calls(image: Image) -> int | None:
-    """Position-independent x86 code calls a thunk for its own address, and then adds its distance from the GOT."""
-    for region in image.regions:
-        calls = re.finditer(rb"\xe8....\x81[\xc0-\xc7]", region.data[: 1 << 18], re.DOTALL) if region.executable else ()
-        ends = region.start + integers(call.end() for call in calls)
-        places, votes = np.unique(ends - 2 + image.gather(ends, "i4"), return_counts=True)
-        if len(votes) and votes.max() > 2:
-            return int(places[votes.argmax()])
-    return None
-
-
-def _read_arm(image: Image, binary: Any) -> None:
-    """The lowest bit of a code address says that the code is Thumb. The unwind index lists functions."""
-    image.modes = np.column_stack([image.starts & ~1, image.starts & 1])
-    thumb = image.is_code(image.pointers[:, 1])
-    image.pointers[thumb, 1] &= ~1
-    image.starts &= ~1
-    if (index := binary.get(_Segment.ARM_EXIDX)) is not None:
-        start = _offset(image, index.virtual_address)
-        distances = image.numbers(start, index.virtual_size // 4, "u4")[::2]
-        listed = start + 8 * np.arange(len(distances)) + ((distances & 0x7FFFFFFF ^ 0x40000000) - 0x40000000)
-        # The last entry may only mark the end of the code.
-        image.starts = distinct(image.starts, listed[:-1] & ~1)
-        image.metadata.append((start, start + 8 * len(distances)))
-
-
-def _read_mips(image: Image, binary: Any, tags: dict[Any, int]) -> None:
-    """The GOT has no relocations: local addresses come first, then a slot for each of the last dynamic symbols."""
-    section = binary.get_section(".got")
-    if _Tag.PLTGOT in tags:
-        got = _offset(image, tags[_Tag.PLTGOT])
-    elif section is not None:
-        got = _offset(image, section.virtual_address)
-    else:
-        got = _got_of_prologues(image)
-    if got < 0:
-        return
-    image.global_pointer = got + _GP_BIAS
-    if not len(image.got):
-        image.got = pairs([(got, image.global_pointer + 0x8000)])
-    local = tags.get(_Tag.MIPS_LOCAL_GOTNO, 0) % MAX_SPAN
-    symbols = list(binary.dynamic_symbols)[tags.get(_Tag.MIPS_GOTSYM, MAX_SPAN) :]
-    for index, symbol in enumerate(symbols, local):
-        if not symbol.shndx:
-            image.slots[got + 4 * index] = text(symbol.name)
-    if image.movable:
-        stored = image.stored_pointers(got + 4 * np.arange(len(image.numbers(got, local + len(symbols), "u4"))))
-        image.pointers = sorted_rows(np.concatenate([image.pointers, stored]))
-
-
-def _got_of_prologues(image: Image) -> int:
-    """Position-independent functions begin by adding their distance from $gp to their own address."""
-    for region in image.regions:
-        word = image.numbers(region.start, len(region.data) // 4 * region.executable, "u4")
-        found = np.flatnonzero((word[:-2] >> 16 == 0x3C1C) & (word[1:-1] >> 16 == 0x279C) & (word[2:] == 0x0399E021))
-        if len(found):
-            distance = (word[found] << 16).astype(np.int32) + word[found + 1].astype(np.int16)
-            return int(np.median(region.start + 4 * found + distance)) - _GP_BIAS
-    return -1

@@ -35,8 +35,8 @@ def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
     parts = []
     for start, end in blocks(image, pieces):
         start += -start % 4
-        half = image.numbers(start, max(end - start, 0) // 2, "u2")
-        word = image.numbers(start, len(half) // 2, "u4")
+        half = image.instructions(start, max(end - start, 0) // 2, "u2")
+        word = image.instructions(start, len(half) // 2, "u4")
         is_arm = _arm_words(image, start, word)
         arm, literals = _decode_arm(image, start, word, is_arm)
         is_thumb = np.r_[np.repeat(~is_arm & ~literals, 2), True][: len(half)]
@@ -49,7 +49,8 @@ def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
 def _arm_words(image: Image, start: int, word: NDArray) -> NDArray[np.bool_]:
     """The likeliest split into ARM and Thumb stretches, by Viterbi's method with two states."""
     evidence = _BY_TOP_BYTE[word >> 24] + _BY_THUMB_BYTE[word >> 24] + _BY_THUMB_BYTE[word >> 8 & 255]
-    evidence[(word & 0xFFFF == 0xE92D) | (word & 0xFFFF == 0x4778)] = -2 * _SWITCH_COST  # push.w, bx pc
+    first_half = word >> 16 if (image.code_order or image.byte_order) == "big" else word & 0xFFFF
+    evidence[(word & 0xFFFF == 0xE92D) | (first_half == 0x4778)] = -2 * _SWITCH_COST  # push.w, bx pc
     evidence[(word >> 16 == 0xE92D) & (word & 0xF000 == 0x4000) & (evidence >= 0)] = 4
     evidence[word & 0xFFFFF000 == 0xE28FC000] = 3 * _SWITCH_COST  # a PLT entry begins
     rows, thumb = (image.modes[:, 0] - start) // 4, image.modes[:, 1]

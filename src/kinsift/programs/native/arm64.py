@@ -23,7 +23,7 @@ def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
 
 
 def _decode(image: Image, start: int, end: int) -> Code:
-    word = image.numbers(start, max(end - start, 0) // 4, "u4")
+    word = image.instructions(start, max(end - start, 0) // 4, "u4")
     code = Words(start + 4 * np.arange(len(word)), word)
     for mask, value, flow, low, width in (
         (0xFC000000, 0x94000000, Flow.CALL, 0, 26),

@@ -12,6 +12,23 @@ from numpy.typing import NDArray
 from kinsift.programs.native.image import Image
 from kinsift.programs.program import MAX_INSTRUCTIONS, check_limit
 
+# The module that has each architecture's `sweep`. It is imported on first use.
+DECODERS = {
+    "x86": "x86",
+    "x86-64": "x86",
+    "arm": "arm",
+    "arm64": "arm64",
+    "m68k": "m68k",
+    "mips": "mips",
+    "mips64": "mips64",
+    "powerpc": "powerpc",
+    "powerpc64": "powerpc",
+    "riscv32": "riscv",
+    "riscv64": "riscv",
+    "sh4": "sh4",
+    "sparc": "sparc",
+    "sparc64": "sparc",
+}
 _MANY_ROWS = 1 << 20
 _TYPES = ("i4", "u1", "u1", "u1", "i4", "u4", "u4", "i4", "u1", "i8", "i4", "u1")  # of the columns of `Code`
 FIELD_LIMIT = 1 << 15
@@ -112,7 +129,7 @@ class Code:
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
     """Decode each (start, end) piece from its first byte on."""
-    decoder = import_module(f"kinsift.programs.native.{image.architecture.removesuffix('-64')}")
+    decoder = import_module(f"kinsift.programs.native.{DECODERS[image.architecture]}")
     return decoder.sweep(image, pieces)
 
 

@@ -45,9 +45,10 @@ class Rule:
     SHIFT = 6  # source << number
     INSERT = 7  # source, with number in its 16 bits from bit `width` on
     SUM = 8  # source + second
-    LOAD = 9  # the `width` bytes at source + number + second; also a store that has an index
-    STORE = 10  # nothing: second is stored at source + number
-    TRANSFER = 11  # nothing: control goes to source + number
+    DIFFERENCE = 9  # source - second
+    LOAD = 10  # the `width` bytes at source + number + second; also a store that has an index
+    STORE = 11  # nothing: second is stored at source + number
+    TRANSFER = 12  # nothing: control goes to source + number
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Registers:
 
     stack: int
     volatile: Collection[int]  # those that a call may change
+    incoming: Collection[int] = ()  # that calls preserve, but that hold a function's arguments
     zero: int | None = None
     global_pointer: int | None = None
     callee: int | None = None  # holds a function's address only in order to call it
@@ -101,6 +103,7 @@ class Operands:
         def column(values: list[Any], default: Any, kind: type) -> NDArray:
             return np.array([*values, default], kind)[chosen]
 
+        self.matched = chosen < len(forms)
         self.rule = column([form.rule for form in forms], Rule.OTHER, np.uint8)
         self.pc = column([form.pc for form in forms], 0, np.int16)
         self.upper = column([form.upper for form in forms], False, bool)

@@ -40,6 +40,7 @@ class Image:
     word: int  # bytes in a pointer
     regions: list[Region]
     byte_order: Literal["little", "big"] = "little"
+    code_order: Literal["little", "big"] | None = None  # where instructions do not follow the data
     movable: bool = False  # position-independent: no instruction holds an absolute address
     entry: int | None = None
     starts: NDArray[np.int64] = field(default_factory=integers)  # certain function starts
@@ -51,7 +52,7 @@ class Image:
     slots: dict[int, str] = field(default_factory=dict)  # place of an import's address: its name
     imports: list[str] = field(default_factory=list)  # beyond those in slots
     stubs: NDArray[np.int64] | None = field(default_factory=pairs)  # linkage code; None where its place is unknown
-    global_pointer: int | None = None  # the GOT of x86, $gp of MIPS
+    global_pointer: int | None = None  # the GOT, the TOC or whatever a register holds throughout
     got: NDArray[np.int64] = field(default_factory=pairs)  # (start, end) of addresses that only the loader changes
     modes: NDArray[np.int64] = field(default_factory=pairs)  # (address, whether it is Thumb code) where ARM says
     metadata: list[tuple[int, int]] = field(default_factory=list)  # (start, end) of tables: neither code nor text
@@ -76,6 +77,13 @@ class Image:
         data = self.read(start, count * dtype.itemsize)
         return np.frombuffer(data, dtype, len(data) // dtype.itemsize).astype(np.int64)
 
+    def instructions(self, start: int, count: int, kind: str) -> NDArray[np.int64]:
+        """As `numbers`, in the byte order of the code."""
+        numbers = self.numbers(start, count, kind)
+        if self.code_order in (None, self.byte_order):
+            return numbers
+        return numbers.astype(kind).byteswap().astype(np.int64)
+
     def gather(self, places: NDArray, kind: str) -> NDArray[np.int64]:
         """The integer at each place, or 0 where nothing is mapped."""
         dtype = self._dtype(kind)
@@ -87,6 +95,9 @@ class Image:
             if len(inside):
                 found[inside] = np.ndarray(room, dtype, region.data, strides=1)[places[inside] - region.start]
         return found
+
+    def offset(self, absolute: int) -> int:
+        return absolute - self.base if 0 <= absolute - self.base < MAX_SPAN else -1
 
     def offsets(self, absolute: NDArray) -> NDArray[np.int64]:
         """Absolute addresses as offsets, or -1 where they fall outside the image."""

@@ -9,7 +9,7 @@ from kinsift._util.arrays import distinct, find, look_up, pairs, sorted_rows, wi
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
 
-_LONGEST_SETUP = 5
+_LONGEST_SETUP = 6
 
 
 class Linkage:
@@ -40,6 +40,8 @@ class Linkage:
         onward = look_up(self.jump_islands, targets)
         address = np.where(~indirect & (onward >= 0), onward, targets)
         place = np.where(indirect, address, look_up(self.thunks, address))
+        # On SPARC and older PowerPC systems, the loader writes a jump into the slot itself.
+        place = np.where(~indirect & (find(self.slots[:, 0], address) >= 0), address, place)
         rows, imported = np.flatnonzero(place >= 0), np.full(len(place), -1)
         imported[rows] = look_up(self.slots, place[rows])
         rows = rows[indirect[rows] | self.is_stub(address[rows])]
@@ -52,7 +54,10 @@ class Linkage:
         island = find(self.jump_islands[:, 0], addresses) >= 0
         if self.image.stubs is None:
             return island | (find(distinct(self.thunks[:, 0]), addresses) >= 0)
-        return island | within(self.image.stubs, addresses)
+        is_stub = island | within(self.image.stubs, addresses)
+        if self.image.architecture.startswith("powerpc"):  # there, stubs lie among the functions
+            is_stub |= find(distinct(self.thunks[within(self.image.got, self.thunks[:, 1]), 0]), addresses) >= 0
+        return is_stub
 
 
 def _jump_islands(code: Code) -> NDArray[np.int64]:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import covered, distinct, find, pairs, within
-from kinsift.programs.native.code import Code, Flow, sweep
-from kinsift.programs.native.image import Image
+from kinsift._util.arrays import covered, distinct, find, look_up, pairs, within
+from kinsift.programs.native.code import Code, Flow, Frame, sweep
+from kinsift.programs.native.image import MAX_SPAN, Image
 from kinsift.programs.native.switches import Switches, read_switches
+
+_FAR_CALL = 4096
+_FEWEST_CALLERS = 4
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,11 @@ def list_code(image: Image) -> Listing:
     declared = distinct(image.starts, image.extents[:, 0])
     declared = declared[image.is_code(declared)]
     code = sweep(image, _pieces(image, declared))
-    listing = _survey(image, code, declared)
     if not image.architecture.startswith("x86"):
-        return listing  # those decoders keep in step, and know their literals
+        if image.stubs is None and image.format.startswith("elf"):
+            _drop_trailing_data(image, code)
+        return _survey(image, code, declared)  # those decoders keep in step, and know their literals
+    listing = _survey(image, code, declared)
     data = _data_in_code(image, listing)
     anchors = distinct(listing.starts, listing.taken, data[:, 1])
     anchors = anchors[image.is_code(anchors) & ~within(data, anchors)]
@@ -50,6 +55,29 @@ def list_code(image: Image) -> Listing:
         code = Code.join([code, patch])
         code.keep(np.argsort(code.address, kind="stable"))
     return _survey(image, code, declared)
+
+
+def _drop_trailing_data(image: Image, code: Code) -> None:
+    """Without sections, the constant data follows the code in one segment.
+
+    Only code calls a function that is called from far and wide. The data begins at the first address that is taken
+    beyond the last such call, and beyond all that the code so far calls.
+    """
+    sites = code.having(Flow.CALL, Flow.CALL_INDIRECT)
+    is_direct = code.flow[sites] == Flow.CALL
+    callees = np.where(is_direct, code.target[sites], look_up(image.pointers, code.target[sites]))
+    is_known = code.row_at(callees) >= 0
+    sites, callees = code.address[sites[is_known]], callees[is_known]
+    is_far = np.abs(callees - sites) > _FAR_CALL
+    called, counts = np.unique(callees[is_far], return_counts=True)
+    sure = sites[find(called[counts >= _FEWEST_CALLERS], callees) >= 0]
+    if not len(sure):
+        return
+    last = max(sure.max(), callees[sites <= sure.max()].max(), image.extents.max(initial=0) - 1, image.entry or 0)
+    taken = code.targets((code.flow < Flow.NOP) & (code.address <= last))
+    taken = taken[(taken > last) & (code.frame[code.row_at(taken)] != Frame.PROLOGUE)]
+    region_end = last + len(image.read(last, MAX_SPAN))
+    code.keep((code.address < taken.min(initial=region_end)) | (code.address >= region_end))
 
 
 def _pieces(image: Image, declared: NDArray) -> list[list[int]]:

@@ -22,7 +22,7 @@ def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
     return Code.join(_decode(image, start + -start % 4, end) for start, end in blocks(image, pieces))
 
 
-def _decode(image: Image, start: int, end: int) -> Code:
+def words_with_branches(image: Image, start: int, end: int) -> Words:
     word = image.numbers(start, max(end - start, 0) // 4, "u4")
     code = Words(start + 4 * np.arange(len(word)), word)
     operation, source, second, immediate = word >> 26, bits(word, 21, 5), bits(word, 16, 5), signed(word, 16)
@@ -36,17 +36,23 @@ def _decode(image: Image, start: int, end: int) -> Code:
     code.mark(rows[links & (immediate[rows] == 1)], Flow.PLAIN, np.array(-1))  # only reads its own address
     for number, kind in ((_J, Flow.JUMP), (_JAL, Flow.CALL)):
         rows = np.flatnonzero(operation == number)
-        absolute = (code.address[rows] + image.base % 2**32) & 0xF0000000 | bits(word[rows], 0, 26) << 2
+        absolute = code.address[rows] + image.base % 2**63 & -(1 << 28) | bits(word[rows], 0, 26) << 2
         code.mark(rows, kind, image.offsets(absolute), 0x3FFFFFF)
     code.frame[np.r_[code.where(0xFFFF8000, 0x27BD8000), code.where(0xFFFF0000, 0x3C1C0000)]] = Frame.PROLOGUE
-    _addresses(image, code)
+    return code
 
+
+def _decode(image: Image, start: int, end: int) -> Code:
+    code = words_with_branches(image, start, end)
+    _addresses(image, code)
+    word = code.word
+    operation, source, immediate = word >> 26, bits(word, 21, 5), signed(word, 16)
     values = np.flatnonzero((operation >= _ADDIU) & (operation <= _XORI) & (code.target < 0))
     values = values[~np.isin(source[values], (_GP, _SP, _FP))]
     code.constant[values] = np.where(operation[values] > _SLTI + 1, word[values] & 0xFFFF, immediate[values])
     code.plain[(operation >= _ADDIU) & (operation <= _LUI)] |= 0xFFFF
     code.plain[(operation >= 32) & (np.isin(source, (_GP, _SP)) | (code.target >= 0) | (immediate < 0))] |= 0xFFFF
-    return code.code(image, _PROCESSOR)
+    return code.code(image, PROCESSOR)
 
 
 def _addresses(image: Image, code: Words) -> None:
@@ -100,7 +106,7 @@ def _tables(image: Image, word: NDArray, jumps: NDArray, writers: NDArray, value
 
 
 def _name(words: NDArray) -> NDArray[np.uint32]:
-    return name_slots(capstone.CS_ARCH_MIPS, capstone.CS_MODE_MIPS32, words.astype("<u4").tobytes(), _MNEMONICS)
+    return name_slots(capstone.CS_ARCH_MIPS, capstone.CS_MODE_MIPS32, words.astype("<u4").tobytes(), MNEMONICS)
 
 
 _S, _T, _D, _IMMEDIATE = at(21, 5), at(16, 5), at(11, 5), signed_at(0, 16)
@@ -131,7 +137,7 @@ _FORMS = (
     *(Form(_OPCODE, number << 26, Rule.STORE, NONE, _S, _IMMEDIATE, _T, size) for number, size in _STORES.items()),
     Form(0xCC000000, 0xC4000000, Rule.LOAD, NONE, _S, _IMMEDIATE),  # of floating-point registers
 )
-_MNEMONICS = Mnemonics(
+MNEMONICS = Mnemonics(
     SYSTEM="syscall|sync|lld?|scd?",
     LOAD="l[bhwd](u|[lr]|c1)?",
     STORE="s[bhwd]([lr]|c1)?",
@@ -154,4 +160,4 @@ _MNEMONICS = Mnemonics(
     SELECT="mov[nzft]",
 )
 _REGISTERS = Registers(_SP, (*range(1, 16), 24, _T9), zero=0, global_pointer=_GP, callee=_T9, far_loads_are_global=True)
-_PROCESSOR = Processor(_name, _FORMS, _REGISTERS, delayed=True)
+PROCESSOR = Processor(_name, _FORMS, _REGISTERS, has_delay_slot=lambda words: words >= 0)

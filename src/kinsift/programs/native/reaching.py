@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import find
-from kinsift.programs.native.code import Flow, Writes
+from kinsift.programs.native.code import Flow, Frame, Writes
+from kinsift.programs.native.forms import Registers
 
 _MOST_JUMPS = 6  # that are followed back from one reader
 
@@ -17,14 +16,20 @@ class Reaching:
     """Looks back along one path: upwards where control can fall in, and else to a branch that leads there."""
 
     def __init__(
-        self, address: NDArray, flow: NDArray, target: NDArray, destination: NDArray, volatile: Collection[int]
+        self,
+        address: NDArray,
+        flow: NDArray,
+        target: NDArray,
+        frame: NDArray,
+        destination: NDArray,
+        registers: Registers,
     ) -> None:
         """A transfer's `flow` and `target` are in the row of its delay slot, if it has one."""
         rows = np.arange(len(flow))
         writers = np.flatnonzero(destination >= 0)
         self.writes = Writes(writers, destination[writers])
-        self.is_volatile = np.zeros(128, bool)
-        self.is_volatile[list(volatile)] = True
+        self.is_volatile = np.isin(np.arange(128), list(registers.volatile))
+        self.holds_argument = np.isin(np.arange(128), [*registers.volatile, *registers.incoming])
 
         # Row i + 1 of each holds the last such transfer up to row i.
         is_end = (flow >= Flow.JUMP) & (flow != Flow.SWITCH)
@@ -38,11 +43,17 @@ class Reaching:
         labels, first = np.unique(landings[landings >= 0], return_index=True)
         self.labels = np.r_[labels, len(flow)]
         self.branch_to_label = np.r_[branches[landings >= 0][first], 0]
+        # What no branch leads to is a case of the last jump through a register, unless a function began since.
+        computed = np.where((flow == Flow.JUMP_INDIRECT) | (flow == Flow.SWITCH), rows, -1)
+        last_computed = np.maximum.accumulate(computed)
+        last_prologue = np.maximum.accumulate(np.where(frame == Frame.PROLOGUE, rows, -1))
+        self.dispatch = np.where(last_computed > last_prologue, last_computed, -1)
         self.block = np.cumsum(np.bincount(labels, minlength=len(flow)))
 
     def writers(self, rows: NDArray[np.int64], registers: NDArray) -> NDArray[np.int64]:
         """For each row the one that wrote its register, or -1."""
         volatile = self.is_volatile[registers]
+        is_preserved = ~self.holds_argument[registers]
         found = np.full(len(rows), -1)
         pending, last = np.arange(len(rows)), rows
         before = rows
@@ -52,11 +63,14 @@ class Reaching:
             barrier = np.where(volatile[pending], self.last_end_or_call[last], self.last_end[last])
             reaches = writer > barrier
             # Where no path is found, a register that calls preserve mostly holds what it was last given.
-            accepted = reaches if jumps else reaches | ~volatile
+            accepted = reaches if jumps else reaches | is_preserved
             found[pending[accepted]] = writer[accepted]
             label = self.labels.searchsorted(barrier[~reaches], "right")
             entered = self.labels[label] <= last[~reaches]
-            pending, last = pending[~reaches][entered], self.branch_to_label[label[entered]]
+            pending, last = pending[~reaches], last[~reaches]
+            dispatch = np.where(is_preserved[pending] & (self.dispatch[last] < last), self.dispatch[last], -1)
+            last = np.where(entered, self.branch_to_label[label], dispatch)
+            pending, last = pending[last >= 0], last[last >= 0]
             before = last + 1
             if not len(pending):
                 break

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import capstone
 import numpy as np
@@ -15,15 +16,16 @@ from numpy.typing import NDArray
 
 from kinsift._util.arrays import distinct, integers, pairs
 from kinsift.programs.description import Operation
-from kinsift.programs.native.code import Code, Flow, Frame
-from kinsift.programs.native.forms import Form, Operands, Registers
+from kinsift.programs.native.code import ON_STACK, Code, Flow, Frame
+from kinsift.programs.native.forms import Form, Operand, Operands, Registers
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.operations import Mnemonics
 from kinsift.programs.native.values import Columns, fold_values
-from kinsift.programs.tokens import name_hash
+from kinsift.programs.tokens import mix, name_hash
 
 _BLOCK = 1 << 22
-_INVALID = ".byte"
+_SMALL_FIELD = 512
+INVALID = ".byte"
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d[\d.e+-]*)"
 # In order: stack slots, small field offsets (kept), other numbers, then registers.
 _OPERAND_RULES = [
@@ -52,7 +54,38 @@ class Processor:
     name: Callable[[NDArray], NDArray]  # gives `name_slots` of distinct words
     forms: Sequence[Form]
     registers: Registers
-    delayed: bool = False  # the instruction after a jump runs before the jump takes effect
+    has_delay_slot: Callable[[NDArray], NDArray] | None = None  # whether the next one runs before a jump takes effect
+    calls_need_frame: bool = True  # a call overwrites the return address, so the function must have saved it
+
+
+class Control(NamedTuple):
+    """The flow of the words for which `word & mask == pattern`. A later one overrides an earlier one."""
+
+    mask: int
+    pattern: int
+    flow: int
+    distance: Operand | None = None  # from the instruction to its target
+    operand: int = 0  # masks the bits that hold the target
+
+
+def split_halves(may_open: NDArray[np.bool_], usable: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The halfwords at which instructions begin, and which of those have 32 bits.
+
+    In a row of halfwords that each could open a 32-bit instruction, every second one does.
+    """
+    place = np.arange(len(usable))
+    opens = usable & may_open & np.r_[usable[1:], False][: len(usable)]
+    opens &= (place - np.maximum.accumulate(np.where(opens, -1, place))) % 2 == 1
+    rows = np.flatnonzero(usable & ~np.r_[False, opens[:-1]][: len(usable)])
+    return rows, opens[rows]
+
+
+def table_size(start: int, width: int, cases: NDArray, bound: int | None) -> int:
+    """The bytes of a jump table among the code. It ends before any case that follows it, and at an odd one."""
+    ends = start + width * np.arange(1, len(cases) + 1)
+    nearest = np.minimum.accumulate(np.where(cases >= start, cases, 2**62))
+    is_entry = np.logical_and.accumulate((ends <= nearest) & (cases % 2 == 0))
+    return width * int(is_entry[:bound].sum())
 
 
 @dataclass
@@ -68,6 +101,7 @@ class Words:
         self.target = np.full(len(self.word), -1)
         self.constant = np.zeros(len(self.word), np.int64)
         self.plain = self.word.copy()  # without the bits that make no difference to its name and shape
+        self.slots = integers()  # the rows of delay slots
 
     def where(self, mask: int, *values: int) -> NDArray[np.int64]:
         masked = self.word & mask
@@ -80,24 +114,59 @@ class Words:
             self.target[rows] = target
         self.plain[rows] &= ~operand
 
-    def code(self, image: Image, processor: Processor, length: NDArray | int = 4) -> Code:
+    def mark_all(self, controls: Sequence[Control]) -> None:
+        for mask, pattern, flow, distance, operand in controls:
+            rows = self.where(mask, pattern)
+            target = self.address[rows] + distance(self.word[rows]) if callable(distance) else np.array(-1)
+            self.mark(rows, flow, target, operand)
+
+    def folded(
+        self, image: Image, processor: Processor, length: NDArray | int = 4, operands: Operands | None = None
+    ) -> Code:
+        """As `code`, for a processor whose shapes and constants come from the folded values and not from text."""
+        operands = operands or Operands(processor.forms, self.word)
+        code = self.code(image, processor, length, operands)
+        code.flow[(code.flow == Flow.JUNK) & self._in_slot_order(operands.matched)] = Flow.PLAIN  # a newer extension's
+        code.opcode = self._in_slot_order(code.opcode)
+        is_field = (code.width > 0) & (code.width < ON_STACK) & (code.offset < _SMALL_FIELD) & (code.flow < Flow.NOP)
+        code.shape = mix(code.opcode, code.operation | code.offset * is_field << 8)
+        high = np.where((code.value < -(2**31)) | (code.value >= 2**32), code.value >> 32, 0)
+        code.constant = (code.value ^ high).astype(np.int32)
+        return code
+
+    def _in_slot_order(self, column: NDArray) -> NDArray:
+        """A jump takes effect after its delay slot, so the slot stands for it."""
+        column[self.slots - 1], column[self.slots] = column[self.slots], column[self.slots - 1]
+        return column
+
+    def code(
+        self, image: Image, processor: Processor, length: NDArray | int = 4, operands: Operands | None = None
+    ) -> Code:
         forms = distinct(self.plain)
         opcode, shape, operation = processor.name(forms)[:, np.searchsorted(forms, self.plain)]
-        blanks = (np.zeros(len(self.word), kind) for kind in (np.int64, np.int32, np.uint8))
-        neutral = Columns(self.address, self.flow, self.target, operation.astype(np.uint8), *blanks)
-        slots = self._delay_slots() if processor.delayed else integers()
-        fold_values(image, neutral, Operands(processor.forms, self.word), processor.registers, slots)
-        # A jump takes effect after its delay slot, so the slot stands for it.
+        blank = Code.blank(len(self.word))
+        neutral = Columns(
+            self.address,
+            self.flow,
+            self.target,
+            self.frame,
+            operation.astype(np.uint8),
+            blank.value,
+            blank.offset,
+            blank.width,
+        )
+        self.slots = slots = self._delay_slots(processor)
+        fold_values(image, neutral, operands or Operands(processor.forms, self.word), processor.registers, slots)
         for column in (self.flow, self.target, neutral.operation, neutral.value, neutral.offset, neutral.width):
-            column[slots - 1], column[slots] = column[slots], column[slots - 1]
+            self._in_slot_order(column)
         empty = slots[self.flow[slots - 1] == Flow.NOP] - 1
         self.flow[empty], neutral.operation[empty] = Flow.PLAIN, Operation.PART
-        self.flow[(opcode == name_hash(_INVALID)) & (self.flow < Flow.CALL)] = Flow.JUNK
+        self.flow[(opcode == name_hash(INVALID)) & (self.flow < Flow.CALL)] = Flow.JUNK
         # Linkers turn a call of a missing weak function into a call of the next instruction.
         idle = (self.flow == Flow.CALL) & (self.target == self.address + length)
         self.flow[idle], self.target[idle] = Flow.PLAIN, -1
-        # A call overwrites the return address, so the function must have saved it.
-        self.frame[(self.flow == Flow.CALL) | (self.flow == Flow.CALL_INDIRECT)] = Frame.USES
+        if processor.calls_need_frame:
+            self.frame[(self.flow == Flow.CALL) | (self.flow == Flow.CALL_INDIRECT)] = Frame.USES
         return Code(
             self.address.astype(np.int32),
             np.broadcast_to(length, self.word.shape).astype(np.uint8),
@@ -113,25 +182,46 @@ class Words:
             neutral.width,
         )
 
-    def _delay_slots(self) -> NDArray[np.int64]:
-        rows = np.flatnonzero(self.flow[:-1] >= Flow.CALL) + 1
+    def _delay_slots(self, processor: Processor) -> NDArray[np.int64]:
+        if processor.has_delay_slot is None:
+            return integers()
+        rows = np.flatnonzero((self.flow[:-1] >= Flow.CALL) & (self.flow[:-1] < Flow.TRAP))
+        rows = rows[processor.has_delay_slot(self.word[rows])] + 1
         return rows[self.flow[rows] < Flow.CALL]
 
 
 def name_slots(architecture: int, mode: int, slots: bytes, mnemonics: Mnemonics, stride: int = 4) -> NDArray[np.uint32]:
     """Opcode hash, shape hash and operation of the instruction that begins each `stride` bytes."""
+    lines = [
+        f"{mnemonic.removesuffix('.w')} {operands}" if mnemonic else INVALID
+        for mnemonic, operands in _disassemble(architecture, mode, slots, stride)
+    ]
+    text = "\n".join(lines)
+    for pattern, kind in _OPERAND_RULES:
+        text = pattern.sub(kind, text)
+    return _hashes(text.split("\n") if lines else [], mnemonics)
+
+
+def name_mnemonics(
+    architecture: int, mode: int, slots: bytes, mnemonics: Mnemonics, stride: int = 4
+) -> NDArray[np.uint32]:
+    """The same, with the mnemonic for a shape."""
+    return _hashes([mnemonic or INVALID for mnemonic, _ in _disassemble(architecture, mode, slots, stride)], mnemonics)
+
+
+def _disassemble(architecture: int, mode: int, slots: bytes, stride: int) -> list[tuple[str, str]]:
     decoder = capstone.Cs(architecture, mode)
     decoder.skipdata = True
-    lines = [_INVALID] * (len(slots) // stride)
+    lines = [("", "")] * (len(slots) // stride)
     # In parts, as capstone holds a record of 240 bytes for every instruction until a call is over.
     for start in range(0, len(slots), stride << 14):
         for address, _, mnemonic, operands in decoder.disasm_lite(slots[start : start + (stride << 14)], start):
             if not address % stride:
-                lines[address // stride] = f"{mnemonic.removesuffix('.w')} {operands}"
-    text = "\n".join(lines)
-    for pattern, kind in _OPERAND_RULES:
-        text = pattern.sub(kind, text)
-    shapes = text.split("\n") if lines else []
+                lines[address // stride] = mnemonic, operands
+    return lines
+
+
+def _hashes(shapes: list[str], mnemonics: Mnemonics) -> NDArray[np.uint32]:
     index = {shape: number for number, shape in enumerate(dict.fromkeys(shapes))}
     names = [shape.partition(" ")[0] for shape in index]
     known = {name: (name_hash(name), mnemonics.operation(name)) for name in set(names)}

@@ -76,9 +76,12 @@ class _Tables:
         image, origin, width, scale = self.image, origin[which], width[which], self.scale[which]
         places = self.start[which] + index * width
         found = origin + image.gather(places, "i4")
+        if (wide := width == 8).any():
+            found[wide] = origin[wide] + image.gather(places[wide], "i8")
         absolute = origin < 0
-        if absolute.any():
-            found[absolute] = image.offsets(image.gather(places[absolute], f"u{image.word}"))
+        for size in (4, 8) if absolute.any() else ():
+            rows = np.flatnonzero(absolute & (width == size))
+            found[rows] = image.offsets(image.gather(places[rows], f"u{size}"))
         if scale.any():
             for size in (1, 2):
                 for kind, chosen in (("u", scale > 0), ("i", scale < 0)):
@@ -95,11 +98,13 @@ class _Tables:
         count = len(self.rows)
         probes, index = np.repeat(np.arange(count), _PROBES), np.tile(np.arange(_PROBES), count)
         best = np.where(self.scale != 0, _PROBES, 0)
-        traced = np.where(self.code.width[self.rows] > 0, self.code.offset[self.rows], -1)
+        loaded = self.code.width[self.rows]
+        is_traced = (loaded == 4) | (loaded == 8)
+        traced = np.where(is_traced, self.code.offset[self.rows], -1)
         for origin in (np.full(count, -1), self.start, np.full(count, self.image.global_pointer or 0), traced):
             if (best == _PROBES).all():
                 break
-            width = np.where(origin < 0, self.image.word, 4)
+            width = np.where(is_traced, loaded, np.where(origin < 0, self.image.word, 4))
             score = self.fit(probes, self.cases(probes, index, origin, width)).reshape(-1, _PROBES).sum(axis=1)
             better = score > best
             best[better], self.origin[better], self.width[better] = score[better], origin[better], width[better]

@@ -12,7 +12,7 @@ from kinsift.programs.native.code import Code, Flow, Frame, Writes
 from kinsift.programs.native.forms import NONE, Form, Operand, Registers, Rule, at, bits, signed
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.operations import Mnemonics
-from kinsift.programs.native.risc import Processor, Words, name_slots
+from kinsift.programs.native.risc import Processor, Words, name_slots, split_halves
 
 _NOP = 0xBF00
 _ROUNDS = 3
@@ -42,12 +42,8 @@ def decode_thumb(image: Image, start: int, half: NDArray, is_thumb: NDArray) -> 
 
 
 def _split(start: int, half: NDArray, usable: NDArray) -> Words:
-    """In a row of halfwords that each could open a 32-bit instruction, every second one does."""
-    place = np.arange(len(half))
-    opens = usable & (half >= 0xE800) & np.r_[usable[1:], False][: len(half)]
-    opens &= (place - np.maximum.accumulate(np.where(opens, -1, place))) % 2 == 1
-    rows = np.flatnonzero(usable & ~np.r_[False, opens[:-1]][: len(half)])
-    return Words(start + 2 * rows, np.where(opens[rows], half[rows] << 16 | np.r_[half, 0][rows + 1], half[rows]))
+    rows, is_wide = split_halves(half >= 0xE800, usable)
+    return Words(start + 2 * rows, np.where(is_wide, half[rows] << 16 | np.r_[half, 0][rows + 1], half[rows]))
 
 
 def _literals(code: Words) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -32,6 +32,7 @@ class Columns:
     address: NDArray[np.int64]
     flow: NDArray[np.uint8]
     target: NDArray[np.int64]
+    frame: NDArray[np.uint8]
     operation: NDArray[np.uint8]
     value: NDArray[np.int64]
     offset: NDArray[np.int32]
@@ -63,6 +64,7 @@ class _Folding:
         if image.global_pointer is not None:
             self.kind[self.global_row] = _ADDRESS
             self.value[self.global_row] = self._fitted(np.array([image.global_pointer]) + self.base)[0]
+        self.is_absolute = np.zeros(count, bool)
         self._simplify()
 
         flow, target = code.flow.copy(), code.target.copy()
@@ -72,7 +74,7 @@ class _Folding:
         reloads = (operands.rule == Rule.LOAD) & (operands.source == registers.stack)
         restores = reloads & ~np.isin(operands.destination, list(registers.volatile))
         written = np.where(restores, NONE, operands.destination)
-        self.reaching = Reaching(code.address, flow, target, written, registers.volatile)
+        self.reaching = Reaching(code.address, flow, target, code.frame, written, registers)
         self.first, self.second = self._writers(operands.source), self._writers(operands.second)
         self.is_part = np.r_[operands.upper, False, False, False]
         self.block = np.r_[self.reaching.block, -1, -1, -1]
@@ -86,6 +88,7 @@ class _Folding:
         if self.registers.zero is not None:
             from_zero = operands.source == self.registers.zero
             operands.rule[from_zero & (operands.rule >= Rule.ADD) & (operands.rule <= Rule.XOR)] = Rule.SET
+            self.is_absolute = from_zero & (operands.rule >= Rule.SUM)
             for column in (operands.destination, operands.source, operands.second):
                 column[column == self.registers.zero] = NONE
 
@@ -115,6 +118,7 @@ class _Folding:
             points_in = (self.image.offsets(values) >= 0) & (np.abs(values) >= _LOWEST_ADDRESS)
             kinds = np.where((kinds == _NUMBER) & points_in & ~self.is_part[rows], _ADDRESS, kinds)
         self.kind[rows] = kinds
+        self.value[rows[kinds == _UNKNOWN]] = 0
 
     def propagate(self) -> None:
         operands, rule = self.operands, self.operands.rule
@@ -136,6 +140,7 @@ class _Folding:
             self._load(rows[rule[rows] == Rule.LOAD])
             self._compute(rows[rule[rows] < Rule.SUM])
             self._sum(rows[rule[rows] == Rule.SUM])
+            self._subtract(rows[rule[rows] == Rule.DIFFERENCE])
             # One operand of a sum may become known later than the other.
             unfinished = (self.kind[pending] % _INDEXED == 0) & (operands.second[pending] >= 0) & (step < 3)
             pending = pending[~ready | unfinished]
@@ -174,13 +179,24 @@ class _Folding:
         kind[is_number & (operands.pc[rows] > 0)] = _ADDRESS
         if not self.image.movable:
             kind[is_number & self.is_part[main] & self._near_image(value)] = _ADDRESS
+        is_absolute = self.is_absolute[rows] & (kind == _UNKNOWN)
+        if is_absolute.any():
+            may_point = (operands.pc[rows] > 0) | (not self.image.movable)
+            kind[is_absolute & may_point & (self.image.offsets(value) >= 0)] = _ADDRESS
         is_vague = is_indexed & ~is_exact
         kind[is_vague] = np.where((kind[is_vague] == _ADDRESS) | (kind[is_vague] == _INDEXED), _INDEXED, _UNKNOWN)
         return kind, value
 
     def _sum(self, rows: NDArray[np.int64]) -> None:
-        kind, self.value[rows] = self._added(rows)
-        self.kind[rows] = np.where(kind == _NUMBER, _UNKNOWN, kind)
+        kind, total = self._added(rows)
+        self.value[rows] = total * (kind != _UNKNOWN)
+        is_straight = self.block[self.first[rows]] == self.block[self.second[rows]]
+        self.kind[rows] = np.where((kind == _NUMBER) & ~is_straight, _UNKNOWN, kind)
+
+    def _subtract(self, rows: NDArray[np.int64]) -> None:
+        rows = rows[(self.kind[self.first[rows]] == _ADDRESS) & (self.kind[self.second[rows]] == _NUMBER)]
+        self.kind[rows] = _ADDRESS
+        self.value[rows] = self._fitted(self.value[self.first[rows]] - self.value[self.second[rows]])
 
     def _load(self, rows: NDArray[np.int64]) -> None:
         """Only what the GOT holds is known: any other data may have changed."""
@@ -236,7 +252,9 @@ class _Folding:
         is_arithmetic = (rule >= Rule.ADD) & (rule <= Rule.INSERT)
         is_copy = (rule == Rule.ADD) & (operands.number == 0)
         is_completed[self.first[is_arithmetic & ~is_copy & (kind > _UNKNOWN)]] = True
-        reads_both = (rule == Rule.OTHER) | (rule == Rule.SUM)
+        sums = np.flatnonzero((rule == Rule.SUM) & (kind == _NUMBER))
+        is_completed[self.first[sums]] = is_completed[self.second[sums]] = True
+        reads_both = (rule == Rule.OTHER) | (rule == Rule.SUM) | (rule == Rule.DIFFERENCE)
         for writers, may_use in ((self.first, reads_both), (self.second, reads_both | (rule == Rule.STORE))):
             rows = np.flatnonzero((self.kind[writers] == _NUMBER) & may_use)
             rows = rows[(self.block[writers[rows]] == self.block[rows]) & (code.value[rows] == 0)]
@@ -244,7 +262,7 @@ class _Folding:
             rows = rows[kind[rows] == _UNKNOWN]
             code.value[rows] = self.value[writers[rows]]
         # Distances from the pc or the GOT.
-        rows = np.flatnonzero((rule == Rule.LOAD) | (rule == Rule.STORE) | (rule == Rule.SUM) | (rule == Rule.TRANSFER))
+        rows = np.flatnonzero(rule >= Rule.SUM)
         rows = rows[(self.kind[self.first[rows]] == _NUMBER) | (self.kind[self.second[rows]] == _NUMBER)]
         rows = rows[self._added(rows)[0] == _ADDRESS]
         is_used[self.first[rows]] = True
@@ -257,9 +275,22 @@ class _Folding:
             stands_alone[uppers] = ~self._near_image(self.value[uppers])
         is_part = is_number & ~stands_alone | self.is_part[:count] & ~is_number
         code.operation[is_part], code.value[is_part] = Operation.PART, 0
+        self._join_halves()
         subtracts = np.flatnonzero((code.operation == Operation.SUBTRACT) & (self.kind[self.second] == _NUMBER))
         subtracts = subtracts[code.value[subtracts] != 0]
         code.operation[subtracts], code.value[subtracts] = Operation.ADD, -code.value[subtracts]
+
+    def _join_halves(self) -> None:
+        """One step with a wide constant may take two instructions, one for each half."""
+        code, rule = self.code, self.operands.rule
+        rows = np.flatnonzero((rule >= Rule.ADD) & (rule <= Rule.XOR) & (code.value != 0))
+        rows = rows[(self.block[self.first[rows]] == self.block[rows]) & (self.kind[rows] == _UNKNOWN)]
+        uppers = self.first[rows]
+        is_upper = (rule[uppers] == rule[rows]) & (self.operands.number[uppers] & 0xFFFF == 0)
+        is_upper &= (self.operands.number[uppers] != 0) & (np.abs(code.value[rows]) <= 0xFFFF)
+        rows, uppers = rows[is_upper], uppers[is_upper]
+        code.value[rows] += self.operands.number[uppers]
+        code.operation[uppers], code.value[uppers] = Operation.PART, 0
 
     def record_accesses(self) -> None:
         code, operands = self.code, self.operands
@@ -275,7 +306,12 @@ class _Folding:
         code.operation[framed] = Operation.STACK
         code.offset[framed] = address[kind == _IN_FRAME]
         code.width[framed] = np.where(operands.rule[framed] == Rule.STORE, ON_STACK | operands.width[framed], 0)
-        fields = rows[(kind == _UNKNOWN) & (operands.number[rows] > 0) & (operands.number[rows] < FIELD_LIMIT)]
+        fields = rows[
+            (kind == _UNKNOWN)
+            & ~self.is_absolute[rows]
+            & (operands.number[rows] > 0)
+            & (operands.number[rows] < FIELD_LIMIT)
+        ]
         code.offset[fields], code.width[fields] = operands.number[fields], np.maximum(operands.width[fields], 1)
 
     def record_transfers(self) -> None:
@@ -314,7 +350,5 @@ class _Folding:
         code.flow[jumps], code.target[jumps] = Flow.SWITCH, code.target[load]
         code.value[jumps] = 0
         code.width[jumps] = self.operands.width[load]
-        origin = np.where(self.kind[first[jumps]] == _INDEXED, self.value[first[jumps]], 0)
-        origin += self.operands.number[jumps]
-        is_relative = (self.kind[first[jumps]] == _INDEXED) | (self.operands.pc[jumps] > 0)
-        code.offset[jumps] = np.where(is_relative, self.image.offsets(origin), -1)
+        kind, origin = self._added(jumps)
+        code.offset[jumps] = np.where(kind == _INDEXED, self.image.offsets(origin), -1)

@@ -217,7 +217,7 @@ class _Batch:
             is_field &= ~self._from_got(rows)
         is_stored = (kind == _STACK) & (self.kinds[0, rows] == _STACK) & (self.opcode[rows] == _MOV)
         self.offset[rows] = displacement
-        self.width[rows] = width * is_field + (ON_STACK | width) * is_stored
+        self.width[rows] = width * (is_field & (self.flow[rows] != Flow.SWITCH)) + (ON_STACK | width) * is_stored
 
     def _frame(self) -> NDArray[np.uint8]:
         frame = np.zeros(len(self.states), np.uint8)
