@@ -81,8 +81,8 @@ def written(write):
     return buffer.getvalue()
 
 
-def workbook(*sheets):
-    """An xlsx file, from the rows of each sheet."""
+def workbook(*sheets, bare=False):
+    """An xlsx file, from the rows of each sheet. A bare one lacks the parts that lead to them."""
 
     def cell(value):
         is_text = isinstance(value, str)
@@ -101,6 +101,7 @@ def workbook(*sheets):
         "xl/workbook.xml": f'<workbook xmlns:r="{relation}"><sheets>{listed}</sheets></workbook>',
         "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
     }
+    members = {"[Content_Types].xml": "<Types/>", "xl/workbook.xml": "<workbook/>"} if bare else members
     for number, rows in enumerate(sheets):
         body = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
         members[f"xl/worksheets/s{number}.xml"] = f"<worksheet><sheetData>{body}</sheetData></worksheet>"

@@ -86,8 +86,9 @@ def test_a_table_that_cannot_be_read_names_the_cause(read, content, reason):
     assert reason in read("t.csv", content).failures[0].reason
 
 
-def test_a_workbook_gives_the_sheets_that_share_the_tables_header():
-    data = workbook([["Notes"], ["on the samples"]], CELLS[:3], [["March"], [], CELLS[0], *CELLS[3:]])
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_workbook_gives_the_sheets_that_share_the_tables_header(bare):
+    data = workbook([["Notes"], ["on the samples"]], CELLS[:3], [["March"], [], CELLS[0], *CELLS[3:]], bare=bare)
     (batch,) = text_tables.read_text_table(File("t.xlsx", data, len(data)), ReadOptions())
     assert batch.samples.to_dict("list") == FEATURES
 

@@ -18,6 +18,7 @@ from kinsift.inputs.formats.rows import (
     DESCRIBING_COLUMNS,
     GROUP_COLUMNS,
     ID_COLUMNS,
+    LABEL_COLUMNS,
     RowOrigins,
     first_present,
 )
@@ -80,9 +81,10 @@ class Header:
         return Batch("table", origins, frame).refusing(reasons | dict(unread))
 
     def _roles(self) -> dict[str, str]:
+        is_certain = not (self._origins.family in LABEL_COLUMNS and self._origins.file.family)  # folders may outrank it
         keys = {
             "id": first_present(ID_COLUMNS, self.described),
-            "family": None if self._options.labels else self._origins.family,
+            "family" if is_certain else "family or verdict": None if self._options.labels else self._origins.family,
             "date": first_present(DATE_COLUMNS, self.described),
             "duplicate group": first_present(GROUP_COLUMNS, self.described),
             "link to the label file": self._shared,
