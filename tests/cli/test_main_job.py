@@ -69,7 +69,8 @@ def test_bad_files_get_a_line_each_and_the_batch_goes_on(world, tmp_path):
         (tmp_path / name).write_bytes(data)
     lines = {Path(line["id"]).name: line for line in records("classify", world / "model", tmp_path, tmp_path / "gone")}
     verdicts = {name: line["verdict"] for name, line in lines.items()}
-    assert verdicts == dict.fromkeys(("cut", "empty", "text", "gone"), "error") | {"good": "known", "stub": "opaque"}
+    sound = {"good": "known", "stub": "opaque", "text": "unsupported"}
+    assert verdicts == dict.fromkeys(("cut", "empty", "gone"), "error") | sound
     assert all(line["reason"] and line["nearest"] is None for name, line in lines.items() if name != "good")
 
 

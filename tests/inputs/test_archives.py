@@ -9,7 +9,7 @@ import sys
 import pytest
 from input_files import seven_zipped, tarred, zipped
 
-from kinsift.inputs.containers.archives import unpack
+from kinsift.inputs.containers.unpacker import unpack
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.walk import File
 
@@ -52,9 +52,9 @@ def test_members_come_out_whole(pack):
     "command",
     [
         ["zip", "-r", "-P", "secret"],
-        ["7zz", "a", "-tzip", "-mem=AES256", "-psecret"],
-        ["7zz", "a", "-t7z", "-psecret"],
-        ["7zz", "a", "-t7z", "-psecret", "-mhe=on", "-ms=off"],
+        ["7z", "a", "-tzip", "-mem=AES256", "-psecret"],
+        ["7z", "a", "-t7z", "-psecret"],
+        ["7z", "a", "-t7z", "-psecret", "-mhe=on", "-ms=off"],
     ],
 )
 def test_archives_of_real_tools_need_their_password(tmp_path, command):
@@ -69,10 +69,19 @@ def test_large_zipcrypto_members_take_the_compiled_cipher(tmp_path):
     assert "kinsift.inputs.containers.zip_crypto" in sys.modules
 
 
-def test_a_7z_filter_that_cannot_be_decoded_is_named(tmp_path):
-    found = unpacked(by_tool(tmp_path, ["7zz", "a", "-t7z", "-mf=BCJ2"]))
-    assert found.keys() == MEMBERS.keys()
-    assert "BCJ2" in found["alder/one.exe"]
+@pytest.mark.parametrize(
+    "options",
+    ["-t7z -mf=BCJ2", "-t7z -mf=ARMT", "-t7z -m0=PPMd", "-tzip -mm=Deflate64", "-tzip -mm=BZip2", "-tzip -mm=LZMA"],
+)
+def test_every_filter_and_method_is_decoded(tmp_path, options):
+    assert unpacked(by_tool(tmp_path, ["7z", "a", *options.split()])) == MEMBERS
+
+
+@pytest.mark.parametrize("options", [[], ["-mf=BCJ2"]])
+def test_a_solid_archive_too_large_to_hold_comes_out_member_by_member(tmp_path, monkeypatch, options):
+    monkeypatch.setattr("kinsift.inputs.containers.seven_zip._AT_ONCE_BYTES", 100)
+    monkeypatch.setattr("kinsift.inputs.containers.seven_zip._USUAL_RATIO", 0)
+    assert unpacked(by_tool(tmp_path, ["7z", "a", "-t7z", "-pinfected", *options])) == MEMBERS
 
 
 def test_a_member_reads_as_the_bare_file_and_is_labelled_by_its_folder(read, alder):

@@ -2,7 +2,7 @@ import hashlib
 import os
 import subprocess
 import sys
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
@@ -43,7 +43,9 @@ def read(folder, kind="program", **options):
 
 
 def same(one, other):
-    return all(np.array_equal(getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
+    if not is_dataclass(one):
+        return np.array_equal(one, other)
+    return all(same(getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
 
 
 def test_every_file_gets_one_line_in_name_order(tmp_path, alder, birch):
@@ -92,7 +94,7 @@ def test_a_file_that_cannot_be_opened_gets_its_reason(tmp_path, monkeypatch):
 
 
 def test_nothing_is_extracted_twice(tmp_path, alder, cache, extractions):
-    folder = lay_out(tmp_path / "in", {f"{n}": alder for n in range(5)} | {"y": b"junk", "z": b"junk"})
+    folder = lay_out(tmp_path / "in", {f"{n}": alder for n in range(5)} | {"y": b"\0junk", "z": b"\0junk"})
     assert len(read(folder, cache=False, jobs=2).origins) == 5
     assert (len(extractions), cache.exists()) == (2, False)
     first = read(folder / "0")
@@ -102,7 +104,7 @@ def test_nothing_is_extracted_twice(tmp_path, alder, cache, extractions):
 
 
 def test_a_warm_reader_remembers_no_refusal(tmp_path, reader, extractions):
-    lay_out(tmp_path, {"x": b"junk"})
+    lay_out(tmp_path, {"x": b"\0junk"})
     for _ in range(2):
         list(reader.read_files(walk([tmp_path]), "program"))
     assert len(extractions) == 2

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from kinsift.cli import options as opt
 from kinsift.cli.console import say
 from kinsift.errors import InputError, SettingError
-from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.options import MIB, Limits, ReadOptions
 
 if TYPE_CHECKING:
     from kinsift._util.progress import Progress
@@ -22,6 +24,11 @@ if TYPE_CHECKING:
     from kinsift.samples import Batch, Kind
 
 FAILURES_SHOWN = 10
+DEEPEST = 64  # each level takes a dozen frames of Python's stack
+
+
+def _limit(help: str, least: int = 1, most: int | None = None) -> Any:
+    return typer.Option(min=least, max=most, help=help, rich_help_panel="Limits", metavar="N")
 
 
 def read_options(
@@ -31,6 +38,13 @@ def read_options(
     base_address: opt.BaseAddress = None,
     labels: Path | None = None,
     scheduler: opt.Scheduler = None,
+    max_file_size: Annotated[int, _limit("Of a program or member, in MiB.")] = Limits.file_bytes // MIB,
+    max_unpacked_size: Annotated[int, _limit("Of all that one file holds, in MiB.")] = Limits.unpacked_bytes // MIB,
+    max_expansion: Annotated[int, _limit("Bytes unpacked for each byte of a file.")] = Limits.expansion,
+    max_members: Annotated[int, _limit("Of one file, at all depths.")] = Limits.members,
+    max_nesting: Annotated[int, _limit("Archives and wrappers within one another.", 0, DEEPEST)] = Limits.nesting,
+    max_seconds: Annotated[int, _limit("For one program or member.")] = int(Limits.seconds),
+    max_memory: Annotated[int, _limit("Of one worker, in MiB.")] = Limits.memory_bytes // MIB,
 ) -> ReadOptions:
     try:
         base = None if base_address is None else int(base_address, 16)
@@ -38,20 +52,30 @@ def read_options(
         base = -1
     if base is not None and not 0 <= base < 1 << 63:
         raise SettingError(f"--base-address takes a hex address such as 0x400000, not {base_address!r}")
-    return ReadOptions(jobs, not no_cache, labels, tuple(passwords or ()), base, scheduler=scheduler)
+    limits = Limits(
+        file_bytes=max_file_size * MIB,
+        unpacked_bytes=max_unpacked_size * MIB,
+        expansion=max_expansion,
+        members=max_members,
+        nesting=max_nesting,
+        seconds=max_seconds,
+        memory_bytes=max_memory * MIB,
+    )
+    return ReadOptions(jobs, not no_cache, labels, tuple(passwords or ()), base, limits, scheduler=scheduler)
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the reading options in place of the command's last parameter, `reading`, and hand it the result."""
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
-    shared = [each for each in inspect.signature(read_options).parameters.values() if each.name != "labels"]
+    offered = inspect.signature(read_options, eval_str=True).parameters.values()
+    shared = [each for each in offered if each.name != "labels"]
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
         chosen = {each.name: options.pop(each.name, each.default) for each in shared}
         command(*arguments, **options, reading=read_options(**chosen, labels=options.get("labels")))
 
-    # Typer reads these. It evaluates the annotations in the command's module, which knows `opt` too.
+    # Typer reads these.
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in [*own, *shared]}
     return run

@@ -8,7 +8,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Any
 
 from kinsift import __version__
 from kinsift.errors import InputError
+from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, archive_format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.reader import Item, Piece, Reader, Task
 from kinsift.inputs.walk import File, describe_os_error
@@ -130,13 +131,19 @@ def read_on_cluster(
 def _small_items(files: Iterable[File | Failure], reader: Reader, kind: Kind | None) -> Iterator[Item]:
     """A large archive or table is opened here, so that the whole cluster shares its members or rows."""
     for file in files:
-        for member in reader.unpack(file) if isinstance(file, File) and file.size > _CHUNK_BYTES else [file]:
+        for member in reader.unpack(file, kind) if isinstance(file, File) and _is_large_archive(file) else [file]:
             if not isinstance(member, File):
                 yield member
             elif member.size > _CHUNK_BYTES and reader.holds_data(member, kind):
                 yield from reader.read_files([member], kind)
             else:  # a worker's working folder is not ours
                 yield replace(member, content=member.content.absolute()) if isinstance(member.content, Path) else member
+
+
+def _is_large_archive(file: File) -> bool:
+    with suppress(OSError):  # the worker will report it
+        return file.size > _CHUNK_BYTES and archive_format(file.id, file.read(DISC_HEAD_BYTES)) is not None
+    return False
 
 
 def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:

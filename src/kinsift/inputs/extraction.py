@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 from kinsift.errors import InputError
 from kinsift.inputs import store
+from kinsift.inputs.containers.detection import HEAD_BYTES, executable_type
+from kinsift.inputs.containers.file_types import is_program, plain_type, unsupported
+from kinsift.inputs.containers.survey import unread_remark
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.pool import TaskFailed, Workers
-from kinsift.programs.program import Program
-from kinsift.samples import Batch
+from kinsift.programs.program import Program, UnsupportedProgram
+from kinsift.programs.read import read_program
+from kinsift.samples import Batch, Failure, Origin
 
 _MOST_REFUSALS = 10_000
 _log = logging.getLogger(__name__)
+_Key = tuple[str, int | None]  # a hash and a base address
 
 
-def extract_entry(emit: Callable[[Any], None], data: bytes, base_address: int | None, for_store: bool) -> None:
-    """The worker's task: the program, and its entry if the store wants one."""
-    from kinsift.programs.read import read_program
+class _NoReader(TaskFailed):
+    """The program is sound, but of a kind that kinsift does not read."""
 
-    program = read_program(data, base_address=base_address)
+
+def extract_entry(
+    emit: Callable[[Any], None], data: bytes, base_address: int | None, packer: str | None, for_store: bool
+) -> None:
+    """The worker's task: the program and its entry if the store wants one, or else why no reader takes it."""
+    try:
+        program = read_program(data, base_address=base_address)
+    except UnsupportedProgram as error:
+        return emit((str(error), None))
+    program = replace(program, packer=packer) if packer else program
     emit((program, store.encode(program) if for_store else None))
 
 
@@ -40,41 +55,72 @@ class Extractor:
     def __init__(self, options: ReadOptions, workers: Workers) -> None:
         self._options = options
         self._workers = workers
-        self._store = store.Store(store.cache_folder(), options.base_address) if options.cache else None
+        self._folder = store.cache_folder() if options.cache else None
         self._lock = threading.Lock()
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._alive: WeakValueDictionary[str, Program] = WeakValueDictionary()
-        self._refusals: dict[str, str] = {}
+        self._turns: WeakValueDictionary[_Key, threading.Semaphore] = WeakValueDictionary()
+        self._alive: WeakValueDictionary[_Key, Program] = WeakValueDictionary()
+        self._refusals: dict[_Key, TaskFailed] = {}
 
     def read(self, file: File) -> Batch:
-        origin, limits = file.origin, self._options.limits
+        origin = file.origin
         try:
-            limits.check_file_size(file.size)
-            data = file.read(file.size)
-            origin = origin.with_hashes(data)
-            program = self._extract_once(str(origin.sha256), data)
-        except (TaskFailed, InputError) as error:
-            return Batch.failed(origin, str(error))
-        return Batch("program", [origin], [program])
+            self._options.limits.check_file_size(file.size)
+        except InputError as error:
+            return Batch.failed(replace(origin, size=file.size), str(error))
+        data, base_address = file.read(file.size), self._options.base_address_of(file.name)
+        origin = origin if origin.sha256 else origin.with_hashes(data)
+        origin = replace(origin, type=origin.type or executable_type(data))
+        has_reader = is_program(file) or not (data or origin.wrapped)  # an empty file is a failed download
+        if not has_reader:
+            origin = replace(origin, type=origin.type or plain_type(file.name, data[:HEAD_BYTES]))
+            if origin.type != "data" and (base_address is None or origin.type != "text"):
+                return _only(unsupported(origin))
+        sha256 = hashlib.sha256(data).hexdigest() if origin.has_members else str(origin.sha256)
+        try:
+            program = self._extract_once((sha256, base_address), data, origin.packer)
+        except _NoReader as error:
+            return _only(Failure(origin, str(error), "unsupported"))
+        except TaskFailed as error:
+            is_unknown = not has_reader and base_address is None
+            return _only(unsupported(origin) if is_unknown else Failure(origin, str(error)))
+        return Batch("program", [_described(origin, program, data)], [program])
 
-    def _extract_once(self, sha256: str, data: bytes) -> Program:
+    def _extract_once(self, key: _Key, data: bytes, packer: str | None) -> Program:
+        sha256, base_address = key
+        kept = store.Store(self._folder, base_address) if self._folder else None
         with self._lock:
-            turn = self._turns.setdefault(sha256, threading.Semaphore())
+            turn = self._turns.setdefault(key, threading.Semaphore())
         with turn:
-            if reason := self._refusals.get(sha256):
-                raise TaskFailed(reason)
-            program = self._alive.get(sha256) or (self._store and self._store.get(sha256))
+            if refusal := self._refusals.get(key):
+                raise type(refusal)(*refusal.args)
+            program = self._alive.get(key) or (kept and kept.get(sha256))
             if not program:
                 _log.debug("extracting %s, of %d bytes", sha256, len(data))
-                task = f"{__name__}:extract_entry", data, self._options.base_address, bool(self._store)
+                task = f"{__name__}:extract_entry", data, base_address, packer, bool(kept)
                 try:
                     ((program, entry),) = self._workers.run(*task, preload=_modules_for(data))
+                    if isinstance(program, str):
+                        raise _NoReader(program)
                 except TaskFailed as error:
                     if len(self._refusals) >= _MOST_REFUSALS:
                         self._refusals.clear()
-                    self._refusals[sha256] = str(error)
+                    self._refusals[key] = type(error)(*error.args)  # without the traceback, which holds the file
                     raise
-                if self._store:
-                    self._store.put(sha256, entry)
-            self._alive[sha256] = program
+                if kept:
+                    kept.put(sha256, entry)
+            self._alive[key] = program
             return program
+
+
+def _only(failure: Failure) -> Batch:
+    return Batch("program", [], [], [failure])
+
+
+def _described(origin: Origin, program: Program, data: bytes) -> Origin:
+    type = program.format if origin.type in (None, "data", "text") else origin.type
+    origin = replace(origin, type=type, packer=program.packer)
+    if program.sample_sha256:
+        return replace(origin, sha256=program.sample_sha256, sha1=None, md5=None)
+    if origin.has_members or program.packer or program.opaque:
+        return origin
+    return replace(origin, remark=unread_remark(data, len(data)))

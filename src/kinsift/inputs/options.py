@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from kinsift._util.columns import ModelColumns
 from kinsift.errors import InputError
 
-GIB = 1 << 30
+MIB, GIB = 1 << 20, 1 << 30
 DEFAULT_PASSWORD = "infected"
 WRONG_PASSWORD = "encrypted with another password (give it with --password), or damaged"
+# As Malpedia names its dumps (x_dump7_0x002d0000), and Volatility (pid.4.vad.0x2d0000-0x2dffff.dmp).
+_DUMP_NAME = re.compile(r"(?i)(?:dump\d*|vad)[_.-]0x([0-9a-f]{4,16})(?![0-9a-z])")
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Limits:
     unpacked_bytes: int = 256 * GIB  # of one archive, nested ones included
     expansion: int = 1000  # bytes unpacked per byte of archive, once `file_bytes` have been unpacked
     members: int = 2_000_000  # of one archive, nested ones included
-    nesting: int = 4
+    nesting: int = 8
     seconds: float = 300  # for one program, archive member or block of rows
     memory_bytes: int = 6 * GIB  # resident, of one worker
 
@@ -46,6 +49,12 @@ class ReadOptions:
     key_columns: tuple[str, ...] = ()  # by which the label file names its samples, the surest first
     labels_by_order: bool = False  # the label file's rows go with the table's, one by one
 
+    def base_address_of(self, name: str) -> int | None:
+        """The one that the user gave, or else the one in a dump's name."""
+        if self.base_address is None and (stated := _DUMP_NAME.search(name)):
+            return int(stated[1], 16)
+        return self.base_address
+
     @property
     def workers(self) -> int:
         if self.jobs:
@@ -54,7 +63,7 @@ class ReadOptions:
 
 
 def describe_size(size: int) -> str:
-    for unit, name in ((GIB, "GiB"), (1 << 20, "MiB")):
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB")):
         if size >= unit:
             return f"{size / unit:.4g} {name}"
     return f"{size:,} bytes"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from kinsift.errors import InputError
 from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
+from kinsift.inputs.payloads import main_program, payloads
 from kinsift.inputs.reader import Piece, Reader, Task
 from kinsift.inputs.spool import Spool, empty_spool
 from kinsift.inputs.training import main_batch, training_set, without_strays
@@ -85,7 +86,7 @@ def read_all(
 ) -> Batch:
     """Everything in one batch, labelled or not. Files unlike most of the others are failures."""
     labels, options = open_labels(options)
-    pieces = read_pieces(paths, options, kind, progress, condense)
+    pieces = payloads(read_pieces(paths, options, kind, progress, condense))
     return labelled(main_batch(pieces, kind), labels, whole=True)
 
 
@@ -124,25 +125,19 @@ def _training_batch(
     if absent := [path for path in paths if not Path(path).exists()]:
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
     labels, options = open_labels(options)
-    pieces = read_pieces(paths, options, kind, progress, condense)
+    pieces = payloads(read_pieces(paths, options, kind, progress, condense))
     return training_set(main_batch(pieces, kind, spool), labels)
 
 
 def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None) -> list[Batch]:
-    """For each path, a batch that holds its program or its failure. An archive counts if it holds just one file."""
+    """For each path, a batch that holds the one program that stands for it, or its failure."""
     distinct = {printable_name(path): path for path in paths}
     files = (
         Failure(Origin(name), "a folder, where one program is needed") if path.is_dir() else next(walk([path]))
         for name, path in distinct.items()
     )
-    found: dict[str, Batch] = {}
-    names, waiting, name = iter(distinct), set(distinct), ""
-    for piece in _pieces(files, options, "program", None, condense):
-        if name and (piece.file == name or piece.file.startswith(f"{name}!")) and piece.file not in waiting:
-            found[name] = Batch.failed(Origin(name), "an archive of several files, where one is needed")
-        else:
-            found[name := next(names)] = piece.batch
-            waiting.remove(name)
+    by_file = groupby(_pieces(files, options, "program", None, condense), lambda piece: piece.origin.submitted.id)
+    found = {name: main_program(list(pieces)) for name, (_, pieces) in zip(distinct, by_file, strict=True)}
     return [found[printable_name(path)] for path in paths]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -9,19 +10,24 @@ from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, Self
 
-from kinsift.inputs.containers.detection import HEAD_BYTES, archive_format
+from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, HEAD_BYTES, archive_format, may_carry
+from kinsift.inputs.containers.members import REST
+from kinsift.inputs.containers.survey import may_hold_more
 from kinsift.inputs.extraction import Extractor
 from kinsift.inputs.formats.detection import Format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.store import is_stored
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order
 from kinsift.inputs.workers.pool import TaskFailed, Workers
-from kinsift.samples import PLURALS, Batch, Failure, Kind
+from kinsift.samples import PLURALS, Batch, Failure, Kind, Origin
 
 _FILES_AHEAD = 64  # per worker: enough that one slow file leaves none idle
 _ARCHIVES_AHEAD = 2
 _SMALL_BYTES = 64 << 10
 _BUNDLE_FILES = 32
+_HASHED_BYTES = 1 << 20
+_UNPACKER = "kinsift.inputs.containers.unpacker"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,11 @@ class Piece:
     size: int  # of the file
 
     @property
+    def origin(self) -> Origin:
+        """Of its first sample, or else its first failure."""
+        return self.batch.origins[0] if self.batch.origins else self.batch.failures[0].origin
+
+    @property
     def count(self) -> int:
         return len(self.batch.origins) + len(self.batch.failures)
 
@@ -40,7 +51,8 @@ class Piece:
     def failed(cls, item: Item, reason: str) -> Piece:
         if isinstance(item, Piece):
             return replace(item, batch=item.batch.refusing(dict.fromkeys(range(len(item.batch.origins)), reason)))
-        return cls(Batch.failed(item.origin, item.reason if isinstance(item, Failure) else reason), item.origin.id, 0)
+        failure = item if isinstance(item, Failure) else Failure(item.origin, reason)
+        return cls(Batch("program", [], [], [failure]), item.origin.id, 0)
 
 
 Item = File | Failure | Piece
@@ -79,7 +91,8 @@ class Reader:
         """Each file or row comes out once, in order. With `kind`, samples of any other kind are failures."""
         threads = self.options.workers
         parse = partial(self._pieces, kind=kind, extractor=Extractor(self.options, self._workers))
-        unpacked = flat_map_in_order(self.unpack, self._bundled(files, kind), threads=threads, ahead=_ARCHIVES_AHEAD)
+        unpack = partial(self.unpack, kind=kind)
+        unpacked = flat_map_in_order(unpack, self._bundled(files, kind), threads=threads, ahead=_ARCHIVES_AHEAD)
         parsed = flat_map_in_order(parse, self._bundled(unpacked, kind), threads=threads, ahead=_FILES_AHEAD)
         with closing(unpacked), closing(parsed):
             yield from chain.from_iterable(parsed)
@@ -89,19 +102,36 @@ class Reader:
             return self._format(file, kind) is not None
         return False
 
-    def unpack(self, file: Item | _Bundle) -> Iterator[Any]:
-        if not isinstance(file, File):
+    def unpack(self, file: Item | _Bundle, kind: Kind | None = "program") -> Iterator[Any]:
+        """The file itself, or else its line and its innermost members."""
+        if not isinstance(file, File) or file.details:
             yield file
             return
+        opens_programs, has_line = kind in (None, "program"), False
         try:
-            if archive_format(file.id, file.read(HEAD_BYTES)):
-                yield from self._workers.run("kinsift.inputs.containers.archives:unpack", file, self.options)
-            else:
+            file, may_hold = self._screened(file, opens_programs)
+            if not may_hold:
                 yield file
+                return
+            for item in self._workers.run(f"{_UNPACKER}:unpack", file, self.options, opens_programs):
+                has_line = has_line or item.origin.id == file.id
+                yield item
         except TaskFailed as error:
-            yield Failure(file.origin, f"{error}; the rest of the archive was not read")
+            rest = Origin(f"{file.id}!{REST}", family=file.family, holder=file.origin)
+            yield Failure(rest if has_line else file.origin, f"{error}; the rest of the archive was not read")
         except OSError as error:
             yield Failure(file.origin, describe_os_error(error))
+
+    def _screened(self, file: File, opens_programs: bool) -> tuple[File, bool]:
+        """The file with its hashes, where they are needed, and whether a worker has to look inside."""
+        head = file.read(DISC_HEAD_BYTES)
+        if archive_format(file.id, head):
+            return _with_streamed_hashes(file) if opens_programs else file, True
+        if not (opens_programs and may_carry(head)) or file.size > self.options.limits.file_bytes:
+            return file, False
+        data = file.read(file.size)
+        file = replace(file, content=data, details=file.origin.with_hashes(data))
+        return file, not is_stored(file, self.options) and may_hold_more(data)
 
     def _bundled(self, items: Iterable[Item | _Bundle], kind: Kind | None) -> Iterator[Item | _Bundle]:
         for is_light, run in groupby((self._if_light(item, kind) for item in items), lambda pair: bool(pair[0])):
@@ -143,7 +173,9 @@ class Reader:
         if self.options.base_address is not None:
             return None
         head = file.read(HEAD_BYTES)
-        format = None if kind == "program" else data_format(file.id, head, wanted=kind, given=file.given)
+        # An installer's pictures and tables are no samples to learn from.
+        is_program = kind == "program" or (kind is None and file.origin.wrapped)
+        format = None if is_program else data_format(file.id, head, wanted=kind, given=file.given)
         return format or plugin_format(head)
 
     def _parse(self, file: File, kind: Kind | None, extractor: Extractor) -> Iterator[Batch]:
@@ -155,6 +187,7 @@ class Reader:
             if format is None:
                 yield extractor.read(file)
                 return
+            file = replace(file, details=Origin(file.id, family=file.family, holder=file.origin.holder))
             for batch in self._workers.run("kinsift.inputs.formats.task:read_data", format, file, self.options):
                 if kind and batch.origins and batch.kind != kind:
                     raise TaskFailed(f"holds {PLURALS[batch.kind]}, but the model takes {PLURALS[kind]}")
@@ -164,3 +197,13 @@ class Reader:
             yield Batch.failed(file.origin, f"{error}; the rest of the file was not read" if begun else str(error))
         except OSError as error:
             yield Batch.failed(file.origin, describe_os_error(error))
+
+
+def _with_streamed_hashes(file: File) -> File:
+    digests = {name: hashlib.new(name, usedforsecurity=False) for name in ("sha256", "sha1", "md5")}
+    with file.open() as stream:
+        while block := stream.read(_HASHED_BYTES):
+            for digest in digests.values():
+                digest.update(block)
+    sha256, sha1, md5 = (digest.hexdigest() for digest in digests.values())
+    return replace(file, details=replace(file.origin, sha256=sha256, sha1=sha1, md5=md5, size=file.size))

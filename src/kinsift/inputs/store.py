@@ -14,6 +14,8 @@ import safetensors.numpy
 import zstandard
 
 from kinsift._util.atomic import replacing
+from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.walk import File
 from kinsift.programs.description import Description
 from kinsift.programs.program import EXTRACTOR_VERSION, Program
 
@@ -78,3 +80,9 @@ class Store:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with replacing(path, durable=False) as partial:
                 partial.write_bytes(entry)
+
+
+def is_stored(file: File, options: ReadOptions) -> bool:
+    """If so, it holds nothing else: a wrapper is never stored, and a carrier only under the hash of its own code."""
+    kept = Store(cache_folder(), options.base_address_of(file.name))
+    return options.cache and os.access(kept.path_of(str(file.origin.sha256)), os.R_OK)

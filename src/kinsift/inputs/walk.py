@@ -25,6 +25,11 @@ class File:
     size: int
     family: str | None = None
     given: bool = False  # named by the user, not found in a folder
+    details: Origin | None = None  # set by unpacking, after which `content` is unpacked and without what it carried
+
+    @classmethod
+    def described(cls, origin: Origin, content: bytes) -> File:
+        return cls(origin.id, content, len(content), origin.family, details=origin)
 
     @property
     def name(self) -> str:
@@ -32,7 +37,7 @@ class File:
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.id, family=self.family)
+        return self.details or Origin(self.id, family=self.family)
 
     def open(self) -> BinaryIO:
         return self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)

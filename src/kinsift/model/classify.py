@@ -11,7 +11,7 @@ from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.read import gather, read_pieces, run_on_cluster
 from kinsift.inputs.reader import Piece
 from kinsift.model.model import Model
-from kinsift.model.verdicts import Verdict, classify
+from kinsift.model.verdicts import Verdict, classify, with_contents
 
 
 def classify_pieces(model: Model, pieces: Iterable[Piece]) -> Iterator[Verdict]:
@@ -25,5 +25,6 @@ def classify_paths(
     """With a scheduler, samples are judged where they are read, and only verdicts come back."""
     reading = model.fitted_reading(reading)
     if reading.scheduler:
-        return run_on_cluster(partial(classify_pieces, model), paths, reading, model.kind, progress)
+        # The members of a large wrapper are spread over the workers, so only here is it known what it contains.
+        return with_contents(run_on_cluster(partial(classify_pieces, model), paths, reading, model.kind, progress))
     return classify_pieces(model, read_pieces(paths, reading, model.kind, progress))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -79,17 +80,66 @@ class Judged:
 
 
 def judge(model: Model, batches: Iterable[Batch]) -> Iterator[Judged]:
+    """A batch that ends inside a wrapper waits for that wrapper's last member."""
+    waiting: deque[Judged] = deque()
+
+    def verdicts() -> Iterator[Verdict]:
+        for judged in _judged(model, batches):
+            waiting.append(judged)
+            yield from judged.verdicts
+
+    final: list[Verdict] = []
+    for verdict in with_contents(verdicts()):
+        final.append(verdict)
+        if len(final) == len(waiting[0].verdicts):
+            yield replace(waiting.popleft(), verdicts=final)
+            final = []
+
+
+def with_contents(verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+    """Fill in `contains`. The members of a wrapper or carrier directly follow it."""
+    held: list[Verdict] = []
+    for verdict in verdicts:
+        if held and not (verdict.parent and verdict.id.startswith(f"{held[0].id}!")):
+            yield from _with_families(held)
+            held = []
+        if held or verdict.contains is not None:
+            held.append(verdict)
+        else:
+            yield verdict
+    yield from _with_families(held)
+
+
+def _with_families(verdicts: list[Verdict]) -> list[Verdict]:
+    families: dict[int, set[Any]] = {}
+    holders: list[int] = []
+    for row, verdict in enumerate(verdicts):
+        while holders and not verdict.id.startswith(f"{verdicts[holders[-1]].id}!"):
+            holders.pop()
+        for holder in holders if verdict.verdict == "known" else ():
+            families[holder].add(verdict.family)
+        if verdict.contains is not None:
+            families[row] = set()
+            holders.append(row)
+    return [
+        replace(verdict, contains=tuple(sorted(families[row]))) if row in families else verdict
+        for row, verdict in enumerate(verdicts)
+    ]
+
+
+def _judged(model: Model, batches: Iterable[Batch]) -> Iterator[Judged]:
     for batch in batches:
         check_unchanged()  # first too, since reading a file that was cut short would end the process
         for part, judgement in _judged_parts(model, batch):
             found = list(_verdicts(model, part, judgement)) if judgement else []
             errors = [Verdict.about(each.origin, each.verdict, each.reason) for each in part.failures]
             check_unchanged()
-            yield Judged(part, judgement, found + errors)
+            if found or errors:
+                yield Judged(part, judgement, found + errors)
 
 
 def classify(model: Model, batches: Iterable[Batch]) -> Iterator[Verdict]:
-    return (verdict for judged in judge(model, batches) for verdict in judged.verdicts)
+    return with_contents(verdict for judged in _judged(model, batches) for verdict in judged.verdicts)
 
 
 def judge_stored(model: Model, origins: list[Origin], x: Vectors) -> list[Verdict]:

@@ -1,0 +1,162 @@
+"""Where an opener puts the members of one file, and the limits that all files within a submitted one share."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from kinsift.errors import InputError
+from kinsift.inputs.containers.file_types import is_program
+from kinsift.inputs.options import DEFAULT_PASSWORD, Limits, ReadOptions, describe_size
+from kinsift.inputs.walk import File, printable_name
+from kinsift.inputs.workers.worker import describe_error
+from kinsift.samples import Failure, Origin
+
+Emit = Callable[[File | Failure], None]
+REST = "(rest)"  # the name of all that an error left unread
+# What a member of an inner archive counts for at least. Otherwise a few kilobytes could nest to millions of members.
+_INNER_MEMBER_BYTES = 32 << 10
+# Interpreters and their libraries, which installers bring along under their own names.
+_COMPANION = re.compile(
+    r"(?i)(^|[/\\])("
+    r"(site-packages|lib-dynload|_internal|jre[^/\\]*|runtime[/\\](bin|lib)|python[\d.]*[/\\](lib|dlls|scripts))[/\\]"
+    r"|(pythonw?[\d.]*\.(exe|dll|zip)|libpython[\d.]+.*|[^/\\]+\.pyd|base_library\.zip|javaw?\.exe|node\.exe"
+    r"|(vcruntime|msvc[prm]|mfc|concrt|vcomp)\d+[\w]*\.dll|ucrtbase\.dll|api-ms-win-[\w-]+\.dll|vc_?redist[\w.]*\.exe"
+    r"|lib(gcc_s|stdc\+\+|winpthread|crypto|ssl|ffi)[\w.-]*|qt\d[\w]*\.dll|sqlite3\.dll|7z[ar]?\.(exe|dll))$)"
+)
+
+
+class PastArchiveLimit(BaseException):
+    """Ends the submitted file. It is no Exception, so that the handlers of single members let it through."""
+
+
+@dataclass
+class Budget:
+    limits: Limits
+    packed_bytes: int
+    members: int = 0
+    unpacked_bytes: int = 0
+    expanded_bytes: int = 0
+
+    def charge(self, members: int, size: int, depth: int) -> None:
+        limits = self.limits
+        self.members += members
+        self.unpacked_bytes += size
+        self.expanded_bytes += size + (members * _INNER_MEMBER_BYTES if depth else 0)
+        if self.members > limits.members:
+            raise PastArchiveLimit(f"past the limit of {limits.members:,} members")
+        if self.unpacked_bytes > limits.unpacked_bytes:
+            raise PastArchiveLimit(f"past the unpacked size limit of {describe_size(limits.unpacked_bytes)}")
+        if self.expanded_bytes > max(limits.file_bytes, limits.expansion * self.packed_bytes):
+            raise PastArchiveLimit(f"past the expansion limit of {limits.expansion:,} times the archive's size")
+
+
+@dataclass
+class Members:
+    """An opener charges for its members before it unpacks them, and then adds each."""
+
+    file: File
+    options: ReadOptions
+    budget: Budget
+    depth: int
+    report: Emit
+    open_member: Callable[[File, int, Emit], None]
+    own_line: File | Failure | None = None  # of a wrapper or carrier: reported just before its first member
+    count: int = 0  # of lines reported
+    _programs_only: bool = False
+    _names: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def limits(self) -> Limits:
+        return self.options.limits
+
+    @property
+    def passwords(self) -> list[str]:
+        return [*self.options.passwords, DEFAULT_PASSWORD]
+
+    @property
+    def holder(self) -> Origin:
+        return (self.own_line or self.file).origin
+
+    def charge(self, members: int, size: int) -> None:
+        if self.depth >= self.limits.nesting:
+            raise InputError(f"past the nesting limit of {self.limits.nesting} archives")
+        self.budget.charge(members, size, self.depth)
+
+    def check_count(self, count: int) -> None:
+        """For before a listing, which may itself be too much work."""
+        if count > self.limits.members:
+            self.charge(count, 0)
+
+    def add(self, name: str, size: int, read: Callable[[], bytes], *, companion: bool = False) -> None:
+        """A failure of `read` costs only this member."""
+        origin = self._origin(name, companion)
+        try:
+            self.limits.check_file_size(size)
+            data = read()
+        except Exception as error:
+            return self._report(Failure(origin, describe_error(error)))
+        self.open_member(File.described(origin, data), self.depth + 1, self._report)
+
+    def add_bytes(self, name: str, data: bytes, *, companion: bool = False) -> None:
+        self.charge(1, len(data))
+        self.add(name, len(data), lambda: data, companion=companion)
+
+    @contextmanager
+    def only_programs(self, wanted: bool = True) -> Iterator[None]:
+        """Meanwhile, members that hold no code get no line."""
+        self._programs_only = wanted
+        try:
+            yield
+        finally:
+            self._programs_only = False
+
+    def refuse(self, name: str, reason: str) -> None:
+        self._report(Failure(self._origin(name, companion=False), reason))
+
+    def fail(self, reason: str) -> None:
+        """The rest cannot be read. A file that has a line of its own gets no second one."""
+        if self.own_line and (self.count or isinstance(self.own_line, File)):
+            self.refuse(REST, reason)
+        else:
+            self.report(Failure(replace(self.holder, has_members=False), reason))
+
+    def _origin(self, name: str, companion: bool) -> Origin:
+        holder, name = self.holder, printable_name(name)
+        if holder.has_members or holder.wrapped:
+            companion = companion or holder.companion or bool(_COMPANION.search(name))
+            self._names[name] += 1  # installers hold one file for each system under the same name
+            name += f" ({self._names[name]})" if self._names[name] > 1 else ""
+        return Origin(f"{holder.id}!{name}", family=self._family_of(name), holder=holder, companion=companion)
+
+    def _family_of(self, name: str) -> str | None:
+        if self.own_line or not self.file.given:
+            return self.file.family
+        folders = [part for part in re.split(r"[/\\]", name)[:-1] if part not in ("", ".", "..")]
+        # `zip -r set.zip set` wraps the families in a folder with the archive's name.
+        if len(folders) > 1 and self.file.name.startswith(f"{folders[0]}."):
+            del folders[0]
+        return folders[0] if folders else None
+
+    def _report(self, item: File | Failure) -> None:
+        if self._programs_only and isinstance(item, File) and not is_program(item):
+            return
+        if self.own_line and not self.count:
+            self.report(self.own_line)
+        self.count += 1
+        self.report(item)
+
+
+def typed(file: File, type: str) -> File:
+    return replace(file, details=replace(file.origin, type=type))
+
+
+def hashed(file: File) -> Origin:
+    return file.origin if file.origin.sha256 else file.origin.with_hashes(file.read())
+
+
+def container_line(file: File, type: str, title: str) -> Failure:
+    return Failure(replace(hashed(file), type=type, has_members=True), f"{title}, with no code of its own", "container")

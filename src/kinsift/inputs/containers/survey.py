@@ -1,0 +1,87 @@
+"""What an executable holds besides its own code. Nothing is unpacked here, so every program can afford it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from kinsift.inputs.containers.carving import SIGNATURES, Span, carve, outermost
+from kinsift.inputs.containers.layout import Layout, layout_of
+from kinsift.inputs.containers.search import Needles
+from kinsift.inputs.containers.stubs import MARKERS, Stub, stub_with
+from kinsift.inputs.options import describe_size
+from kinsift.programs import upx
+from kinsift.programs.native.packing import compressed_share
+
+_MUCH = 1 / 3
+_FEWEST_UNREAD_BYTES = 16 << 10
+_SECTOR = 512
+
+
+@dataclass(frozen=True)
+class Survey:
+    layout: Layout | None  # None for a script, or an executable with odd headers
+    stub: Stub | None
+    spans: list[Span]
+
+    def is_appended(self, span: Span) -> bool:
+        return self.layout is None or span.start >= self.layout.end
+
+
+@cache
+def _needles() -> Needles:
+    return Needles([*SIGNATURES, *MARKERS])
+
+
+def survey(data: bytes) -> Survey:
+    layout, found = layout_of(data), _needles().find(data)
+    spans = carve(data, found, layout)
+    if layout is None:
+        return Survey(None, None, spans)
+    marks = [place for marker in MARKERS for place in found.get(marker, ())]
+    spans = outermost(_with_overlay(span, data, layout, marks) for span in spans)
+
+    def holds(marker: bytes) -> bool:
+        return any(not any(span.start <= place < span.end for span in spans) for place in found.get(marker, ())[:64])
+
+    return Survey(layout, stub_with(holds, layout), spans)
+
+
+def may_hold_more(data: bytes) -> bool:
+    found = survey(data)
+    return bool(found.stub or found.spans) or upx.may_be_packed(data)
+
+
+def _with_overlay(span: Span, data: bytes, carrier: Layout, marks: list[int]) -> Span:
+    """A carried program's headers do not tell of its own overlay, in which a wrapper keeps its payload."""
+    if span.format:
+        return span
+    section_end = carrier.end if span.start < carrier.end else carrier.certificates.start or len(data)
+    for offset, size, address in carrier.sections:
+        if offset <= span.start < offset + size:
+            section_end = offset + size
+            # A resource's entry, earlier in the section, is its address and then its size.
+            entry = data.find((address + span.start - offset).to_bytes(8, "little")[:4], offset, span.start)
+            end = span.start + int.from_bytes(data[entry + 4 : entry + 8], "little")
+            if entry >= 0 and span.end <= end <= section_end:
+                return replace(span, end=end)
+    is_wrapper = any(span.start <= place < span.end for place in marks[:64])
+    return replace(span, end=max(span.end, min(section_end, len(data)))) if is_wrapper else span
+
+
+def unread_remark(data: bytes, file_size: int) -> str | None:
+    """How much is overlay, or else compressed or encrypted, if that is much. What was carved out has been blanked."""
+    if len(data) < _FEWEST_UNREAD_BYTES or not (layout := layout_of(data)):
+        return None
+    end = min(layout.end, len(data))
+    overlay = np.frombuffer(data, np.uint8)[end:]
+    sectors = overlay[: len(overlay) // _SECTOR * _SECTOR].reshape(-1, _SECTOR)
+    unread = _SECTOR * np.count_nonzero(sectors.any(axis=1)) - len(layout.certificates)
+    if unread + end - layout.code_bytes > _MUCH * file_size:
+        unread += int(compressed_share(memoryview(data)[:end]) * end)
+    if unread < max(_FEWEST_UNREAD_BYTES, _MUCH * file_size):
+        return None
+    share = min(unread / file_size, 1)
+    return f"about {share:.0%} of the file ({describe_size(int(unread))}) is appended or encoded data that was not read"
