@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from kinsift._util.columns import ModelColumns
-from kinsift.errors import InputError
+from kinsift.errors import InputError, SettingError
 
 MIB, GIB = 1 << 20, 1 << 30
 DEFAULT_PASSWORD = "infected"
@@ -28,6 +30,17 @@ class Limits:
     nesting: int = 8
     seconds: float = 300  # for one program, archive member or block of rows
     memory_bytes: int = 6 * GIB  # resident, of one worker
+
+    @classmethod
+    def of(cls, changed: Mapping[str, Any] | None) -> Limits:
+        """The default limits but for those named."""
+        names = [field.name for field in fields(cls)]
+        for name, value in (changed or {}).items():
+            if name not in names:
+                raise SettingError(f"there is no limit called {name!r}; the limits are {', '.join(names)}")
+            if not isinstance(value, int | float) or not value >= 0:
+                raise SettingError(f"the limit {name} must be a number that is not negative, not {value!r}")
+        return cls(**changed or {})
 
     def check_file_size(self, size: int) -> None:
         if size > self.file_bytes:
