@@ -109,6 +109,6 @@ def test_an_smda_call_of_something_that_is_no_function_is_left_out():
     }
     report = {"sha256": "0", "status": "ok", "xcfg": {"4096": first, "4200": {"offset": 4200}}}
     program = read_program(json.dumps(report).encode())
-    assert named_calls(program, {"a": 4096, "b": 4200}) == {("a", "b"), ("a", "F"), ("a", "ws2_32#3")}
+    assert named_calls(program, {"a": 4096, "b": 4200}) == {("a", "b"), ("a", "F"), ("a", "closesocket")}
     with pytest.raises(UnreadableProgram, match=r"incomplete.*timeout"):
         read_program(json.dumps(report | {"status": "timeout"}).encode())

@@ -14,7 +14,7 @@ from kinsift.programs.elf_processors import READERS
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_SPAN, Image, Region, file_part, lay_out, text
-from kinsift.programs.program import Program, UnreadableProgram
+from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
 
 lief.logging.disable()
 
@@ -56,10 +56,10 @@ def read_elf(data: bytes, base_address: int | None = None) -> Program:
     kind, machine = struct.unpack_from(f"{order}HH", data, 16)
     if machine not in _ARCHITECTURES:
         name = _UNSUPPORTED.get(machine, "unknown")
-        raise UnreadableProgram(f"unsupported processor: {name} (ELF machine {machine})")
+        raise UnsupportedProgram(f"unsupported processor: {name} (ELF machine {machine})")
     architecture = _ARCHITECTURES[machine][data[4] == 2]
     if kind == _RELOCATABLE:
-        raise UnreadableProgram("not a linked program: an ELF object file or kernel module")
+        raise UnsupportedProgram("not a linked program: an ELF object file or kernel module")
     if base_address is not None and _is_mapped(data, order):
         return read_dump(data, base_address, architecture, big_endian=order == ">")
     return extract(_load(data, architecture, movable=kind == _SHARED), data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from typing import Any
 
 import lief
@@ -11,12 +12,13 @@ import numpy as np
 from kinsift._util.arrays import distinct, integers, pairs
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_SPAN, Image, Region, file_part, lay_out, text
-from kinsift.programs.program import Program, UnreadableProgram, without_code
+from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram, without_code
 
 lief.logging.disable()
 
 # In order of preference, which must not depend on the order of the slices.
 _ARCHITECTURES = {0x1000007: "x86-64", 0x100000C: "arm64", 7: "x86"}
+_UNSUPPORTED = {6: "m68k", 12: "32-bit ARM", 18: "PowerPC", 0x1000012: "64-bit PowerPC", 0x200000C: "ARM64_32"}
 _INSTRUCTIONS = (lief.MachO.Section.FLAGS.PURE_INSTRUCTIONS, lief.MachO.Section.FLAGS.SOME_INSTRUCTIONS)
 _ZERO_FILLED = tuple(
     getattr(lief.MachO.Section.TYPE, kind) for kind in ("ZEROFILL", "GB_ZEROFILL", "THREAD_LOCAL_ZEROFILL")
@@ -31,9 +33,9 @@ def read_macho(data: bytes, base_address: int | None = None) -> Program:
         data = _slice(data)
     processor, _, kind, _, commands_size = struct.unpack("<5I", file_part(data, 4, 20))
     if processor not in _ARCHITECTURES or data[0] == 0xFE:
-        raise UnreadableProgram(f"unsupported processor: Mach-O CPU type {processor:#x}")
+        raise _unsupported([int.from_bytes(data[4:8], "big" if data[0] == 0xFE else "little")])
     if kind == _OBJECT_FILE:
-        raise UnreadableProgram("not a linked program: a Mach-O object file")
+        raise UnsupportedProgram("not a linked program: a Mach-O object file")
     file_part(data, 28, commands_size)
     config = lief.MachO.ParserConfig()
     config.parse_dyld_rebases = False
@@ -58,7 +60,12 @@ def _slice(data: bytes) -> bytes:
     for processor in _ARCHITECTURES:
         if processor in places:
             return bytes(file_part(data, *places[processor]))
-    raise UnreadableProgram("unsupported processor: no x86 or ARM64 slice in this universal file")
+    raise _unsupported(places)
+
+
+def _unsupported(processors: Iterable[int]) -> UnsupportedProgram:
+    names = (f"{_UNSUPPORTED.get(number, 'unknown')} (Mach-O CPU type {number:#x})" for number in sorted(processors))
+    return UnsupportedProgram(f"unsupported processor: {', '.join(names)}")
 
 
 def _map(image: Image, data: bytes, binary: Any) -> None:

@@ -14,17 +14,26 @@ from kinsift.programs.bytecode.dotnet import read_dotnet
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_REGIONS, Image, Region, file_part, lay_out, text
-from kinsift.programs.program import Program, UnreadableProgram, check_limit
+from kinsift.programs.ordinals import ordinal_name
+from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram, check_limit
 
 lief.logging.disable()
 
 _ARCHITECTURES = {0x14C: "x86", 0x8664: "x86-64", 0xAA64: "arm64"}
+_UNSUPPORTED = {
+    0x166: "MIPS", 0x169: "MIPS", 0x184: "Alpha", 0x1A2: "SuperH", 0x1A6: "SuperH", 0x1C0: "32-bit ARM",
+    0x1C2: "32-bit ARM", 0x1C4: "32-bit ARM", 0x1F0: "PowerPC", 0x200: "Itanium", 0xEBC: "EFI byte code",
+    0x5032: "RISC-V", 0x5064: "RISC-V", 0x6264: "LoongArch",
+}  # fmt: skip
+_ARM64_RETURN = 0xD65F03C0
 _EXECUTABLE, _WRITABLE, _DISCARDABLE = 0x20000020, 0x80000000, 0x02000000
 _EXPORTS, _IMPORTS, _RESOURCES, _EXCEPTIONS, _, _RELOCATIONS, _DEBUG = range(7)
 _ADDRESS_TABLE, _CLR = 12, 14
 _NAMING_RESOURCES = (16, 24)  # version and manifest
 _CHAINED = 0x20  # UNW_FLAG_CHAININFO in the first byte of the unwind information
 _SECTOR = 512
+_GRANULARITY = 1 << 16  # of the addresses at which Windows loads programs
+_MOST_BASES = 256
 _CLR_HEADER_SIZE = 72
 
 
@@ -40,20 +49,26 @@ def read_pe(data: bytes, base_address: int | None = None) -> Program:
     )
     base = base_address if mapped and base_address is not None else header.imagebase
     image = Image(f"pe{word * 8}", _ARCHITECTURES.get(machine, ""), base, word, regions, entry=entry)
+    if not machine:
+        image.architecture = _architecture_of_code(image)
     directories = [(entry.rva, entry.size) for entry in binary.data_directories] + [(0, 0)] * 16
     _read_names(image, binary)
     if directories[_CLR][0] and image.numbers(directories[_CLR][0], 1, "u4").tolist() == [_CLR_HEADER_SIZE]:
         return read_dotnet(image, data, directories[_CLR][0])
     if not image.architecture:
-        raise UnreadableProgram(f"unsupported processor: PE machine {machine:#x}")
+        raise UnsupportedProgram(
+            f"unsupported processor: {_UNSUPPORTED.get(machine, 'unknown')} (PE machine {machine:#x})"
+        )
     for index in (_EXPORTS, _IMPORTS, _EXCEPTIONS, _RELOCATIONS, _DEBUG, _ADDRESS_TABLE):
         start, size = directories[index]
         if start:
             image.metadata.append((start, start + size))
     _read_imports(image, binary)
-    _read_starts(image, binary, directories[_EXCEPTIONS])
     relocated = _relocated_places(image, *directories[_RELOCATIONS])
     image.relocated = len(relocated) > 0
+    if mapped and base_address is None:
+        image.base = _base_of_relocations(image, relocated)
+    _read_starts(image, binary, directories[_EXCEPTIONS])
     image.pointers = image.stored_pointers(relocated) if image.relocated else image.guessed_pointers()
     del binary, header  # they hold a copy of the file
     return extract(image, data)
@@ -71,6 +86,14 @@ def _headers(data: bytes) -> tuple[int, range]:
     table = header + 24 + optional_size
     file_part(data, header, table + 40 * sections - header)
     return machine, range(table, table + 40 * sections, 40)
+
+
+def _architecture_of_code(image: Image) -> str:
+    """Data sets such as SOREL zero the machine type, so that their samples cannot be run."""
+    if image.word == 4:
+        return "x86"
+    words = [image.numbers(region.start, 1 << 16, "u4") for region in image.regions if region.executable]
+    return "arm64" if sum((part == _ARM64_RETURN).sum() for part in words) > 2 else "x86-64"
 
 
 def _as_mapped(data: bytes, section_table: range) -> bytes | None:
@@ -120,7 +143,7 @@ def _read_imports(image: Image, binary: Any) -> None:
         image.exports.add(name)
         for index, entry in enumerate(library.entries):
             if entry.is_ordinal:
-                symbol = f"{name.lower().removesuffix('.dll')}#{entry.ordinal}"
+                symbol = ordinal_name(name, entry.ordinal)
             else:
                 symbol, hint = text(entry.name), entry.data & 0x7FFFFFFF
                 image.metadata.append((hint, hint + 3 + len(symbol)))
@@ -181,6 +204,26 @@ def _read_unwind_table(image: Image, start: int, size: int) -> None:
         owner = np.where(chained, image.gather(parent, "u4"), owner)
         unwind = np.where(chained, image.gather(parent + 8, "u4"), unwind)
     image.fragments = np.column_stack([begin, owner])[owner != begin]
+
+
+def _base_of_relocations(image: Image, places: NDArray) -> int:
+    """Where a dump was loaded, if its relocated addresses do not fit the base in its header.
+
+    Of the bases that they fit, the one is taken at which most of them lead to the start of a string or a function.
+    """
+    stored = image.gather(places, f"u{image.word}")
+    if not len(stored) or (image.offsets(stored) >= 0).mean() > 0.5:
+        return image.base
+    highest = int(np.median(stored)) & -_GRANULARITY
+    bases = [base for base in range(highest, highest - image.span, -_GRANULARITY)[:_MOST_BASES] if base >= 0]
+    stored = stored[:: len(stored) // 4096 + 1]
+
+    def fit(base: int) -> int:
+        offsets = stored[(stored >= base) & (stored < base + image.span)] - base
+        follows_filler = np.isin(image.gather(offsets - 1, "u1"), (0, 0x90, 0xC3, 0xCC))
+        return len(offsets) + int((follows_filler & (image.gather(offsets, "u1") != 0)).sum())
+
+    return max(bases, key=fit, default=image.base)
 
 
 def _relocated_places(image: Image, start: int, size: int) -> NDArray[np.int64]:

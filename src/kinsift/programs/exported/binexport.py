@@ -14,7 +14,7 @@ _SCHEMA = {
     "Export": "meta 1 Meta, mnemonics 4 *Mnemonic, instructions 5 *Instruction, blocks 6 *Block, "
     "flow_graphs 7 *FlowGraph, call_graph 8 CallGraph, strings 9 *bytes, string_references 11 *Reference, "
     "sections 13 *Section",
-    "Meta": "name 1 bytes, architecture 3 bytes",
+    "Meta": "name 1 bytes, hash 2 bytes, architecture 3 bytes",
     "Mnemonic": "name 1 bytes",
     "Instruction": "address 1 uint64, targets 2 *uint64, mnemonic 3 int32, content 5 bytes",
     "Block": "ranges 1 *Range",
@@ -23,7 +23,7 @@ _SCHEMA = {
     "CallGraph": "vertices 1 *Vertex, edges 2 *Edge",
     "Vertex": "address 1 uint64, kind 2 int32, name 3 bytes",
     "Edge": "source 1 int32, target 2 int32",
-    "Reference": "string 4 int32",
+    "Reference": "instruction 1 int32, string 4 int32",
     "Section": "address 1 uint64, size 2 uint64",
 }
 _IMPORTED, _THUNK, _INVALID = 2, 3, 4
@@ -57,11 +57,13 @@ def read_binexport(data: bytes, base_address: int | None = None) -> Program:
     if sections:
         listing.base = min(section.address for section in sections) & ~0xFFFF
         listing.end = max(section.address + section.size for section in sections)
-    _read_functions(listing, export)
-    _read_calls(listing, export)
-    listing.strings = [
-        export.strings[reference.string].decode(errors="replace") for reference in export.string_references
-    ]
+    listing.sample_hash = text(export.meta.hash)
+    addresses = _read_functions(listing, export)
+    _read_calls(listing, export, addresses)
+    owners = {address: function for function, address in listing.members}
+    for reference in export.string_references:
+        content = export.strings[reference.string].decode(errors="replace")
+        listing.strings.append((owners.get(addresses[reference.instruction]), content))
     return listing.program()
 
 
@@ -82,7 +84,8 @@ def _message_class() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Export"))
 
 
-def _read_functions(listing: Disassembly, export: Any) -> None:
+def _read_functions(listing: Disassembly, export: Any) -> list[int]:
+    """Returns the address of each instruction."""
     mnemonics = [text(mnemonic.name).lower() for mnemonic in export.mnemonics]
     addresses, address = [], 0
     for instruction in export.instructions:
@@ -98,9 +101,10 @@ def _read_functions(listing: Disassembly, export: Any) -> None:
         for span in (span for block in graph.blocks for span in blocks[block]):
             listing.members += [(start, address) for address in addresses[span]]
             check_limit(len(listing.members), min(MAX_INSTRUCTIONS, 1000 + 50 * len(addresses)), "instructions")
+    return addresses
 
 
-def _read_calls(listing: Disassembly, export: Any) -> None:
+def _read_calls(listing: Disassembly, export: Any, addresses: list[int]) -> None:
     vertices = list(export.call_graph.vertices)
     names = [text(vertex.name).rpartition("!")[2].removeprefix("__imp_") for vertex in vertices]
     listing.imports = [name for vertex, name in zip(vertices, names, strict=True) if vertex.kind == _IMPORTED and name]
@@ -113,3 +117,7 @@ def _read_calls(listing: Disassembly, export: Any) -> None:
         listing.calls.append((source.address, name or target.address))
         if name and source.kind == _THUNK:
             listing.thunks[source.address] = name
+    imported = {vertex.address: name for vertex, name in zip(vertices, names, strict=True) if vertex.kind == _IMPORTED}
+    for instruction, address in zip(export.instructions, addresses, strict=True):
+        for target in filter(imported.get, instruction.targets):
+            listing.import_sites[address] = imported[target]

@@ -5,20 +5,26 @@ Their instruction bytes go through our own decoders, so that a model trained on 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct_pairs, find, spread
+from kinsift._util.arrays import distinct_pairs, find, integers, pairs, spread
 from kinsift.programs.bytecode.methods import link
-from kinsift.programs.literals import keep_strings
+from kinsift.programs.description import Description
+from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.code import Code, Flow, sweep
+from kinsift.programs.native.describe import describe
+from kinsift.programs.native.functions import Functions
 from kinsift.programs.native.image import Image, Region
+from kinsift.programs.native.switches import Switches
 from kinsift.programs.program import MAX_FUNCTIONS, MAX_INSTRUCTIONS, Program, check_limit, too_little_code
 from kinsift.programs.tokens import name_hash
 
 MAX_SPAN = 2**30
+_SHA256 = re.compile("[0-9a-fA-F]{64}")
 _DECODED = ("x86", "x86-64", "arm64")
 
 
@@ -34,7 +40,9 @@ class Disassembly:
     calls: list[tuple[int, int | str]] = field(default_factory=list)  # (function, function or import)
     thunks: dict[int, str] = field(default_factory=dict)  # function: the import that it only jumps to
     imports: list[str] = field(default_factory=list)  # beyond those called
-    strings: list[str] = field(default_factory=list)
+    import_sites: dict[int, str] = field(default_factory=dict)  # address of an instruction: the import that it calls
+    strings: list[tuple[int | None, str]] = field(default_factory=list)  # (function that uses it, if known; text)
+    sample_hash: str = ""  # of the file that was disassembled, of whatever kind
     own_names: list[str] = field(default_factory=list)
 
     def program(self) -> Program:
@@ -43,7 +51,7 @@ class Disassembly:
         starts = sorted(set(self.functions))
         number = {address: index for index, address in enumerate(starts)}
         ordered = sorted(self.instructions)
-        code = self._decode(ordered)
+        code, image = self._decode(ordered)
         members = np.array(self.members, np.uint64).reshape(-1, 2)
         addresses = np.array(starts, np.uint64)
         function, row = distinct_pairs(
@@ -63,23 +71,49 @@ class Disassembly:
         ]
         callers = np.array([number[caller] for caller, _ in self.calls], np.int64)
         calls, import_calls, imports = link(callers, np.arange(len(callers)), [*callees, *self.imports])
-        has_constant = code.constant[row] != 0
+        code.keep(row)
+        bounds = np.searchsorted(function, np.arange(len(starts) + 1))
+        has_constant = code.constant != 0
+        texts = [text for _, text in self.strings]
+        strings = keep_strings(texts, self.own_names, imports)
+        users = integers(-1 if user is None else number[user] for user, _ in self.strings)
         return Program(
             format=self.format,
             architecture=self.architecture,
             addresses=addresses,
-            bounds=np.searchsorted(function, np.arange(len(starts) + 1)),
-            opcodes=code.opcode[row],
-            shapes=code.shape[row],
+            bounds=bounds,
+            opcodes=code.opcode,
+            shapes=code.shape,
             calls=calls,
             import_calls=import_calls,
-            constants=distinct_pairs(function[has_constant], code.constant[row][has_constant]),
+            constants=distinct_pairs(function[has_constant], code.constant[has_constant]),
             imports=imports,
-            strings=keep_strings(self.strings, self.own_names, imports),
+            strings=strings,
             opaque=too_little_code(len(row)),
+            string_uses=string_uses(users[users >= 0], np.flatnonzero(users >= 0), texts, strings),
+            sample_sha256=self.sample_hash.lower() if _SHA256.fullmatch(self.sample_hash) else None,
+            description=self._describe(image, code, starts, bounds, imports) if image else None,
+            lacks=() if texts else ("strings",),
         )
 
-    def _decode(self, ordered: list[int]) -> Code:
+    def _describe(
+        self, image: Image, code: Code, starts: list[int], bounds: NDArray, imports: tuple[str, ...]
+    ) -> Description:
+        """Without the data, constant tables and the cases of switches stay unknown."""
+        offsets = integers(min(max(start - image.base, -1), MAX_SPAN) for start in starts)
+        functions = Functions(offsets, bounds, pairs())
+        index = {name: -1 - number for number, name in enumerate(imports)}
+        rows = code.having(Flow.CALL, Flow.CALL_INDIRECT, Flow.BRANCH, Flow.JUMP, Flow.JUMP_INDIRECT)
+        targets = np.where(code.target[rows] >= 0, find(offsets, code.target[rows]), -1)
+        targets[(targets == functions.owners(rows)) & (code.flow[rows] >= Flow.BRANCH)] = -1
+        callees = []
+        for row, site, target in zip(rows.tolist(), code.address[rows].tolist(), targets.tolist(), strict=True):
+            name = self.import_sites.get(site + image.base) or (target >= 0 and self.thunks.get(starts[target]))
+            if name or target >= 0:
+                callees.append((row, index[name] if name else target))
+        return describe(image, code, functions, Switches(pairs(), pairs()), pairs(callees))
+
+    def _decode(self, ordered: list[int]) -> tuple[Code, Image | None]:
         """A row for each address. Without its bytes, an instruction is known by its mnemonic alone."""
         listed = [self.instructions[address] for address in ordered]
         hashes = {mnemonic: name_hash(mnemonic) for mnemonic in {mnemonic for _, mnemonic in listed}}
@@ -87,14 +121,16 @@ class Disassembly:
         code = Code.blank(len(listed))
         code.opcode[:] = code.shape[:] = opcode
         if not listed or self.architecture not in _DECODED:
-            return code
+            return code, None
         base = min(ordered[0], ordered[0] if self.base is None else self.base)
         check_limit(ordered[-1] - base, MAX_SPAN, "bytes of address space")
         offsets = (np.array(ordered, np.uint64) - np.uint64(base)).astype(np.int64)
         contents = [b"" if mnemonic == "nop" else content[:16] for content, mnemonic in listed]
         ends = offsets + [len(content) for content in contents]
         image = self._image(base, ends, contents)
+        code.address[:], code.target[:] = offsets, -1
         pending = np.flatnonzero(ends > offsets)
+        has_bytes = len(pending) > 0
         # Whole stretches first, since neighbours inform a shape; then whatever that left out of step, singly.
         for singly in (False, True):
             if len(pending):
@@ -104,10 +140,10 @@ class Disassembly:
                 decoded.keep(np.argsort(decoded.address, kind="stable"))
                 decoded.keep(decoded.opcode != name_hash("invalid"))
                 rows = decoded.row_at(offsets[pending])
-                for column in ("flow", "opcode", "shape", "constant"):
+                for column in (column.name for column in fields(Code)):
                     getattr(code, column)[pending[rows >= 0]] = getattr(decoded, column)[rows[rows >= 0]]
                 pending = pending[rows < 0]
-        return code
+        return code, image if has_bytes else None
 
     def _image(self, base: int, ends: NDArray, contents: list[bytes]) -> Image:
         lengths = np.array([len(content) for content in contents])

@@ -59,11 +59,15 @@ class _Reader:
         self.functions: dict[str, int] = {}
         self.external: dict[str, str] = {}
         self.members: list[tuple[int | str, int]] = []
-        self.transfers: list[tuple[int | str, str, str]] = []  # owner, mnemonic, name
+        self.transfers: list[tuple[int | str, int, str, str]] = []  # owner, address, mnemonic, name
         self.registers: dict[str, str] = {}
         self.shortened: list[int] = []
         self.continued: int | None = None  # the instruction whose bytes go on in the next line
+        self.texts: list[str] = []
         self.text_is_open = False
+        self.text_at: dict[int, int] = {}  # by address, an index into the texts
+        self.labels: dict[str, int] = {}  # the addresses of data
+        self.references: list[tuple[int | str, str]] = []  # owner, label
 
     def read(self, address: int, content: bytes, more: bool, statement: str) -> None:
         if statement.startswith(";"):
@@ -85,8 +89,10 @@ class _Reader:
             name = second.rpartition(":")[0] or second
             self.external[name] = re.sub(r"^__imp_|@\d+$", "", name)
         elif first in _DECLARATIONS or second in _DECLARATIONS:
-            self._data(statement)
+            self.labels[first] = address
+            self._data(address, statement)
         elif first.endswith(":"):
+            self.labels[first[:-1]] = address
             if self.owner is None:
                 self.functions[first[:-1]] = address
         elif first not in _DIRECTIVES and first.isalnum() and first.islower():
@@ -101,7 +107,7 @@ class _Reader:
                 self.in_function = match[1] == "START"
                 self.owner = match[2] if self.in_function else None
 
-    def _data(self, statement: str) -> None:
+    def _data(self, address: int, statement: str) -> None:
         body = _BEFORE_COMMENT.findall(statement[:4096])[0]
         if "'" not in body and "unicode" not in body:
             self.text_is_open = False
@@ -110,10 +116,11 @@ class _Reader:
         found = "".join(
             quoted or wide or chr(int(code.rstrip("h"), 16)) for quoted, wide, code in parts if quoted or wide or code
         )
-        if self.text_is_open and body.split()[0] in _DECLARATIONS and len(self.listing.strings[-1]) < 4096:
-            self.listing.strings[-1] += found
+        if self.text_is_open and body.split()[0] in _DECLARATIONS and len(self.texts[-1]) < 4096:
+            self.texts[-1] += found
         else:
-            self.listing.strings.append(found)
+            self.text_at[address] = len(self.texts)
+            self.texts.append(found)
         self.text_is_open = not body.rstrip().endswith(",0")
 
     def _instruction(self, address: int, content: bytes, more: bool, words: list[str]) -> None:
@@ -126,8 +133,10 @@ class _Reader:
             self.continued = address
             self.shortened.append(address)
         name = words[-1].rpartition(":")[2]
+        if mnemonic == "lea" or "offset" in words:
+            self.references.append((self.owner, name))
         if mnemonic == "call" or mnemonic[0] == "j":
-            self.transfers.append((self.owner, mnemonic, self.registers.get(name, name)))
+            self.transfers.append((self.owner, address, mnemonic, self.registers.get(name, name)))
         elif mnemonic == "mov" and len(words) > 2:
             self.registers[words[1].rstrip(",")] = name
         elif mnemonic in ("push", "sub") and len(words) > 1 and _WIDE_REGISTER.match(words[1]):
@@ -150,12 +159,17 @@ class _Reader:
         listing.members = [(start(owner), address) for owner, address in self.members]
         sizes = Counter(function for function, _ in listing.members)
         listing.functions = list(sizes)
+        listing.strings = [(None, text) for text in self.texts]
+        for owner, label in self.references:
+            if (index := self.text_at.get(self.labels.get(label, -1))) is not None:
+                listing.strings.append((start(owner), self.texts[index]))
         listing.imports = list(self.external.values())
-        for owner, mnemonic, name in self.transfers:
+        for owner, address, mnemonic, name in self.transfers:
             caller = start(owner)
             if name not in functions and (name in self.external or name.startswith("__imp_")):
                 imported = self.external.get(name, name.removeprefix("__imp_"))
                 listing.calls.append((caller, imported))
+                listing.import_sites[address] = imported
                 if mnemonic == "jmp" and sizes[caller] == 1:
                     listing.thunks[caller] = imported
             elif name in functions and (mnemonic == "call" or functions[name] != caller):

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from kinsift.programs.exported.disassembly import Disassembly
+from kinsift.programs.ordinals import ordinal_name
 from kinsift.programs.program import Program, UnreadableProgram
 
 
@@ -25,6 +26,7 @@ def _disassembly(report: dict[str, Any]) -> Disassembly:
     architecture = str(report.get("architecture") or "intel")
     intel = "x86-64" if report.get("bitness") == 64 else "x86"
     listing = Disassembly("smda", {"intel": intel, "aarch64": "arm64"}.get(architecture, architecture))
+    listing.sample_hash = str(report.get("sha256"))
     listing.base = report.get("base_addr")
     listing.end = (listing.base or 0) + (report.get("binary_size") or 0)
     for key, function in report["xcfg"].items():
@@ -36,6 +38,7 @@ def _disassembly(report: dict[str, Any]) -> Disassembly:
             listing.members.append((start, address))
         imported = {site: _import_name(name) for site, name in function.get("apirefs", {}).items()}
         listing.calls += [(start, name) for name in imported.values()]
+        listing.import_sites |= {int(site): name for site, name in imported.items()}
         outgoing = function.get("outrefs", {}).items()
         listing.calls += [
             (start, int(target)) for site, targets in outgoing if site not in imported for target in targets
@@ -49,12 +52,11 @@ def _disassembly(report: dict[str, Any]) -> Disassembly:
             listing.thunks[start] = next(iter(imported.values()))
         # A list of records in later versions, a mapping from address to text in earlier ones.
         strings = function.get("stringrefs") or ()
-        listing.strings += map(
-            str, strings.values() if isinstance(strings, dict) else (row["string"] for row in strings)
-        )
+        texts = strings.values() if isinstance(strings, dict) else (row["string"] for row in strings)
+        listing.strings += [(start, str(text)) for text in texts]
     return listing
 
 
 def _import_name(reference: str) -> str:
     library, _, name = reference.rpartition("!")
-    return f"{library.lower().removesuffix('.dll')}{name}" if name.startswith("#") else name
+    return ordinal_name(library, int(name[1:])) if name.startswith("#") else name

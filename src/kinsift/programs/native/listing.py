@@ -67,16 +67,18 @@ def _drop_trailing_data(image: Image, code: Code) -> None:
     is_direct = code.flow[sites] == Flow.CALL
     callees = np.where(is_direct, code.target[sites], look_up(image.pointers, code.target[sites]))
     is_known = code.row_at(callees) >= 0
-    sites, callees = code.address[sites[is_known]], callees[is_known]
+    sites, callees = code.address[sites[is_known]].astype(np.int64), callees[is_known]
     is_far = np.abs(callees - sites) > _FAR_CALL
     called, counts = np.unique(callees[is_far], return_counts=True)
     sure = sites[find(called[counts >= _FEWEST_CALLERS], callees) >= 0]
     if not len(sure):
         return
-    last = max(sure.max(), callees[sites <= sure.max()].max(), image.extents.max(initial=0) - 1, image.entry or 0)
+    last_site = int(sure.max())
+    region_end = last_site + len(image.read(last_site, MAX_SPAN))
+    evidence = np.r_[last_site, callees[sites <= last_site], image.extents[:, 1] - 1, image.entry or 0]
+    last = evidence[evidence < region_end].max()
     taken = code.targets((code.flow < Flow.NOP) & (code.address <= last))
     taken = taken[(taken > last) & (code.frame[code.row_at(taken)] != Frame.PROLOGUE)]
-    region_end = last + len(image.read(last, MAX_SPAN))
     code.keep((code.address < taken.min(initial=region_end)) | (code.address >= region_end))
 
 

@@ -1,4 +1,4 @@
-"""The text in a program's data."""
+"""The text in a program's data, and on its stack."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from kinsift.programs.description import Operation
 from kinsift.programs.literals import SHORTEST
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
+from kinsift.programs.native.stack_strings import find_stack_strings
 
 # Random bytes are often printable for a while, so shorter text must begin and end as a literal does.
 _SELF_EVIDENT = 10
@@ -38,7 +39,9 @@ def find_strings(image: Image, code: Code) -> Strings:
     spans = np.concatenate([narrow, wide])
     region = np.searchsorted(origins[:, 2], spans[:, 0], "right") - 1
     spans = spans + (origins[region, 0] - origins[region, 2])[:, None]
-    return Strings(texts, *_references(image, code, spans))
+    rows, places = _references(image, code, spans)
+    built, builders = find_stack_strings(image, code)
+    return Strings(texts + built, np.r_[rows, builders], np.r_[places, len(texts) + np.arange(len(built))])
 
 
 def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -18,6 +18,7 @@ from kinsift.programs.native.image import Image
 from kinsift.programs.native.reaching import Reaching
 
 _LONGEST_CHAIN = 8
+_LONGEST_DISPATCH = 4  # instructions from the load of a table's entry to the jump
 _FAR = -0x4000
 _LOWEST_ADDRESS = 0x1000  # below it, a number in a program at address 0 is just a number
 
@@ -341,8 +342,8 @@ class _Folding:
         code = self.code
         first, second = np.r_[self.first, -1, -1, -1], np.r_[self.second, -1, -1, -1]
         is_table = np.r_[(code.flow == Flow.TABLE) & (code.target >= 0), False, False, False]
-        load, ancestors = np.full(len(jumps), -1), first[jumps][:, None]
-        for _ in range(4):
+        load, ancestors = np.full(len(jumps), -1), np.column_stack([first[jumps], second[jumps]])
+        for _ in range(_LONGEST_DISPATCH):
             nearest = np.where(is_table[ancestors], ancestors, -1).max(axis=1)
             load = np.where(load < 0, nearest, load)
             ancestors = np.hstack([first[ancestors], second[ancestors]])

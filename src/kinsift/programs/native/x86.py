@@ -40,6 +40,8 @@ STATE = np.dtype(
 _SEGMENT_SHIFT, _FS = 5, 5  # three bits of `flags` number the segment prefix
 _BATCH = 1 << 15
 _FIELD_LIMIT = 512
+_PUSHED = -(1 << 24)  # an offset that no stack slot has
+_STORED_WITHIN = 12  # instructions
 
 _SAME_AS = {"movsxd": "movsx", "cdqe": "cwde", "cqo": "cdq", "endbr64": "endbr32", "jrcxz": "jecxz", "sal": "shl"}
 _SAME_AS |= {"stosq": "stosd", "movsq": "movsd", "pushfq": "pushfd", "popfq": "popfd", "reservednop": "nop"}
@@ -92,6 +94,9 @@ _REGISTER_KINDS[Register.NONE] = _NONE
 # 1 to 16 for the general registers, the same for eax and rax.
 _NUMBERS = np.zeros(256, np.uint8)
 _NUMBERS[Register.EAX : Register.R15 + 1] = np.tile(np.arange(1, 17), 2)
+_ANY_WIDTH_NUMBERS = _NUMBERS.copy()
+_ANY_WIDTH_NUMBERS[Register.AX : Register.R15W + 1] = np.arange(1, 17)
+_ANY_WIDTH_NUMBERS[Register.AL : Register.BL + 1] = np.arange(1, 5)
 _SP, _BP = _NUMBERS[Register.ESP], _NUMBERS[Register.EBP]
 # What a move does, by the kinds of its destination and its source.
 _MOVES = np.full((_THREAD + 1, _THREAD + 1), Operation.MOVE, np.uint8)
@@ -193,6 +198,23 @@ class _Batch:
         frames = np.flatnonzero(self.first == _SP)
         operation[frames], self.value[frames] = Operation.STACK, 0
         operation[self.got_setups], self.value[self.got_setups] = Operation.PART, 0
+
+        # Pushes in a row fill the stack downwards. Where it stands plays no part.
+        pushes = pushes[first[pushes] == _IMMEDIATE]
+        self.offset[pushes], self.width[pushes] = _PUSHED - self.image.word * pushes, ON_STACK | self.image.word
+        self._stored_constants()
+
+    def _stored_constants(self) -> None:
+        """A constant that is too wide or too narrow to be stored at once goes to the stack through a register."""
+        rows = np.flatnonzero((self.width > ON_STACK) & (self.kinds[1] == _REGISTER))
+        setter = self.writes.before(rows, _ANY_WIDTH_NUMBERS[self.states["registers"][rows, 1]])
+        is_near = (self.operation[setter] == Operation.CONSTANT) & (rows - setter < _STORED_WITHIN)
+        rows, setter = rows[is_near], setter[is_near]
+        transfers = np.flatnonzero(self.flow >= Flow.CALL)
+        is_straight = transfers.searchsorted(rows) == transfers.searchsorted(setter)
+        rows, setter = rows[is_straight], setter[is_straight]
+        self.value[rows] = self.value[setter]
+        self.operation[setter], self.value[setter] = Operation.PART, 0
 
     def _got_setups(self) -> NDArray[np.int64]:
         """32-bit code gets its own address from a call, and adds its distance from the GOT."""
