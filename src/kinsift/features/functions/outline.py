@@ -1,0 +1,119 @@
+"""The parts of a program's description that its source decides, for the functions that are wanted."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinsift._util.arrays import spread
+from kinsift.features.hashing import combine, mix
+from kinsift.programs.description import Description, Operation
+from kinsift.programs.program import Program
+
+# Hashes, and for each the function that it came from.
+Found = tuple[np.ndarray, np.ndarray]
+
+# Compilers choose these operations' small constants: they scale indices and test single bits.
+_COMPILERS_OWN = (Operation.SHIFT_LEFT, Operation.SHIFT_RIGHT, Operation.MULTIPLY, Operation.BITS, Operation.EXTEND)
+_LARGEST_OFFSET = 0xFFFF  # anything larger is likelier a part of a hash or a cipher
+_THUNK_INSTRUCTIONS = 2  # such as i386's, which only tells its caller where it is
+
+
+class Facts(NamedTuple):
+    """Rows of the description's tables."""
+
+    instructions: NDArray[np.int64]
+    values: NDArray[np.int64]
+    functions: NDArray[np.int64]
+
+    def where(self, kept: np.ndarray) -> Facts:
+        return Facts(self.instructions[kept], self.values[kept], self.functions[kept])
+
+
+class Outline:
+    """`wanted` is a mask over the functions. It only saves work: a function's tokens are the same under any mask."""
+
+    def __init__(self, program: Program, wanted: NDArray[np.bool_] | None = None) -> None:
+        self.program, self.count, self.sizes = program, len(program.addresses), np.diff(program.bounds)
+        self.description = program.description or _nothing_described(len(program.opcodes))
+        self.wanted = np.ones(self.count, bool) if wanted is None else wanted
+        self.functions = np.flatnonzero(self.wanted & (self.sizes > 0) & (program.description is not None))
+
+    def facts(self, table: NDArray[np.int32]) -> Facts:
+        bounds = table[:, 0].searchsorted(self.program.bounds)
+        counts = np.diff(bounds)[self.functions]
+        instructions, values = table.take(spread(bounds[self.functions], counts), axis=0).T.astype(np.int64)
+        return Facts(instructions, values, self.functions.repeat(counts))
+
+    @cached_property
+    def constants(self) -> Facts:
+        return self.facts(self.description.constants)
+
+    @cached_property
+    def numbers(self) -> Facts:
+        """The constants that a programmer is likely to have written, and the hashes of constant tables."""
+        operations, values = self.description.operations[self.constants.instructions], self.constants.values
+        unsteady = np.isin(operations, _COMPILERS_OWN, kind="table")
+        unsteady |= (operations == Operation.ADD) & ((values < 2) | (values & 3 == 0))  # steps and field offsets
+        unsteady &= np.abs(values) <= _LARGEST_OFFSET
+        unsteady |= (operations == Operation.AND) & ((values < 0) | (values == 0xFF) | (values == 0xFFFF))
+        unsteady |= (operations == Operation.BRANCH) & (values < -1)  # a test of the sign bit
+        joined = zip(self.constants.where(~unsteady), self.facts(self.description.tables), strict=True)
+        return Facts(*map(np.concatenate, joined))
+
+    @cached_property
+    def number_sets(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each function's distinct numbers but 1 and -1, ascending, and the function of each."""
+        _, values, functions = self.numbers.where(np.abs(self.numbers.values) > 1)
+        keys = np.sort(functions << 32 | values & 0xFFFFFFFF)
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        return keys & 0xFFFFFFFF, keys >> 32
+
+    @cached_property
+    def all_calls(self) -> NDArray[np.int32]:
+        """`Description.callees` of every function, without calls of thunks."""
+        callees = self.description.callees[:, 1]
+        is_thunk = np.append(self.sizes <= _THUNK_INSTRUCTIONS, False)
+        return self.description.callees[~is_thunk[np.maximum(callees, -1)]]
+
+    @cached_property
+    def calls(self) -> Facts:
+        """The value is the function called, or negative for an import."""
+        return self.facts(self.all_calls)
+
+    @cached_property
+    def branch_counts(self) -> NDArray[np.int64]:
+        """Of every function."""
+        branches = np.flatnonzero(self.description.operations == Operation.BRANCH)
+        return np.diff(branches.searchsorted(self.program.bounds))
+
+    @cached_property
+    def call_counts(self) -> NDArray[np.int64]:
+        """Of every function."""
+        return np.diff(self.all_calls[:, 0].searchsorted(self.program.bounds))
+
+    @cached_property
+    def callee_kinds(self) -> NDArray[np.uint64]:
+        """For each of `calls`, a hash of roughly how much its callee branches and calls. All imports are alike."""
+        kinds = np.append(1 + magnitude(self.branch_counts) + (magnitude(self.call_counts) << 8), 0)
+        return mix(kinds + (1 << 40))[np.maximum(self.calls.values, -1)]
+
+
+def windows(values: np.ndarray, owners: np.ndarray, width: int) -> Found:
+    """A hash of each `width` values in a row that have one owner, and that owner. Owners do not descend."""
+    count = max(len(values) - width + 1, 0)
+    firsts = np.flatnonzero(owners[:count] == owners[width - 1 :])
+    return combine(*(values[firsts + place] for place in range(width))), owners[firsts]
+
+
+def magnitude(counts: np.ndarray) -> NDArray[np.int64]:
+    """floor(log2(count + 1)), exactly."""
+    return np.frexp(counts + 1)[1].astype(np.int64) - 1
+
+
+def _nothing_described(instructions: int) -> Description:
+    none = np.empty((0, 2), np.int32)
+    return Description(np.zeros(instructions, np.uint8), none, none, none, none, none, none)
