@@ -9,7 +9,7 @@ from kinsift.inputs.containers.layout import Layout
 
 _MOST_CODE_BYTES = 3 << 20  # a larger program that holds such text makes or scans wrappers
 _ANY_SIZE = 1 << 40
-# The SHA-256 of ".net core bundle".
+# The SHA-256 of the line ".net core bundle".
 DOTNET_BUNDLE = bytes.fromhex("8b1202b96a612038727b930214d7a03213f5b9e6efae3318ee3b2dce24b36aae")
 
 
