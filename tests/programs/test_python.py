@@ -90,6 +90,16 @@ def test_a_launcher_stands_for_its_package_whatever_that_is_called():
     assert set(programs[1].provenance) == {Provenance.OWN}
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [b"import yaml\n" + LAUNCHER % b"ledgers", b"import ledgers.cli\ndef start():\n    ledgers.cli.main('text')"],
+)
+def test_an_app_with_a_version_and_an_installation_record_is_still_the_app(entry):
+    app = {"__main__.py": entry, "ledgers/__init__.py": b"__version__ = 1", "ledgers/cli.py": SCRIPT}
+    program = read_program(zipped(app | {"ledgers-1.dist-info/top_level.txt": b"ledgers", "yaml.py": LIBRARY}))
+    assert set(program.packages) == {"__main__", "ledgers", "ledgers.cli"}
+
+
 @pytest.mark.parametrize("library", ["requests", "rare"])
 def test_a_small_script_does_not_stand_for_the_library_that_it_uses(library):
     script = f"import {library}\n{library}.get('https://example.org')".encode()

@@ -56,13 +56,15 @@ class Bundle:
     def _started_by(self, entry: Module) -> set[str]:
         """The packages that a small entry script stands for. A bare launcher may stand even for a popular one."""
         imported = {top for top in self._imported_by(entry) if not is_runtime(top)}
-        script, *functions = entry.functions
-        if functions or entry.size > _SMALL_ENTRY:
+        if entry.size > _SMALL_ENTRY:
             return set()
-        bare = script.strings <= _LAUNCHER_STRINGS | imported
-        if bare and len(imported) == 1:
+        bare = all(each.strings <= _LAUNCHER_STRINGS | imported for each in entry.functions)
+        if bare and len(imported) == len(entry.functions) == 1:
             return imported
-        return imported - self._libraries if bare or script.names & _ENTRY_POINTS else set()
+        called = {name for each in entry.functions for name in each.names} - {each.name for each in entry.functions}
+        if not (bare or called & _ENTRY_POINTS):
+            return set()
+        return imported - self._libraries or imported - POPULAR  # an app may carry its own installation record
 
     def _is_library(self, top: str) -> bool:
         if is_runtime(top) or top in self._libraries:
