@@ -28,7 +28,8 @@ def held_share(find, reference, query):
 @pytest.mark.parametrize("find", FINDERS)
 @pytest.mark.parametrize("target", ["pe32", "elf-arm64", "elf-thumb", "elf-mips"])
 def test_another_processor_shares_tokens_and_another_family_does_not(find, target):
-    assert held_share(find, read("alder"), read("alder", target)) > 0.1
+    least = 0.05 if find is function_prints else 0.3  # one number that is assembled otherwise changes a print
+    assert held_share(find, read("alder"), read("alder", target)) > least
     assert held_share(find, read("alder"), read("birch", target)) < 0.03
 
 
