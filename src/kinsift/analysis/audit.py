@@ -43,10 +43,16 @@ def audit(model: Model, progress: Progress = silent) -> list[Finding]:
     rng = np.random.default_rng(model.recipe.seed)
     # Twins under two labels are what an audit is for, so only twins under one label stay together.
     twins = np.unique(y * len(y) + references.duplicate_groups(), return_inverse=True)[1]
-    present = _cross_named(model, twins % FOLDS, "samples", progress)
+    first = present = _cross_named(model, twins % FOLDS, np.ones(len(y), bool), "samples", progress)
+    # A stray draws its true kin to its wrong label, and in a small family that looks like an alias. So the doubtful
+    # samples are judged again by the others alone. Of a family that is all doubtful, none is more so than the rest.
+    doubted = (first.names >= 0) & (first.names != y)
+    trusted = ~doubted | (np.bincount(y, ~doubted) == 0)[y]
+    if not trusted.all():
+        present = _cross_named(model, twins % FOLDS, trusted, "doubtful samples", progress)
     order = rng.permutation(len(families))
     # Two aliases may be left out together once, but hardly twice.
-    absent = [_cross_named(model, (digit % FOLDS)[y], "families", progress) for digit in (order, order // FOLDS)]
+    absent = [_cross_named(model, (at % FOLDS)[y], trusted, "families", progress) for at in (order, order // FOLDS)]
     confused, absorbed = _shares(y, present), _shares(y, absent[0]) | _shares(y, absent[1])
     findings, aliases = [], set()
     for a, b in sorted({(min(pair), max(pair)) for pair in absorbed | confused if pair[0] != pair[1]}):
@@ -58,7 +64,7 @@ def audit(model: Model, progress: Progress = silent) -> list[Finding]:
                 aliases |= {(a, b), (b, a)}
                 reason = f"{when} take the other's name: {shares[a, b]:.0%} and {shares[b, a]:.0%}"
                 findings.append(Finding("alias", families[a], families[b], reason))
-    doubtful = np.flatnonzero((present.names >= 0) & (present.names != y))
+    doubtful = np.flatnonzero(doubted & (present.names >= 0) & (present.names != y))
     for row in doubtful[np.argsort(present.scores[doubtful], kind="stable")]:
         own, other = y[row], present.names[row]
         if (own, other) not in aliases:
@@ -68,11 +74,11 @@ def audit(model: Model, progress: Progress = silent) -> list[Finding]:
     return findings
 
 
-def _cross_named(model: Model, folds: np.ndarray, what: str, progress: Progress) -> _Naming:
+def _cross_named(model: Model, folds: np.ndarray, trusted: np.ndarray, what: str, progress: Progress) -> _Naming:
     naming = _Naming(np.full(len(folds), -1), np.zeros(len(folds)))
     for fold in np.unique(folds):
         progress(f"leaving {what} out", int(fold), FOLDS)
-        tested, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        tested, kept = np.flatnonzero(folds == fold), np.flatnonzero(trusted & (folds != fold))
         if len(kept):
             trial = model.narrowed(kept)
             judged = trial.judge_vectors(model.references.x[tested])

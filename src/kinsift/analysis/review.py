@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
 
 from kinsift._util.progress import Progress, silent
 from kinsift.analysis.discover.discovery import Discoverer, Discovery, FileSource
-from kinsift.analysis.discover.ledger import Ledger
+from kinsift.analysis.collection.database import Database
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
 from kinsift.errors import InputError
@@ -22,7 +21,6 @@ from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch
 
 MOST_SAMPLES = 100_000
-EVIDENCE = 5
 KNOWN_ON_MAP = 500
 LAID_OUT = 1500
 THOROUGH = 500  # past this many samples, LIME tries fewer variants of each
@@ -40,11 +38,11 @@ class Review:
 def review(
     model: Model,
     batches: Iterable[Batch],
-    ledger: AbstractContextManager[Ledger] | None = None,
+    database: Database | None = None,
     files: FileSource | None = None,
     progress: Progress = silent,
 ) -> Review:
-    discoverer, explainer = Discoverer(model), Explainer(model, EVIDENCE, progress=progress)
+    discoverer, explainer = Discoverer(model, database=database), Explainer(model, progress=progress)
     explanations: list[Explanation] = []
     embeddings = []
     for judged in judge(model, batches):
@@ -56,11 +54,15 @@ def review(
         discoverer.add(judged)
         if judged.judgement:
             embeddings.append(model.recognizer.embed(judged.judgement.x)[np.flatnonzero(~judged.judgement.opaque)])
-    discovery = discoverer.finish(ledger, files, progress)
+    discovery = discoverer.finish(files, progress)
     progress("drawing the map", 0, 0)
+    return Review(model, discovery, explanations, *map_of(model, embeddings))
+
+
+def map_of(model: Model, embeddings: list[Vectors]) -> tuple[np.ndarray, np.ndarray]:
+    """A point for each embedded sample and then for some training samples, and the rows of those."""
     known_rows = np.arange(min(KNOWN_ON_MAP, len(model.references)))
-    points = _map(stack_rows([*embeddings, model.recognizer.embed(model.references.x[known_rows])]))
-    return Review(model, discovery, explanations, points, known_rows)
+    return _map(stack_rows([*embeddings, model.recognizer.embed(model.references.x[known_rows])])), known_rows
 
 
 def _map(embeddings: Vectors) -> np.ndarray:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +20,11 @@ from kinsift.samples import Batch
 if TYPE_CHECKING:
     from kinsift.analysis.audit import Finding
     from kinsift.analysis.discover.discovery import Discovery, FileSource
-    from kinsift.analysis.discover.ledger import Ledger
+    from kinsift.analysis.collection.collection import Collection
+    from kinsift.analysis.collection.database import Database
+    from kinsift.analysis.rescan import Rescan
+    from kinsift.analysis.similar import Similar
+    from kinsift.analysis.status import Status
     from kinsift.analysis.explain.evidence import Explanation
     from kinsift.analysis.review import Review
 
@@ -30,7 +33,10 @@ PathLike = str | os.PathLike[str]
 
 class AnalystMixin:
     """X is what `predict` takes, with one result per entry, in order. It may also be one path to a file,
-    folder, archive or table, which is read as the commands read it."""
+    folder, archive or table, which is read as the commands read it.
+
+    `collection` is the file in which samples are remembered. Without one they are remembered as long as this object.
+    """
 
     model_: Model
 
@@ -40,10 +46,14 @@ class AnalystMixin:
         def _adopt(self, model: Model) -> None: ...
         def _reading(self) -> ReadOptions: ...
 
-    def classify(self, X: Any) -> list[verdicts.Verdict]:
-        """A verdict for each sample, as `kinsift classify` gives."""
+    def classify(self, X: Any, *, collection: PathLike | None = None) -> list[verdicts.Verdict]:
+        """A verdict for each sample, as `kinsift classify` gives. They are remembered only with a `collection`."""
         batches = self._batches(X)
-        return list(verdicts.classify(self.model_, batches))
+        if collection is None:
+            return list(verdicts.classify(self.model_, batches))
+        from kinsift.analysis.discover.discovery import remembered_verdicts
+
+        return list(remembered_verdicts(self._collection(collection, create=True), batches))
 
     def explain(self, X: Any, *, top: int = 8, pick: int | None = None) -> list[Explanation]:
         """Each sample's neighbours and evidence. With `pick`, only so many samples that sum up each family."""
@@ -54,23 +64,71 @@ class AnalystMixin:
         return summing_up(explanations, pick) if pick else explanations
 
     def discover(
-        self, X: Any, *, ledger: PathLike | None = None, known: Sequence[PathLike] = (), clustering: str = "default"
+        self,
+        X: Any,
+        *,
+        collection: PathLike | None = None,
+        ledger: PathLike | None = None,
+        known: Sequence[PathLike] = (),
+        clustering: str = "default",
     ) -> Discovery:
-        """Group the unknown samples. Cluster ids last as long as this object, or else in the `ledger` file."""
+        """Remember the samples, and group the unknown ones with those remembered. `ledger` holds ids from 0.1."""
         from kinsift.analysis.discover.discovery import Discoverer
 
         batches = self._batches(X)
-        discoverer = Discoverer(self.model_, clustering)
+        discoverer = Discoverer(self.model_, clustering, self._database(collection, ledger, create=True))
         for judged in verdicts.judge(self.model_, batches):
             discoverer.add(judged)
-        return discoverer.finish(self._ledger(ledger), self._files(X, known))
+        return discoverer.finish(self._files(X, known))
 
-    def review(self, X: Any, *, ledger: PathLike | None = None, known: Sequence[PathLike] = ()) -> Review:
+    def review(
+        self,
+        X: Any,
+        *,
+        collection: PathLike | None = None,
+        ledger: PathLike | None = None,
+        known: Sequence[PathLike] = (),
+    ) -> Review:
         """Verdicts, explanations, clusters and a map: what `kinsift.write_report` draws."""
         from kinsift.analysis.review import review
 
         batches = self._batches(X)
-        return review(self.model_, batches, self._ledger(ledger), self._files(X, known))
+        return review(self.model_, batches, self._database(collection, ledger, create=True), self._files(X, known))
+
+    def similar(self, X: Any, *, top: int = 10, collection: PathLike | None = None) -> list[Similar]:
+        """Each sample's nearest among the model's and the remembered ones. X may also be a hash, or a list of them."""
+        from kinsift.analysis.similar import Search, is_hash_or_name
+
+        search = Search(self._collection(collection), top)
+        texts = [X] if isinstance(X, str) else X
+        if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+            return [
+                found
+                for text in texts
+                for found in ([search.of_hash(text)] if is_hash_or_name(text) else search.of_batches(self._batches(text)))
+            ]
+        return list(search.of_batches(self._batches(X)))
+
+    def rescan(self, *, collection: PathLike | None = None, dry_run: bool = False) -> Rescan:
+        """Judge the remembered samples again. The result lists those whose verdict or family has changed."""
+        from kinsift.analysis.rescan import rescan
+
+        return rescan(self._collection(collection), dry_run=dry_run)
+
+    def status(self, *, collection: PathLike | None = None, days: int = 7) -> Status:
+        """Verdicts over time, the clusters that grew in the last `days`, and warnings of drift."""
+        from kinsift.analysis.status import status
+
+        return status(self._collection(collection), days)
+
+    def forget(self, *hashes: str, older_than: float | None = None, collection: PathLike | None = None) -> int:
+        """Take these samples, or those not seen for so many days, out of the collection. Gives their number."""
+        from kinsift.analysis.collection.forgetting import chosen_to_forget, forget
+
+        remembered = self._collection(collection)
+        numbers = chosen_to_forget(remembered, hashes, older_than)
+        forget(remembered.database, numbers)
+        return len(numbers)
 
     def audit(self) -> list[Finding]:
         """Training samples that look like another family, and families that look like aliases."""
@@ -83,8 +141,25 @@ class AnalystMixin:
         batch = self._whole(X)
         return self._apply(edits.enroll(self.model_, batch, family, move=move, initialisation=initialisation))
 
+    def enroll_cluster(
+        self, cluster: str, family: Any, *, move: bool = False, collection: PathLike | None = None
+    ) -> Self:
+        """Enrol all remembered members of the cluster with this id. Their files are not needed."""
+        from kinsift.analysis.discover.naming import enroll_cluster
+
+        return self._apply(enroll_cluster(self._collection(collection), cluster, family, move=move))
+
+    def enroll_goodware(self, X: Any) -> Self:
+        """Add samples of no family. What they hold then counts for no family."""
+        batch = self._whole(X)
+        return self._apply(edits.add_goodware(self.model_, batch))
+
     def remove(self, *families: Any) -> Self:
         return self._apply(edits.remove(self._fitted(), families))
+
+    def remove_samples(self, *hashes_or_ids: str) -> Self:
+        """Take single training samples out of the model."""
+        return self._apply(edits.remove_samples(self._fitted(), hashes_or_ids))
 
     def rename(self, old: Any, new: Any) -> Self:
         return self._apply(edits.rename(self._fitted(), old, new))
@@ -126,10 +201,24 @@ class AnalystMixin:
             for row in range(given.count)
         ]
 
-    def _ledger(self, path: PathLike | None) -> AbstractContextManager[Ledger]:
-        from kinsift.analysis.discover.ledger import kept_in
+    def _collection(self, path: PathLike | None, create: bool = False) -> Collection:
+        from kinsift.analysis.collection.collection import Collection
 
-        return kept_in(Path(path)) if path else nullcontext(vars(self).setdefault("_cluster_ids", {}))
+        return Collection(self._fitted(), self._database(path, None, create))
+
+    def _database(self, path: PathLike | None, ledger: PathLike | None, create: bool) -> Database:
+        from kinsift.analysis.collection.database import Database
+        from kinsift.analysis.collection.ledger import collection_beside, take_over
+
+        if ledger:
+            database = Database(Path(path) if path else collection_beside(Path(ledger)))
+            take_over(Path(ledger), database)
+            return database
+        if path:
+            return Database(Path(path), create=create)
+        if "_remembered" not in vars(self):
+            self._remembered = Database()
+        return self._remembered
 
     def _files(self, X: Any, known: Sequence[PathLike]) -> FileSource | None:
         from kinsift.analysis.discover.files import files_at_hand

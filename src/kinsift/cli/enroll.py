@@ -13,6 +13,8 @@ from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import read_all, with_reading_options
+from kinsift.cli.remembering import opened
+from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -26,8 +28,11 @@ Families = Annotated[list[str], typer.Argument(metavar="FAMILY...", help="Famili
 @with_reading_options
 def enroll(
     model_path: opt.ModelPath,
-    inputs: opt.Inputs,
-    family: Annotated[str, typer.Option(help="A new family, or one of the model's.")],
+    inputs: Annotated[list[Path] | None, typer.Argument(metavar="[INPUT]...", help="The family's samples.")] = None,
+    family: Annotated[str | None, typer.Option(help="A new family, or one of the model's.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ID", help="Enrol this cluster of the collection.")] = None,
+    goodware: Annotated[list[Path] | None, typer.Option(help="Add these as samples of no family.")] = None,
+    collection: opt.Collection = None,
     output: opt.NewModel = None,
     dry_run: opt.DryRun = False,
     move: Annotated[bool, typer.Option("--move", help="Relabel samples that another family has.")] = False,
@@ -35,26 +40,48 @@ def enroll(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Add a family, or samples to one, without the training files."""
+    """Add a family, samples to one, or goodware, without the training files."""
     from kinsift.model import enroll as edits
 
+    if sum(map(bool, (inputs, cluster, goodware))) != 1 or bool(goodware) == (family is not None):
+        raise SettingError("give samples and --family NAME, or --cluster ID and --family NAME, or --goodware DIR")
+    if initialisation and not inputs:
+        raise SettingError("--initialisation applies only to samples that are given as files")
     if output:
-        destinations.MODEL.check(output, inputs)
+        destinations.MODEL.check(output, inputs or goodware or ())
 
     def change(model: Model, progress: Progress) -> Change:
-        batch = read_all(inputs, model.fitted_reading(reading), model.kind, progress)
+        if cluster:
+            from kinsift.analysis.discover.naming import enroll_cluster
+
+            return enroll_cluster(opened(model, model_path, collection), cluster, family, move=move, progress=progress)
+        batch = read_all(inputs or goodware or [], model.fitted_reading(reading), model.kind, progress)
+        if goodware:
+            return edits.add_goodware(model, batch, progress)
         return edits.enroll(model, batch, family, move=move, initialisation=initialisation, progress=progress)
 
     _edit(model_path, output, dry_run, change)
+    if cluster and not dry_run:
+        say("`kinsift rescan` gives the remembered samples their new verdicts.")
 
 
 def remove(
-    model_path: opt.ModelPath, families: Families, output: opt.NewModel = None, dry_run: opt.DryRun = False
+    model_path: opt.ModelPath,
+    families: Annotated[list[str] | None, typer.Argument(metavar="[FAMILY]...", help="Families of the model.")] = None,
+    sample: Annotated[list[str] | None, typer.Option(metavar="HASH_OR_ID", help="Take out only this sample.")] = None,
+    output: opt.NewModel = None,
+    dry_run: opt.DryRun = False,
 ) -> None:
-    """Take families out of a model."""
+    """Take families, or single samples, out of a model."""
     from kinsift.model import enroll as edits
 
-    _edit(model_path, output, dry_run, lambda model, progress: edits.remove(model, families, progress))
+    if bool(families) == bool(sample):
+        raise SettingError("give either families or --sample HASH_OR_ID")
+
+    def change(model: Model, progress: Progress) -> Change:
+        return edits.remove_samples(model, sample, progress) if sample else edits.remove(model, families or (), progress)
+
+    _edit(model_path, output, dry_run, change)
 
 
 def rename(

@@ -37,9 +37,18 @@ VerdictOutput = Annotated[
 ]
 NewModel = Annotated[Path | None, typer.Option("--output", "-o", help="Write here and leave MODEL as it is.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and write nothing.")]
-Ledger = Annotated[Path | None, typer.Option(help="Where cluster ids are kept. Default: MODEL.clusters.json.")]
+Collection = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The remembered samples. Default: MODEL.collection.db.")
+]
+CollectionToWrite = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Remember the samples here, for example in MODEL.collection.db.")
+]
+Ledger = Annotated[Path | None, typer.Option(metavar="FILE", help="Take over the cluster ids that kinsift 0.1 kept here.")]
 Known = Annotated[list[Path] | None, typer.Option(help="More samples that the draft rules must not match.")]
 Labels = Annotated[Path | None, typer.Option(help="A label file. Without one, folders or a column name the family.")]
+LabelsByOrder = Annotated[
+    bool, typer.Option("--labels-by-order", help="Match the rows of --labels to the table's by their order.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same input and seed give the same result.")]
 Views = Annotated[str | None, typer.Option(help="For programs, any of code,imports,strings. Default: all.")]
 FalseUnknownRate = Annotated[float, typer.Option(help="The share of known samples that may be called unknown.")]

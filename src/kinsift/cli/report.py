@@ -12,7 +12,7 @@ from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.classify import say_counts
 from kinsift.cli.console import progress_display, say
-from kinsift.cli.discover import ledger_of
+from kinsift.cli.remembering import opened_for_discovery
 from kinsift.cli.reading import with_reading_options
 from kinsift.inputs.options import ReadOptions
 
@@ -23,6 +23,7 @@ def report(
     inputs: opt.Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path("kinsift-report.html"),
     known: opt.Known = None,
+    collection: opt.Collection = None,
     ledger: opt.Ledger = None,
     *,
     reading: ReadOptions,
@@ -38,9 +39,10 @@ def report(
     model = Model.load(model_path)
     reading = model.fitted_reading(reading)
     files = files_at_hand(model, inputs, known or [], reading)
+    database = opened_for_discovery(model_path, collection, ledger)
     with progress_display() as progress:
         batches = read_batches(inputs, reading, kind=model.kind, progress=progress)
-        reviewed = review(model, batches, ledger_of(model_path, ledger), files, progress)
-    write_report(reviewed, output)
+        reviewed = review(model, batches, database, files, progress)
+    write_report(reviewed, output, model_path)
     say_counts(Counter(verdict.verdict for verdict in reviewed.discovery.verdicts))
     say(f"Wrote {output}")

@@ -13,11 +13,13 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import say
 from kinsift.cli.reading import read_options
+from kinsift.cli.remembering import opened_for_discovery
 from kinsift.errors import SettingError
 
 # For one upload, which holds a worker that others wait for.
 UNPACKED_BYTES = 1 << 30
-MEMBERS = 10_000
+EXPANSION = 8  # times the upload limit, if that is more
+MEMBERS = 100_000
 
 
 def serve(
@@ -27,30 +29,35 @@ def serve(
     allow_host: Annotated[list[str] | None, typer.Option(help="A name by which clients call the service.")] = None,
     max_upload: Annotated[int, typer.Option(min=1, help="In MiB.")] = 128,
     max_queue: Annotated[int, typer.Option(min=1, help="Requests that may be under way at once.")] = 64,
+    collection: opt.CollectionToWrite = None,
+    edit: Annotated[bool, typer.Option("--edit", help="Let the page enrol a cluster into the model.")] = False,
     jobs: opt.Jobs = None,
     passwords: opt.Passwords = None,
 ) -> None:
-    """Answer over HTTP, with a page to drop files on. Uploads are never run or kept."""
+    """Answer over HTTP, with a workbench for the browser. Uploads are never run, and their bytes never kept."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise SettingError("the service needs FastAPI: pip install 'kinsift[serve]'")
     import socket
 
     import uvicorn
 
+    from kinsift.analysis.service import Service
     from kinsift.server.app import create_app
     from kinsift.server.guard import Policy
-    from kinsift.server.service import Service
+    from kinsift.server.workbench import Workbench
 
     policy = Policy(host, os.environ.get("KINSIFT_TOKEN"), tuple(allow_host or ()), max_upload << 20, max_queue)
     reading = read_options(jobs, True, passwords, None)
-    reading = replace(reading, limits=replace(reading.limits, unpacked_bytes=UNPACKED_BYTES, members=MEMBERS))
+    unpacked = max(UNPACKED_BYTES, EXPANSION * policy.upload_bytes)
+    reading = replace(reading, limits=replace(reading.limits, unpacked_bytes=unpacked, members=MEMBERS))
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    database = opened_for_discovery(model_path, collection) if collection else None
     with (
-        closing(Service(model_path, reading)) as service,
+        closing(Service(model_path, reading, database)) as service,
         socket.create_server((host, port), family=family) as listener,
     ):
         # Or the body of each reply would wait 40 ms for its header to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        app = create_app(service, policy, reading.workers)
+        app = create_app(service, Workbench(service, edit), policy, reading.workers)
         say(f"Serving {model_path} at http://{name}:{listener.getsockname()[1]}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False, ws="none")).run([listener])

@@ -30,6 +30,7 @@ LINKS = 16
 
 MOST_VECTORS = 8000
 DIMENSIONS = 32
+FEWEST_FOR_ONE_GROUP = 20  # among fewer rows, some are densest by chance
 DIRECTIONAL = 8  # from this many dimensions on, a row's direction says more than its length
 
 
@@ -56,8 +57,19 @@ def cluster_token_sets(x: sparse.csr_array, known: TokenNeighbours, progress: Pr
     return without_singletons(labels[leader_of])
 
 
-def cluster_vectors(embeddings: Vectors) -> np.ndarray:
-    """HDBSCAN on the leading components of an even sample. Every other row follows its nearest sampled one."""
+def token_similarities(tokens: np.ndarray, x: sparse.csr_array, known: TokenNeighbours) -> np.ndarray:
+    """One set's similarity to each row, with what the known classes hold discounted."""
+    similarities = np.zeros(x.shape[0])
+    rows, overlaps = TokenIndex.build(x, np.zeros(x.shape[0], int), known.holders).overlaps(tokens)
+    similarities[rows] = known.fuse(overlaps)
+    return similarities
+
+
+def cluster_vectors(embeddings: Vectors, reach: float = 0) -> np.ndarray:
+    """HDBSCAN on the leading components of an even sample. Every other row follows its nearest sampled one.
+
+    Density alone cannot tell that a lone group is tight, so groups and strays within `reach` of each other are joined.
+    """
     from sklearn.cluster import HDBSCAN
     from sklearn.metrics import pairwise_distances_argmin
     from sklearn.preprocessing import normalize
@@ -65,14 +77,50 @@ def cluster_vectors(embeddings: Vectors) -> np.ndarray:
     points = leading_components(embeddings, DIMENSIONS)
     if points.shape[1] >= DIRECTIONAL:
         points = normalize(points)
-    sample = points[:: -(-len(points) // MOST_VECTORS)]
+    sampled = np.arange(0, len(points), -(-len(points) // MOST_VECTORS))
+    sample, labels = points[sampled], np.full(len(sampled), -1)
     smallest = int(np.clip(len(sample) ** 0.5, 3, 50))
-    if len(sample) < smallest:
-        return np.full(len(points), -1)
-    labels = HDBSCAN(smallest, 3, copy=True).fit_predict(sample)
-    if labels.max() < 0:
+    if len(sample) >= 2 * smallest:
+        labels = HDBSCAN(smallest, 3, copy=True).fit_predict(sample)
+    if labels.max() < 0 and len(sample) >= FEWEST_FOR_ONE_GROUP:
         labels = HDBSCAN(smallest, 3, copy=True, allow_single_cluster=True).fit_predict(sample)
+    labels = _joined_within(reach, embeddings[sampled], labels)
     return labels if len(sample) == len(points) else labels[pairwise_distances_argmin(points, sample)]
+
+
+def family_reach(embeddings: Vectors, families: np.ndarray) -> float:
+    """How far apart two samples of one family may lie, judged from the known ones.
+
+    It is twice the usual family's radius, kept to between a tenth and a half of the usual gap between two families.
+    """
+    from sklearn.metrics import euclidean_distances
+
+    labels = np.unique(families, return_inverse=True)[1]
+    centres, sizes = _centres(embeddings, labels), np.bincount(labels)
+    gaps = euclidean_distances(embeddings, centres)[np.arange(len(labels)), labels]
+    radii = np.sqrt(np.bincount(labels, gaps**2) / (sizes - 1).clip(1))[sizes > 1]
+    reach = 2 * float(np.median(radii)) if len(radii) else 0.0
+    if len(sizes) < 2:
+        return reach
+    gap = float(np.median(np.partition(euclidean_distances(centres), 1, axis=1)[:, 1]))
+    return float(np.clip(reach, gap / 10, gap / 2))
+
+
+def _centres(embeddings: Vectors, labels: np.ndarray) -> Vectors:
+    shares = sparse.csr_array((1 / np.bincount(labels)[labels], (labels, np.arange(len(labels)))))
+    centres = shares @ embeddings
+    return sparse.csr_matrix(centres) if sparse.issparse(centres) else centres
+
+
+def _joined_within(reach: float, embeddings: Vectors, labels: np.ndarray) -> np.ndarray:
+    """Average linkage among the groups' centres and the rows that are in no group."""
+    from sklearn.metrics import euclidean_distances
+
+    units = np.unique(np.where(labels < 0, -1 - np.arange(len(labels)), labels), return_inverse=True)[1]
+    if not units.max():
+        return without_singletons(units)
+    distances = squareform(euclidean_distances(_centres(embeddings, units)), checks=False)
+    return without_singletons(fcluster(linkage(distances, "average"), reach, "distance")[units])
 
 
 def leading_components(embeddings: Vectors, count: int) -> np.ndarray:

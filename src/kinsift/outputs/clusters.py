@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kinsift.analysis.discover.discovery import Cluster, Discovery
+from kinsift.analysis.discover.description import Cluster
+from kinsift.analysis.discover.discovery import Discovery
 from kinsift.outputs.text import printable
 
 TRAITS_SHOWN = 5
@@ -13,7 +14,8 @@ TRAITS_SHOWN = 5
 def write_clusters(found: Discovery) -> None:
     lines = []
     for cluster in found.clusters:
-        lines.append(f"{cluster.id}: {len(cluster.members)} samples, nearest to {cluster.nearest}")
+        earlier = f" ({cluster.earlier} seen earlier)" if cluster.earlier else ""
+        lines.append(f"{cluster.id}: {cluster.size} samples{earlier}, nearest to {cluster.nearest}")
         lines += [f"  {trait.share:4.0%} {trait.kind}: {trait.text}" for trait in cluster.evidence[:TRAITS_SHOWN]]
         if cluster.rule:
             lines.append(f"  draft rule: {cluster.rule.summary()}")

@@ -16,6 +16,7 @@ from kinsift.outputs.text import printable
 
 _OWN_NAMESPACE = uuid.UUID("5d0c7f0e-6a57-4b0c-9d53-3c1f6b6b1a77")
 _STIX_NAMESPACE = uuid.UUID("00abedb4-aa42-466c-9c01-fed23315a9b7")  # STIX 2.1, section 2.9
+_MISP_FILE_TEMPLATE = {"template_uuid": "688c46fb-5edb-40a3-8273-1af7923e2215", "template_version": "25"}
 
 
 def write_verdicts(
@@ -31,7 +32,8 @@ def write_verdicts(
 
 def misp_event(verdicts: Iterable[Any]) -> dict[str, Any]:
     """An unpublished event for the user's own organisation. The same samples give the same UUIDs, so it updates."""
-    records, now = _distinct(verdicts), datetime.now(UTC)
+    lines, now = _records(verdicts), datetime.now(UTC)
+    records = _distinct(lines)
     event, stamp = uuid.uuid5(_OWN_NAMESPACE, " ".join(sorted(records))), str(int(now.timestamp()))
     attributes = []
 
@@ -52,11 +54,35 @@ def misp_event(verdicts: Iterable[Any]) -> dict[str, Any]:
             add(key, "Other", "text", printable(record["id"]), _comment(record), tags)
         if rule := record.get("rule"):
             add(f"rule {key}", "Payload installation", "yara", rule["text"], "draft", {"cluster": record["cluster"]})
+    objects = [_misp_holder(event, stamp, holder, members) for holder, members in _holdings(lines).items()]
     return {
         "Event": {"uuid": str(event), "info": f"kinsift verdicts on {len(records)} samples", "published": False}
         | {"date": now.date().isoformat(), "timestamp": stamp, "publish_timestamp": "0"}
         | {"threat_level_id": "4", "analysis": "0", "distribution": "0", "Attribute": attributes}
+        | ({"Object": objects} if objects else {})
     }
+
+
+def _misp_holder(event: uuid.UUID, stamp: str, sha256: str, members: list[str]) -> dict[str, Any]:
+    """Only an object can refer to attributes, so a file with members is a file object too."""
+
+    def head(key: str) -> dict[str, str]:
+        return {"uuid": str(uuid.uuid5(event, key)), "timestamp": stamp}
+
+    own = head(f"holder {sha256}")
+    hashed = head(f"hash of {sha256}") | {"category": "Payload delivery", "type": "sha256", "value": sha256}
+    references = [
+        head(f"{sha256} contains {member}")
+        | {"object_uuid": own["uuid"], "referenced_uuid": head(member)["uuid"], "relationship_type": "contains"}
+        for member in members
+    ]
+    return (
+        own
+        | {"name": "file", "meta-category": "file", "description": "A file with members.", "distribution": "5"}
+        | _MISP_FILE_TEMPLATE
+        | {"Attribute": [hashed | {"object_relation": "sha256", "to_ids": False, "distribution": "5"}]}
+        | {"ObjectReference": references}
+    )
 
 
 def stix_bundle(verdicts: Iterable[Any]) -> dict[str, Any]:
@@ -70,34 +96,70 @@ def stix_bundle(verdicts: Iterable[Any]) -> dict[str, Any]:
         objects.append(head | properties)
         return head["id"]
 
-    for record in _distinct(verdicts).values():
-        identity = {"hashes": {"SHA-256": record["sha256"]}} if record["sha256"] else {"name": printable(record["id"])}
-        canonical = json.dumps(identity, separators=(",", ":"), ensure_ascii=False)
-        file = f"file--{uuid.uuid5(_STIX_NAMESPACE, canonical)}"
-        objects.append({"type": "file", "spec_version": "2.1", "id": file} | identity)
-        named = {} if record["family"] is None else {"result_name": printable(str(record["family"]))}
-        tool = {"product": "kinsift", "version": __version__, "labels": [record["verdict"]]}
-        analysis = add("malware-analysis", result="unknown", sample_ref=file, **tool, **named)
+    lines = _records(verdicts)
+    records, holdings = _distinct(lines), _holdings(lines)
+    files = {key: _stix_file(record["sha256"], record["id"], record.get("size")) for key, record in records.items()}
+    files = {holder: _stix_file(holder) for holder in holdings} | files
+    for holder, members in holdings.items():
+        files[holder]["contains_refs"] = [files[member]["id"] for member in members]
+    objects += files.values()
+    for key, record in records.items():
+        file, family = files[key]["id"], record["family"]
+        labels = [record["verdict"]] if family is None else [record["verdict"], printable(str(family))]
+        # OpenCTI refuses an analysis without a name, and merges those of one product, name and time.
+        name = f"{labels[-1]} {record['sha256'] or file}"
+        tool = {"product": "kinsift", "version": __version__, "labels": labels}
+        analysis = add("malware-analysis", result="unknown", result_name=name, submitted=now, sample_ref=file, **tool)
         add("note", content=_comment(record), object_refs=[analysis])
         if record.get("cluster"):
             clusters.setdefault(record["cluster"], []).append(file)
         if rule := record.get("rule"):
             about = {"name": f"kinsift cluster {record['cluster']}", "description": "A draft rule."}
             add("indicator", pattern=rule["text"], pattern_type="yara", valid_from=now, **about)
-    for name, files in clusters.items():
-        add("grouping", name=f"kinsift cluster {name}", context="malware-analysis", object_refs=files)
+    for name, members in clusters.items():
+        add("grouping", name=f"kinsift cluster {name}", context="malware-analysis", object_refs=members)
     return {"type": "bundle", "id": f"bundle--{uuid.uuid4()}"} | ({"objects": objects} if objects else {})
 
 
-def _distinct(verdicts: Iterable[Any]) -> dict[str, Record]:
-    """One record per sample, from verdicts or their records: both formats refuse a file twice."""
+def _stix_file(sha256: str | None, name: str = "", size: int | None = None) -> dict[str, Any]:
+    """Known by its SHA-256 alone: another hash or its name would change its id."""
+    identity = {"hashes": {"SHA-256": sha256}} if sha256 else {"name": printable(name)}
+    canonical = json.dumps(identity, separators=(",", ":"), ensure_ascii=False)
+    head = {"type": "file", "spec_version": "2.1", "id": f"file--{uuid.uuid5(_STIX_NAMESPACE, canonical)}"}
+    return head | identity | ({} if size is None else {"size": size})
+
+
+def _records(verdicts: Iterable[Any]) -> list[Record]:
+    return [verdict if isinstance(verdict, Mapping) else verdict.record() for verdict in verdicts]
+
+
+def _key(record: Record) -> str:
+    return record["sha256"] or record["id"]
+
+
+def _distinct(lines: list[Record]) -> dict[str, Record]:
+    """One record per sample: both formats refuse a file twice."""
     records: dict[str, Record] = {}
-    for verdict in verdicts:
-        record = verdict if isinstance(verdict, Mapping) else verdict.record()
-        key = record["sha256"] or record["id"]
-        if key not in records or record.get("representative"):
-            records[key] = record
+    for record in lines:
+        if _key(record) not in records or record.get("representative"):
+            records[_key(record)] = record
     return records
+
+
+def _holdings(lines: list[Record]) -> dict[str, list[str]]:
+    """By SHA-256, each holder's members. A plain archive has no line, so its members go to what holds it in turn."""
+    hashes: dict[tuple[str, str], str] = {}
+    members: dict[str, dict[str, None]] = {}
+    for record in lines:
+        submitted, holder = record.get("submitted_sha256"), record.get("parent") or ""
+        if submitted:
+            while holder and (submitted, holder) not in hashes:
+                holder = holder.rpartition("!")[0]
+            if (sha256 := hashes.get((submitted, holder), submitted)) != record["sha256"]:
+                members.setdefault(sha256, {})[_key(record)] = None
+        if record["sha256"]:
+            hashes[submitted or record["sha256"], record["id"]] = record["sha256"]
+    return {holder: list(keys) for holder, keys in members.items()}
 
 
 def _comment(record: Record) -> str:

@@ -13,6 +13,7 @@ from kinsift.outputs.text import printable, spreadsheet_text
 
 Record = Mapping[str, Any]
 FORMATS = ("table", "jsonl", "csv")
+VERDICTS = ("known", "ambiguous", "unknown", "opaque", "container", "unsupported", "error")  # as they are listed
 _ROWS_THAT_SET_WIDTHS = 500
 
 

@@ -1,28 +1,30 @@
 """The routes, and through their types the OpenAPI spec."""
 
-import json
 import time
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import anyio
 import prometheus_client as prometheus
-from fastapi import Body, Depends, FastAPI, Query, Request, Response
+from fastapi import Body, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, StrictBool, StrictFloat, StrictInt, StrictStr
+from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect
 
 from kinsift import __version__
 from kinsift.analysis.explain.evidence import Evidence, Neighbour, Node
-from kinsift.inputs.walk import File
+from kinsift.analysis.service import Service
+from kinsift.errors import KinsiftError
 from kinsift.model.summary import summary
 from kinsift.model.verdicts import NOT_BENIGN, Verdict
-from kinsift.outputs.report.page import render, sample_data
 from kinsift.outputs.text import printable
 from kinsift.server.guard import Guard, Policy
-from kinsift.server.service import Refusal, Service
+from kinsift.server.messages import AsciiJSON, Upload
+from kinsift.server.page_routes import page_routes
+from kinsift.server.workbench import Workbench
 
 Cell = StrictInt | StrictFloat | StrictStr | StrictBool | None
 Rows = Annotated[list[dict[str, Cell] | list[Cell]], Body(description="Table rows, as objects or lists, or traces.")]
@@ -47,6 +49,7 @@ class Explained(BaseModel, extra="allow"):
     attended: list[Evidence]
     neighbourhood: list[Node]
     set_aside: dict[str, int]
+    composition: dict[str, float] = {}
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -56,7 +59,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         401: "The token is missing or wrong.",
         403: "A foreign Host or Origin.",
         408: "The upload stalled.",
-        409: "The model does not take such input, or so many samples at once.",
+        409: "The model does not take such input, or so many samples at once, or the collection cannot be written.",
         413: "The upload is too large.",
         422: "The request is not as specified.",
         503: "The queue is full: try again.",
@@ -65,31 +68,12 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 _BINARY = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
 
 
-class _AsciiJSON(JSONResponse):
-    """Escaped, because a sample's text need not be valid Unicode."""
-
-    def render(self, content: Any) -> bytes:
-        return json.dumps(content, allow_nan=False).encode()
-
-
-async def _upload(
-    request: Request,
-    name: Annotated[str, Query(max_length=255, description="Its suffix tells a table's format.")] = "upload",
-) -> File:
-    data = await request.body()  # the bare body, not a form, which would be spooled to disk
-    return File(name, data, len(data), given=True)
-
-
-Upload = Annotated[File, Depends(_upload)]
-
-
-def create_app(service: Service, policy: Policy, workers: int) -> FastAPI:
+def create_app(service: Service, workbench: Workbench, policy: Policy, workers: int) -> FastAPI:
     # The stock documentation pages load their scripts from the internet.
     app = FastAPI(title="kinsift", version=__version__, description=NOT_BENIGN, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, policy=policy)
     bearer = [Depends(HTTPBearer())] if policy.token else []  # for the spec: the guard checks the token
     guarded: dict[str, Any] = {"responses": _REFUSALS, "dependencies": bearer}
-    page = render("upload", connects=True, caveat=NOT_BENIGN, needs_token=bool(policy.token))
     turns, registry = anyio.CapacityLimiter(workers), prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     verdicts = prometheus.Counter("kinsift_verdicts", "Samples judged.", ["verdict"], registry=registry)
@@ -97,17 +81,14 @@ def create_app(service: Service, policy: Policy, workers: int) -> FastAPI:
     waiting = prometheus.Gauge("kinsift_requests_waiting", "Requests without a worker yet.", registry=registry)
     waiting.set_function(lambda: turns.statistics().tasks_waiting)
 
-    async def answer(
-        task: Callable[[Any], list[Any]], request: Any, draw: Callable[[Any], Any] | None = None
-    ) -> Response:
+    async def answer(task: Callable[[Any], list[Any]], request: Any) -> Response:
         start = time.perf_counter()
-        records = await anyio.to_thread.run_sync(
-            lambda: [draw(result) if draw else result.record() for result in task(request)], limiter=turns
-        )
+        records = await anyio.to_thread.run_sync(lambda: [result.record() for result in task(request)], limiter=turns)
         seconds.labels(task.__name__).observe(time.perf_counter() - start)
         for record in records:
             verdicts.labels(record["verdict"]).inc()
-        return _AsciiJSON(records)
+        groups = service.remembers and any(record["verdict"] == "unknown" for record in records)
+        return AsciiJSON(records, background=BackgroundTask(service.group) if groups else None)
 
     @app.post("/classify", response_model=list[Verdict], openapi_extra=_BINARY, **guarded)
     async def classify_file(file: Upload) -> Response:
@@ -129,10 +110,6 @@ def create_app(service: Service, policy: Policy, workers: int) -> FastAPI:
         """The same, with each verdict's evidence."""
         return await answer(service.explain, rows)
 
-    @app.post("/page", include_in_schema=False)
-    async def explain_for_page(file: Upload) -> Response:
-        return await answer(service.explain, file, sample_data)
-
     @app.get("/model", **guarded)
     def model() -> dict[str, Any]:
         """What `kinsift info` shows."""
@@ -149,16 +126,14 @@ def create_app(service: Service, policy: Policy, workers: int) -> FastAPI:
         """In Prometheus's text format."""
         return PlainTextResponse(prometheus.generate_latest(registry))
 
-    @app.get("/", include_in_schema=False)
-    def home() -> Response:
-        return HTMLResponse(page, headers={"X-Frame-Options": "DENY"})
-
-    app.add_exception_handler(Refusal, lambda _, error: _AsciiJSON({"detail": str(error)}, 409))
-    app.add_exception_handler(ClientDisconnect, lambda *_: _AsciiJSON({"detail": "the upload was cut short"}, 400))
+    routes = page_routes(workbench, policy, turns, lambda verdict: verdicts.labels(verdict).inc())
+    app.include_router(routes, include_in_schema=False)
+    app.add_exception_handler(KinsiftError, lambda _, error: AsciiJSON({"detail": str(error)}, 409))
+    app.add_exception_handler(ClientDisconnect, lambda *_: AsciiJSON({"detail": "the upload was cut short"}, 400))
     app.add_exception_handler(RequestValidationError, _invalid)
     return app
 
 
 def _invalid(_: Request, error: Any) -> Response:
     first = error.errors()[0]
-    return _AsciiJSON({"detail": printable(f"{'.'.join(map(str, first['loc'][:3]))}: {first['msg']}")}, 422)
+    return AsciiJSON({"detail": printable(f"{'.'.join(map(str, first['loc'][:3]))}: {first['msg']}")}, 422)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hmac
 import ipaddress
+import os
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -85,7 +86,7 @@ class Guard:
             return HTTPException(403, "requests from other sites' pages are refused")
         if policy.token and scope["path"] not in OPEN_PATHS:
             scheme, _, token = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode("latin-1"), policy.token.encode()):
+            if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode("latin-1"), os.fsencode(policy.token)):
                 return HTTPException(
                     401, "send the token as: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"}
                 )
@@ -100,10 +101,11 @@ class Guard:
 
     def _limited(self, receive: Receive) -> Receive:
         """A chunked body states no length, and a stalled one would hold its place in the queue for ever."""
-        size, deadline = 0, asyncio.get_running_loop().time() + UPLOAD_SECONDS
+        size = 0
+        deadline: float | None = asyncio.get_running_loop().time() + UPLOAD_SECONDS
 
         async def limited() -> Message:
-            nonlocal size
+            nonlocal size, deadline
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await receive()
@@ -112,6 +114,8 @@ class Guard:
             size += len(message.get("body", b""))
             if size > self.policy.upload_bytes:
                 raise self._too_large()
+            if not message.get("more_body"):
+                deadline = None  # a streamed reply goes on listening for the client to leave
             return message
 
         return limited

@@ -1,0 +1,1 @@
+"""Every sample seen: its hashes, features and verdicts, never its bytes."""

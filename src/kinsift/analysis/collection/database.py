@@ -1,0 +1,175 @@
+"""The collection's SQLite file: its tables, its format version and its transactions."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from kinsift.errors import InputError, SettingError
+from kinsift.model.file.container import locked
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"kins")
+WAIT_SECONDS = 3600  # for another process's transaction
+CACHE_KIB = 64 << 10
+
+# In a query, the values of a list that is passed through `listed`.
+LIST = "(SELECT value FROM json_each(?))"
+
+# docs/collection.md describes the tables.
+_SCHEMA = """
+CREATE TABLE models (digest TEXT PRIMARY KEY, featurizer TEXT NOT NULL, method TEXT NOT NULL);
+CREATE TABLE samples (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, md5 TEXT, sha1 TEXT,
+    first_seen TEXT NOT NULL, last_seen TEXT NOT NULL,
+    model TEXT NOT NULL, verdict TEXT NOT NULL, nearest TEXT, score REAL, record TEXT NOT NULL,
+    featurizer TEXT, extractor INTEGER, digest TEXT, weight INTEGER,
+    cluster TEXT, pending INTEGER NOT NULL
+);
+CREATE INDEX samples_by_md5 ON samples (md5) WHERE md5 IS NOT NULL;
+CREATE INDEX samples_by_sha1 ON samples (sha1) WHERE sha1 IS NOT NULL;
+CREATE INDEX samples_by_cluster ON samples (cluster) WHERE cluster IS NOT NULL;
+CREATE INDEX pending_samples ON samples (featurizer, cluster, key) WHERE pending;
+CREATE TABLE features (
+    sample INTEGER PRIMARY KEY REFERENCES samples ON DELETE CASCADE,
+    indexed BLOB, traits TEXT, layout TEXT NOT NULL, vector BLOB NOT NULL, landmark_layout TEXT, landmarks BLOB
+);
+CREATE TABLE tokens (token INTEGER, sample INTEGER, PRIMARY KEY (token, sample)) WITHOUT ROWID;
+CREATE TABLE sightings (
+    number INTEGER PRIMARY KEY, sample INTEGER NOT NULL REFERENCES samples ON DELETE CASCADE,
+    name TEXT NOT NULL, submitted TEXT NOT NULL, seen TEXT NOT NULL,
+    model TEXT NOT NULL, verdict TEXT NOT NULL, nearest TEXT, score REAL,
+    UNIQUE (sample, name, submitted)
+);
+CREATE INDEX members ON sightings (submitted, name) WHERE submitted != '';
+CREATE TABLE clusters (id TEXT PRIMARY KEY, merged_into TEXT, rule TEXT, rule_size INTEGER);
+CREATE TABLE former_clusters (key TEXT PRIMARY KEY, cluster TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE ledgers (sha256 TEXT PRIMARY KEY)
+"""
+
+
+def listed(values: Iterable[Any]) -> str:
+    return json.dumps(list(values))
+
+
+def storable(text: Any) -> str | None:
+    """A name may hold halves of surrogate pairs, which SQLite refuses."""
+    return None if text is None else str(text).encode(errors="backslashreplace").decode()
+
+
+class Database:
+    """Safe to use from many threads and processes. Without a path it lasts as long as the object.
+
+    It keeps SQLite's rollback journal, not a write-ahead log, so that all that was acknowledged is in the one file.
+    """
+
+    def __init__(self, path: Path | None = None, *, create: bool = True, in_memory: bool = False) -> None:
+        self.path = path
+        self._turn, self._grouping = threading.RLock(), threading.Lock()
+        if path and not create and not path.exists():
+            raise SettingError(f"there is no collection at {path}: `kinsift discover` starts one")
+        if path and not path.resolve().parent.is_dir():
+            raise SettingError(f"cannot write {path}: there is no folder {path.parent}")
+        if path and path.exists() and not path.is_file():
+            raise self._foreign()
+        place = path.resolve() if path else ":memory:" if in_memory else ""  # "" is a nameless temporary file
+        with self._blaming_the_file():
+            self._connection = sqlite3.connect(place, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            for setting in ("foreign_keys = ON", "secure_delete = ON", f"cache_size = -{CACHE_KIB}"):
+                self._connection.execute(f"PRAGMA {setting}")
+        if self._is_new():
+            self._create()
+
+    def close(self) -> None:
+        with self._turn:
+            self._connection.close()
+
+    def __del__(self) -> None:
+        if "_connection" in vars(self):
+            self._connection.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.path:
+            return Database, (self.path,)
+        with self._turn:
+            return _restored, (self._connection.serialize(),)
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        with self._turn, self._blaming_the_file():
+            return self._connection.execute(sql, values).fetchall()
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [value for (value,) in self.query(sql, *values)]
+
+    def change(self, sql: str, rows: Iterable[Any]) -> None:
+        """Run a statement once for each row of values."""
+        with self.writing():
+            self._connection.executemany(sql, rows)
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Queries within it see one state. Writers wait meanwhile."""
+        return self._transaction("BEGIN", lock=False)
+
+    def writing(self) -> AbstractContextManager[None]:
+        """All that is changed within it is on the disk at its end, or else none of it is."""
+        return self._transaction("BEGIN IMMEDIATE", lock=True)
+
+    @contextmanager
+    def grouping(self) -> Iterator[None]:
+        """One grouping at a time, while other writers go on."""
+        with self._grouping, locked(self.path.with_name(f"{self.path.name}.groups")) if self.path else nullcontext():
+            yield
+
+    @contextmanager
+    def _transaction(self, begin: str, lock: bool) -> Iterator[None]:
+        with self._turn, self._blaming_the_file():
+            if self._connection.in_transaction:
+                yield
+                return
+            # A process loses SQLite's own locks when it closes the file elsewhere, as reading its folder does.
+            with locked(self.path) if self.path and lock else nullcontext(), self._connection:
+                self._connection.execute(begin)
+                yield
+
+    def _is_new(self) -> bool:
+        with self.reading():
+            (owner,), (version,) = self.column("PRAGMA application_id"), self.column("PRAGMA user_version")
+            if not owner and not self.query("SELECT 1 FROM sqlite_master"):
+                return True
+        if owner != APPLICATION_ID:
+            raise self._foreign()
+        if version > FORMAT_VERSION:
+            raise SettingError(f"{self.path} has format {version}, newer than this kinsift reads: upgrade it")
+        return False
+
+    def _create(self) -> None:
+        with self.writing():
+            if self._is_new():  # another process may have come first
+                marks = f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT_VERSION}"
+                for statement in (*marks, *_SCHEMA.split(";")):
+                    self._connection.execute(statement)
+
+    def _foreign(self) -> SettingError:
+        return SettingError(f"{self.path} exists and is not a kinsift collection: choose another name")
+
+    @contextmanager
+    def _blaming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+                raise self._foreign() from error
+            raise InputError(f"cannot use the collection {self.path or 'in the temporary folder'}: {error}") from error
+
+
+def _restored(content: bytes) -> Database:
+    database = Database(in_memory=True)
+    database._connection.deserialize(content)
+    return database

@@ -1,0 +1,29 @@
+"""Which features and which model a remembered sample was read and judged with."""
+
+from __future__ import annotations
+
+import json
+
+import numpy as np
+import xxhash
+
+from kinsift.model.file.schema import checksum, encode
+from kinsift.model.model import Model
+
+
+def featurizer_digest(model: Model) -> str:
+    """Models that agree in this make the same row of a sample. Enrolling keeps it, and training may not."""
+    tree, arrays = encode(model.featurizer)
+    return xxhash.xxh3_64_hexdigest(f"{model.kind} {json.dumps(tree, sort_keys=True)} {checksum(arrays)}".encode())
+
+
+def model_digest(model: Model, featurizer: str) -> str:
+    """It changes with any edit of the model. The held-out scores stand for all that the method has learned."""
+    background = model.extra.background
+    facts = featurizer, model.recipe.name, model.references.labels.tolist(), model.calibration.threshold
+    arrays = {
+        "samples": np.ascontiguousarray(model.references.digests),
+        "known": np.ascontiguousarray(model.calibration.known),
+        "background": np.array([0 if background is None else background.shape[0]]),
+    }
+    return xxhash.xxh3_64_hexdigest(f"{json.dumps(facts)} {checksum(arrays)}".encode())

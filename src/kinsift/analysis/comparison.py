@@ -1,0 +1,55 @@
+"""Two remembered samples side by side."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kinsift.analysis.collection.token_sample import MOST_HOLDERS
+from kinsift.analysis.discover.traits import ProgramTraits, tally
+from kinsift.analysis.similar import distances
+from kinsift.features.program_tokens import CHANNELS, HASH_BITS
+from kinsift.model.model import Model
+from kinsift.openset.capabilities import MatchesTokens
+from kinsift.openset.recognizer import Vectors
+
+SHOWN = 12
+
+
+class Side(NamedTuple):
+    x: Vectors  # one row
+    traits: ProgramTraits | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    distance: float
+    # For programs: each channel's name, and its rare tokens in the first only, in both, and in the second only.
+    channels: list[tuple[str, int, int, int]] = field(default_factory=list)
+    shared: list[tuple[str, str]] = field(default_factory=list)  # the kind and text of what no known family holds
+    # For other inputs: the features that differ most, with their values as the model scales them.
+    features: list[tuple[str, float, float]] = field(default_factory=list)
+
+
+def compare(model: Model, first: Side, second: Side) -> Comparison:
+    distance = float(distances(model, first.x, second.x)[0])
+    if not isinstance(model.recognizer, MatchesTokens):
+        return Comparison(distance, features=_differing(model, first.x, second.x))
+    held = (sparse.csr_array(side.x).indices.astype(np.int64) for side in (first, second))
+    ours, theirs = (tokens[model.recognizer.holders(tokens) <= MOST_HOLDERS] for tokens in held)
+    parts = np.setdiff1d(ours, theirs), np.intersect1d(ours, theirs), np.setdiff1d(theirs, ours)
+    counts = zip(*(np.bincount(tokens >> HASH_BITS, minlength=len(CHANNELS)).tolist() for tokens in parts), strict=True)
+    channels = [(channel.name, *row) for channel, row in zip(CHANNELS, counts, strict=False) if any(row)]
+    both = [trait for trait, count in tally([side.traits for side in (first, second) if side.traits]).items() if count > 1]
+    return Comparison(distance, channels, sorted(both, key=lambda trait: -len(trait[1]))[:SHOWN])
+
+
+def _differing(model: Model, first: Vectors, second: Vectors) -> list[tuple[str, float, float]]:
+    if (names := model.featurizer.names) is None or first.ndim != 2:
+        return []
+    ours, theirs = (x[0] if isinstance(x, np.ndarray) else x.toarray()[0] for x in (first, second))
+    columns = np.argsort(-np.abs(ours - theirs), kind="stable")[:SHOWN]
+    return [(names[at], float(ours[at]), float(theirs[at])) for at in columns if ours[at] != theirs[at]]

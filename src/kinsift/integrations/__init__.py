@@ -1,0 +1,1 @@
+"""kinsift as a part of other systems."""
