@@ -18,9 +18,9 @@ from pathlib import Path
 
 import psutil
 
+from kinsift.analysis.service import Service
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.server.service import Service
 
 CLIENTS = 32
 

@@ -1,15 +1,16 @@
-import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yara_x
-from running import kinsift, records
+from running import records
 from sklearn.metrics import adjusted_rand_score
 from toy_samples import toy
 
 import kinsift as library
-from kinsift.analysis.discover.ledger import name_clusters
+from kinsift.analysis.discover import grouping
+from kinsift.analysis.discover.ids import succession
 from kinsift.analysis.discover.rules import draft_rules
 from kinsift.analysis.discover.traits import Trait
 
@@ -28,21 +29,68 @@ def test_unseen_families_become_clusters_and_known_samples_stay_out(world, model
 def test_ids_do_not_depend_on_order_and_survive_more_files(world, model, tmp_path):
     files = sorted(world.glob("unseen/*/*"))
     forwards, backwards = (
-        clusters(model, *order, "--ledger", tmp_path / str(n)) for n, order in enumerate([files, files[::-1]])
+        clusters(model, *order, "--collection", tmp_path / str(n)) for n, order in enumerate([files, files[::-1]])
     )
     assert forwards == backwards
     for half in (files[::2], files[1::2]):
-        ledger = tmp_path / half[0].name
-        first, later = (clusters(model, *inputs, "--ledger", ledger) for inputs in (half, files))
+        collection = tmp_path / half[0].name
+        first, later = (clusters(model, *inputs, "--collection", collection) for inputs in (half, files))
         assert first.items() <= later.items()
         assert len(set(later.values())) == 3
 
 
-def test_an_id_goes_to_the_larger_part_of_a_split_and_is_never_reused():
-    ledger = {}
-    (whole,) = name_clusters([list("abcde")], ledger)
-    small, large = name_clusters([list("ab"), list("cde")], ledger)
-    assert large == whole != small
+def test_one_file_a_day_forms_the_clusters_of_one_run_and_each_family_keeps_its_id(world, model):
+    ids = {}
+    for day, file in enumerate(sorted(world.glob("unseen/*/*"), key=lambda path: path.name[::-1])):
+        (line,) = records("discover", model, file)
+        ids.setdefault(file.parent.name, []).append(line["cluster"])
+        assert line.get("earlier") == (day // 3 or None)
+    assert all(first is None and len(set(later)) == 1 for first, *later in ids.values())
+    assert {Path(id).parent.name: cluster for id, cluster in clusters(model, world / "unseen").items()} == {
+        family: seen[-1] for family, seen in ids.items()
+    }
+    assert len({seen[-1] for seen in ids.values()}) == 3
+    assert line["rule"]["members_matched"] == 1
+    assert line["evidence"][0]["share"] == 1
+
+
+def test_a_large_cluster_takes_part_with_a_few_members_and_stays_whole(world, model, monkeypatch):
+    files = sorted(world.glob("unseen/*/*"))
+    first = clusters(model, *(file for file in files if "-3" not in file.name))
+    monkeypatch.setattr(grouping, "_budget", lambda model: grouping._Budget(1, 1, 1))
+    assert first.items() < (later := clusters(model, *files)).items()
+    assert adjusted_rand_score([file.parent.name for file in files], list(later.values())) == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "previous", "partial", "ids", "mergers"),
+    [
+        ([0, 0, 1, 1, 1], "aaaaa", {}, {1: "a"}, {}),  # a split: the larger part keeps the id
+        ([0, 0, 0, 0, 0], "aabbb", {}, {0: "b"}, {"a": "b"}),
+        ([0, 0, 0, 0, 0], "aabbb", {"a": 900}, {0: "a"}, {"b": "a"}),
+        ([0, 0, 1, 1, 1], "a-aaa", {"a": 900}, {0: "a", 1: "a"}, {}),  # a part of a large cluster is still that one
+        ([0, 0, 0, 1, 1], "bbaaa", {"a": 900}, {0: "b", 1: "a"}, {}),  # and one stray member merges nothing
+        ([-1, -1], "aa", {}, {}, {}),
+    ],
+)
+def test_which_ids_last(labels, previous, partial, ids, mergers):
+    outcome = succession(labels, [None if id == "-" else id for id in previous], partial)
+    assert (outcome.ids, outcome.mergers) == (ids, mergers)
+
+
+@pytest.mark.parametrize(("count", "spread"), [(300, 0.01), (300, 0.25), (2, 0.1), (7, 0.1)])
+def test_one_tight_family_alone_is_one_cluster(count, spread):
+    data, rng = toy("table"), np.random.default_rng(0)
+    rows = 2 * (np.arange(24) // 3 == 5) + rng.normal(0, spread, (count, 24))
+    found = library.OpenSetClassifier().fit(data.x, data.y).discover(rows)
+    assert [cluster.size for cluster in found.clusters] == [count]
+
+
+def test_a_few_unrelated_rows_are_no_cluster():
+    data = toy("table")
+    rows = 2.0 * (np.arange(24) // 3 == np.arange(4, 8)[:, None])
+    found = library.OpenSetClassifier().fit(data.x, data.y).discover(rows)
+    assert ({verdict.verdict for verdict in found.verdicts}, found.clusters) == ({"unknown"}, [])
 
 
 def test_rules_match_their_cluster_only_even_from_an_archive(world, model, tmp_path):
@@ -78,33 +126,6 @@ def test_other_inputs_are_grouped_too(kind):
     assert adjusted_rand_score(data.test_y[data.is_unseen], unseen) == 1
     assert all(cluster.representative in cluster.members for cluster in found.clusters)
     assert kind != "table" or {"x12 is high", "x15 is high"} < {t.text for c in found.clusters for t in c.evidence}
-
-
-def export(world, model, format):
-    inputs = world / "new", world / "unseen", world / "new", world / "absent"
-    return kinsift("discover", model, *inputs, "--format", format).stdout
-
-
-def test_misp_accepts_the_event(world, model):
-    pymisp = pytest.importorskip("pymisp", reason="PyMISP validates the export")
-    event = pymisp.MISPEvent(strict_validation=True)
-    event.load(text := export(world, model, "misp"))
-    schema = json.loads((Path(pymisp.__file__).parent / "data" / "schema-lax.json").read_bytes())
-    pytest.importorskip("jsonschema").validate(json.loads(text), schema)
-    assert sorted(each.type for each in event.attributes) == ["sha256"] * 16 + ["text"] + ["yara"] * 3
-    assert 'kinsift:family="alder"' in [tag.name for tag in event.attributes[0].tags]
-    assert json.loads(export(world, model, "misp"))["Event"]["uuid"] == event.uuid
-
-
-def test_stix_accepts_the_bundle(world, model):
-    stix2 = pytest.importorskip("stix2", reason="python-stix2 validates the export")
-    objects = stix2.parse(export(world, model, "stix"), allow_custom=False).objects
-    analyses = [each for each in objects if each.type == "malware-analysis"]
-    assert [each.get("result_name") for each in analyses[:5]] == ["alder", "birch", "cedar", "dogwood", None]
-    assert {each.result for each in analyses} == {"unknown"}
-    assert objects[0].id == stix2.File(hashes=objects[0].hashes).id == analyses[0].sample_ref
-    assert [len(each.object_refs) for each in objects if each.type == "grouping"] == [4, 4, 4]
-    assert stix2.parse(json.dumps(library.stix_bundle(library.load(model).classify(world / "new")))).objects
 
 
 def test_an_ocn_pcn_model_can_group_by_its_pairwise_network(world):

@@ -53,7 +53,7 @@ def audit(model: Model, progress: Progress = silent) -> list[Finding]:
     order = rng.permutation(len(families))
     # Two aliases may be left out together once, but hardly twice.
     absent = [_cross_named(model, (at % FOLDS)[y], trusted, "families", progress) for at in (order, order // FOLDS)]
-    confused, absorbed = _shares(y, present), _shares(y, absent[0]) | _shares(y, absent[1])
+    confused, absorbed = _mixed_up(y, first, present), _shares(y, absent[0]) | _shares(y, absent[1])
     findings, aliases = [], set()
     for a, b in sorted({(min(pair), max(pair)) for pair in absorbed | confused if pair[0] != pair[1]}):
         for shares, least, when in (
@@ -85,6 +85,15 @@ def _cross_named(model: Model, folds: np.ndarray, trusted: np.ndarray, what: str
             names = np.searchsorted(model.families, trial.families)[judged.nearest]
             naming.names[tested], naming.scores[tested] = np.where(judged.rejected, -1, names), judged.novelty
     return naming
+
+
+def _mixed_up(y: np.ndarray, first: _Naming, second: _Naming) -> Counter[tuple[int, int]]:
+    """The first naming's shares, for the pairs of families that the second still confuses in more than a few strays."""
+    sizes, shares, lasting = np.bincount(y), _shares(y, first), _shares(y, second)
+    for a, b in list(shares):
+        if lasting[a, b] * sizes[a] + lasting[b, a] * sizes[b] <= ALIAS_WHEN_PRESENT * (sizes[a] + sizes[b]):
+            del shares[a, b]
+    return shares
 
 
 def _shares(y: np.ndarray, naming: _Naming) -> Counter[tuple[int, int]]:

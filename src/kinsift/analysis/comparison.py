@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +28,7 @@ class Side(NamedTuple):
 class Comparison:
     distance: float
     # For programs: each channel's name, and its rare tokens in the first only, in both, and in the second only.
-    channels: list[tuple[str, int, int, int]] = field(default_factory=list)
+    channels: list[tuple[Any, ...]] = field(default_factory=list)
     shared: list[tuple[str, str]] = field(default_factory=list)  # the kind and text of what no known family holds
     # For other inputs: the features that differ most, with their values as the model scales them.
     features: list[tuple[str, float, float]] = field(default_factory=list)
@@ -42,8 +42,10 @@ def compare(model: Model, first: Side, second: Side) -> Comparison:
     ours, theirs = (tokens[model.recognizer.holders(tokens) <= MOST_HOLDERS] for tokens in held)
     parts = np.setdiff1d(ours, theirs), np.intersect1d(ours, theirs), np.setdiff1d(theirs, ours)
     counts = zip(*(np.bincount(tokens >> HASH_BITS, minlength=len(CHANNELS)).tolist() for tokens in parts), strict=True)
-    channels = [(channel.name, *row) for channel, row in zip(CHANNELS, counts, strict=False) if any(row)]
-    both = [trait for trait, count in tally([side.traits for side in (first, second) if side.traits]).items() if count > 1]
+    channels = [(each.name, *row) for each, row in zip(CHANNELS, counts, strict=False) if any(row)]
+    both = [
+        trait for trait, count in tally([side.traits for side in (first, second) if side.traits]).items() if count > 1
+    ]
     return Comparison(distance, channels, sorted(both, key=lambda trait: -len(trait[1]))[:SHOWN])
 
 

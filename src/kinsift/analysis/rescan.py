@@ -11,11 +11,13 @@ from kinsift.analysis.collection import clusters
 from kinsift.analysis.collection.collection import Collection, Remembered, unsuited_note
 from kinsift.analysis.collection.remembering import verdict_columns
 from kinsift.analysis.discover.grouping import group_pending
-from kinsift.model.verdicts import Verdict
+from kinsift.model.verdicts import Verdict, judge_stored
+from kinsift.openset.recognizer import Vectors
 
-# The digest guards against a sample that another writer has read anew since.
-_UPDATE = """UPDATE samples SET (model, verdict, nearest, score, record, pending) = (?, ?, ?, ?, ?, ?)
-WHERE number = ? AND model = ?"""
+_JUDGED = ("verdict", "family", "nearest", "score", "p_value", "reason", "confidence")
+# Unless another writer has judged the sample meanwhile.
+_UPDATE = """UPDATE samples SET (model, verdict, nearest, score, record, pending) = (?1, ?2, ?3, ?4, ?5, ?2 = 'unknown')
+WHERE number = ?6 AND model = ?7"""
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ def rescan(
     changed, judged = [], 0
     for samples, x in collection.in_parts(numbers):
         progress("judging", judged, total)
-        pairs = list(zip(samples, collection.judged_again(samples, x), strict=True))
+        pairs = list(zip(samples, _judged_again(collection, samples, x), strict=True))
         changed += [
-            Changed(old, replace(new, contains=old.verdict.contains))
+            Changed(old, new)
             for old, new in pairs
             if (old.verdict.verdict, old.verdict.family) != (new.verdict, new.family)
         ]
@@ -63,8 +65,19 @@ def rescan(
     return Rescan(changed, judged, collection.count_unsuited())
 
 
+def _judged_again(collection: Collection, samples: list[Remembered], x: Vectors) -> list[Verdict]:
+    """What a verdict says of the file itself stays."""
+    verdicts = judge_stored(collection.model, [each.origin for each in samples], x)
+    return [
+        replace(old.verdict, **{name: getattr(new, name) for name in _JUDGED})
+        for old, new in zip(samples, verdicts, strict=True)
+    ]
+
+
 def _keep(collection: Collection, pairs: list[tuple[Remembered, Verdict]]) -> None:
-    news = [(old, new) for old, new in pairs if old.model != collection.model_digest or old.verdict.verdict != new.verdict]
+    news = [
+        (old, new) for old, new in pairs if old.model != collection.model_digest or old.verdict.verdict != new.verdict
+    ]
     rows = [(*verdict_columns(collection, new, old.remark), old.number, old.model) for old, new in news]
     with collection.database.writing():
         collection.note_model()

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinsift._util.progress import Progress, silent
-from kinsift.analysis.discover.discovery import Discoverer, Discovery, FileSource
 from kinsift.analysis.collection.database import Database
+from kinsift.analysis.discover.discovery import Discoverer, Discovery, FileSource
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
 from kinsift.errors import InputError

@@ -111,7 +111,7 @@ def _notes(collection: Collection) -> list[str]:
 
 
 def _warnings(collection: Collection) -> list[Alert]:
-    """Only of arrivals that a model with the same features and method judged, since others' scores mean other things."""
+    """From the verdicts of models with the same features and method, since others' scores mean other things."""
     database, model = collection.database, collection.model
     alike = database.column(
         "SELECT digest FROM models WHERE featurizer = ? AND method = ?", collection.featurizer, model.recipe.name
@@ -123,8 +123,8 @@ def _warnings(collection: Collection) -> list[Alert]:
     unknown, nearest, scores = map(np.array, zip(*arrivals, strict=True))
     named = np.flatnonzero(unknown == 0)
     families = {str(family): family for family in model.families.tolist()}
-    drifts = []
-    for rows in map(named.take, rows_by_label(nearest[named])) if len(named) else ():
+    drifts: list[_Test] = []
+    for rows in map(named.take, rows_by_label(np.unique(nearest[named], return_inverse=True)[1])) if len(named) else ():
         if (name := str(nearest[rows[0]])) in families:
             drifts += _drift_tests(families[name], scores[rows], model.calibration.threshold)
     return _alerts("surge", list(_surge_tests(unknown == 1, nearest))) + _alerts("drift", drifts)

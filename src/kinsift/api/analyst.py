@@ -19,14 +19,14 @@ from kinsift.samples import Batch
 
 if TYPE_CHECKING:
     from kinsift.analysis.audit import Finding
-    from kinsift.analysis.discover.discovery import Discovery, FileSource
     from kinsift.analysis.collection.collection import Collection
     from kinsift.analysis.collection.database import Database
+    from kinsift.analysis.discover.discovery import Discovery, FileSource
+    from kinsift.analysis.explain.evidence import Explanation
     from kinsift.analysis.rescan import Rescan
+    from kinsift.analysis.review import Review
     from kinsift.analysis.similar import Similar
     from kinsift.analysis.status import Status
-    from kinsift.analysis.explain.evidence import Explanation
-    from kinsift.analysis.review import Review
 
 PathLike = str | os.PathLike[str]
 
@@ -105,7 +105,9 @@ class AnalystMixin:
             return [
                 found
                 for text in texts
-                for found in ([search.of_hash(text)] if is_hash_or_name(text) else search.of_batches(self._batches(text)))
+                for found in (
+                    [search.of_hash(text)] if is_hash_or_name(text) else search.of_batches(self._batches(text))
+                )
             ]
         return list(search.of_batches(self._batches(X)))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
+from kinsift.cli.remembering import classify_remembering
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def classify(
     model_path: opt.ModelPath,
     inputs: opt.Inputs,
     format: opt.VerdictOutput = "table",
+    collection: opt.CollectionToWrite = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -34,7 +36,10 @@ def classify(
     model = Model.load(model_path, in_place=not reading.scheduler)  # a cluster gets a copy
     counts: Counter[str] = Counter()
     with progress_display() as progress:
-        found = classify_paths(model, inputs, reading, progress)
+        if collection:
+            found = classify_remembering(model, model_path, collection, inputs, reading, progress)
+        else:
+            found = classify_paths(model, inputs, reading, progress)
         write_verdicts(_counted(found, counts), format, verdicts.VERDICT_FIELDS, TABLE_COLUMNS)
     say_counts(counts)
 

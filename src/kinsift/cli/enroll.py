@@ -79,7 +79,9 @@ def remove(
         raise SettingError("give either families or --sample HASH_OR_ID")
 
     def change(model: Model, progress: Progress) -> Change:
-        return edits.remove_samples(model, sample, progress) if sample else edits.remove(model, families or (), progress)
+        return (
+            edits.remove_samples(model, sample, progress) if sample else edits.remove(model, families or (), progress)
+        )
 
     _edit(model_path, output, dry_run, change)
 

@@ -43,7 +43,9 @@ Collection = Annotated[
 CollectionToWrite = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Remember the samples here, for example in MODEL.collection.db.")
 ]
-Ledger = Annotated[Path | None, typer.Option(metavar="FILE", help="Take over the cluster ids that kinsift 0.1 kept here.")]
+Ledger = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Take over the cluster ids that kinsift 0.1 kept here.")
+]
 Known = Annotated[list[Path] | None, typer.Option(help="More samples that the draft rules must not match.")]
 Labels = Annotated[Path | None, typer.Option(help="A label file. Without one, folders or a column name the family.")]
 LabelsByOrder = Annotated[

@@ -12,8 +12,8 @@ from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.classify import say_counts
 from kinsift.cli.console import progress_display, say
-from kinsift.cli.remembering import opened_for_discovery
 from kinsift.cli.reading import with_reading_options
+from kinsift.cli.remembering import opened_for_discovery
 from kinsift.inputs.options import ReadOptions
 
 

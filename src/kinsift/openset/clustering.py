@@ -65,7 +65,7 @@ def token_similarities(tokens: np.ndarray, x: sparse.csr_array, known: TokenNeig
     return similarities
 
 
-def cluster_vectors(embeddings: Vectors, reach: float = 0) -> np.ndarray:
+def cluster_vectors(embeddings: Vectors, reach: np.ndarray) -> np.ndarray:
     """HDBSCAN on the leading components of an even sample. Every other row follows its nearest sampled one.
 
     Density alone cannot tell that a lone group is tight, so groups and strays within `reach` of each other are joined.
@@ -84,26 +84,26 @@ def cluster_vectors(embeddings: Vectors, reach: float = 0) -> np.ndarray:
         labels = HDBSCAN(smallest, 3, copy=True).fit_predict(sample)
     if labels.max() < 0 and len(sample) >= FEWEST_FOR_ONE_GROUP:
         labels = HDBSCAN(smallest, 3, copy=True, allow_single_cluster=True).fit_predict(sample)
-    labels = _joined_within(reach, embeddings[sampled], labels)
+    labels = _joined_within(reach[sampled], embeddings[sampled], labels)
     return labels if len(sample) == len(points) else labels[pairwise_distances_argmin(points, sample)]
 
 
-def family_reach(embeddings: Vectors, families: np.ndarray) -> float:
-    """How far apart two samples of one family may lie, judged from the known ones.
+def family_reach(embeddings: Vectors, known: Vectors, families: np.ndarray) -> np.ndarray:
+    """For each row, how far off another sample of its family may lie, judged from the known ones.
 
-    It is twice the usual family's radius, kept to between a tenth and a half of the usual gap between two families.
+    It is twice the usual family's radius, kept to between a tenth and a half of the row's room: the way to the nearest
+    known family, or the usual gap between two families if that is more.
     """
-    from sklearn.metrics import euclidean_distances
+    from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
 
     labels = np.unique(families, return_inverse=True)[1]
-    centres, sizes = _centres(embeddings, labels), np.bincount(labels)
-    gaps = euclidean_distances(embeddings, centres)[np.arange(len(labels)), labels]
-    radii = np.sqrt(np.bincount(labels, gaps**2) / (sizes - 1).clip(1))[sizes > 1]
-    reach = 2 * float(np.median(radii)) if len(radii) else 0.0
-    if len(sizes) < 2:
-        return reach
-    gap = float(np.median(np.partition(euclidean_distances(centres), 1, axis=1)[:, 1]))
-    return float(np.clip(reach, gap / 10, gap / 2))
+    centres, sizes = _centres(known, labels), np.bincount(labels)
+    offsets = euclidean_distances(known, centres)[np.arange(len(labels)), labels]
+    radii = np.sqrt(np.bincount(labels, offsets**2) / (sizes - 1).clip(1))[sizes > 1]
+    room = pairwise_distances_argmin_min(embeddings, centres)[1]
+    if len(sizes) > 1:
+        room = room.clip(np.median(np.partition(euclidean_distances(centres), 1, axis=1)[:, 1]))
+    return np.clip(2 * np.median(radii) if len(radii) else 0, room / 10, room / 2)
 
 
 def _centres(embeddings: Vectors, labels: np.ndarray) -> Vectors:
@@ -112,15 +112,17 @@ def _centres(embeddings: Vectors, labels: np.ndarray) -> Vectors:
     return sparse.csr_matrix(centres) if sparse.issparse(centres) else centres
 
 
-def _joined_within(reach: float, embeddings: Vectors, labels: np.ndarray) -> np.ndarray:
+def _joined_within(reach: np.ndarray, embeddings: Vectors, labels: np.ndarray) -> np.ndarray:
     """Average linkage among the groups' centres and the rows that are in no group."""
     from sklearn.metrics import euclidean_distances
 
     units = np.unique(np.where(labels < 0, -1 - np.arange(len(labels)), labels), return_inverse=True)[1]
     if not units.max():
         return without_singletons(units)
-    distances = squareform(euclidean_distances(_centres(embeddings, units)), checks=False)
-    return without_singletons(fcluster(linkage(distances, "average"), reach, "distance")[units])
+    distances = euclidean_distances(_centres(embeddings, units).astype(np.float32))
+    reaches = (np.bincount(units, reach) / np.bincount(units)).astype(np.float32).clip(1e-9)
+    distances /= np.minimum(reaches, reaches[:, None])
+    return without_singletons(fcluster(linkage(squareform(distances, checks=False), "average"), 1, "distance")[units])
 
 
 def leading_components(embeddings: Vectors, count: int) -> np.ndarray:

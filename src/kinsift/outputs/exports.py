@@ -151,7 +151,7 @@ def _holdings(lines: list[Record]) -> dict[str, list[str]]:
     hashes: dict[tuple[str, str], str] = {}
     members: dict[str, dict[str, None]] = {}
     for record in lines:
-        submitted, holder = record.get("submitted_sha256"), record.get("parent") or ""
+        submitted, holder = record.get("submitted_sha256") or "", record.get("parent") or ""
         if submitted:
             while holder and (submitted, holder) not in hashes:
                 holder = holder.rpartition("!")[0]

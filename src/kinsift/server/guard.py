@@ -86,7 +86,9 @@ class Guard:
             return HTTPException(403, "requests from other sites' pages are refused")
         if policy.token and scope["path"] not in OPEN_PATHS:
             scheme, _, token = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode("latin-1"), os.fsencode(policy.token)):
+            if scheme.lower() != "bearer" or not hmac.compare_digest(
+                token.encode("latin-1"), os.fsencode(policy.token)
+            ):
                 return HTTPException(
                     401, "send the token as: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"}
                 )

@@ -48,7 +48,11 @@ def browse(collection: Collection, asked: Asked) -> Listing:
     text = f"CAST({_TEXT} AS BLOB)" if words else "NULL"
     rows = collection.database.query(f"SELECT number, verdict, cluster, {text} FROM samples ORDER BY {order}")
     hits = [row for row in rows if _matches(words, row[1], row[3])] if words else rows
-    shown = [number for number, verdict, cluster, _ in hits if asked.verdict in (None, verdict) and asked.cluster in (None, cluster)]
+    shown = [
+        number
+        for number, verdict, cluster, _ in hits
+        if asked.verdict in (None, verdict) and asked.cluster in (None, cluster)
+    ]
     samples = collection.samples(shown[asked.first : asked.first + asked.count])
     return Listing(samples, len(shown), len(hits) - len(shown), Counter(row[1] for row in rows))
 
@@ -80,5 +84,7 @@ def _matches(words: list[str], verdict: str, content: bytes) -> bool:
 
 def _visible(text: str) -> str:
     if not text.isprintable():
-        text = "".join(" " if char.isspace() else char for char in text if char.isspace() or unicodedata.category(char)[0] != "C")
+        text = "".join(
+            " " if char.isspace() else char for char in text if char.isspace() or unicodedata.category(char)[0] != "C"
+        )
     return text.lower()

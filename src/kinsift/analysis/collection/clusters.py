@@ -39,7 +39,9 @@ def current_id(database: Database, id: str) -> str:
 
 
 def sizes(database: Database, ids: Iterable[str]) -> dict[str, int]:
-    return dict(database.query(f"SELECT cluster, count(*) FROM samples WHERE cluster IN {LIST} GROUP BY 1", listed(ids)))
+    return dict(
+        database.query(f"SELECT cluster, count(*) FROM samples WHERE cluster IN {LIST} GROUP BY 1", listed(ids))
+    )
 
 
 def members(database: Database, id: str, most: int = -1) -> list[int]:
@@ -50,7 +52,9 @@ def members(database: Database, id: str, most: int = -1) -> list[int]:
 def former_ids(database: Database, keys: Iterable[str]) -> dict[str, str]:
     """By key, the cluster that a sample has left, or that a ledger gave it."""
     joined = "former_clusters JOIN clusters ON id = cluster"
-    return dict(database.query(f"SELECT key, coalesce(merged_into, id) FROM {joined} WHERE key IN {LIST}", listed(keys)))
+    return dict(
+        database.query(f"SELECT key, coalesce(merged_into, id) FROM {joined} WHERE key IN {LIST}", listed(keys))
+    )
 
 
 def merge(database: Database, mergers: Mapping[str, str]) -> None:
@@ -61,17 +65,17 @@ def merge(database: Database, mergers: Mapping[str, str]) -> None:
 
 def assign(database: Database, clusters: Mapping[int, str]) -> None:
     """Another writer may have changed a verdict since the samples were grouped."""
-    database.change("UPDATE samples SET cluster = ?2 WHERE number = ?1 AND verdict = 'unknown'", clusters.items())
+    database.change("UPDATE samples SET cluster = ?2 WHERE number = ?1 AND groupable", clusters.items())
 
 
 def release(database: Database, numbers: Iterable[int]) -> None:
     """Take samples out of their clusters, and dissolve those that are left with one member."""
     leaving = f"number IN {LIST} AND cluster IS NOT NULL"
-    numbers = listed(numbers)
+    chosen = listed(numbers)
     with database.writing():
-        left = database.column(f"SELECT DISTINCT cluster FROM samples WHERE {leaving}", numbers)
-        database.query(f"REPLACE INTO former_clusters SELECT key, cluster FROM samples WHERE {leaving}", numbers)
-        database.query(f"UPDATE samples SET cluster = NULL WHERE {leaving}", numbers)
+        left = database.column(f"SELECT DISTINCT cluster FROM samples WHERE {leaving}", chosen)
+        database.query(f"REPLACE INTO former_clusters SELECT key, cluster FROM samples WHERE {leaving}", chosen)
+        database.query(f"UPDATE samples SET cluster = NULL WHERE {leaving}", chosen)
         database.query(f"UPDATE clusters SET rule = NULL WHERE id IN {LIST}", listed(left))
         if lone := [members(database, id)[0] for id, size in sizes(database, left).items() if size == 1]:
             release(database, lone)

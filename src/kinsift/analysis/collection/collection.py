@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -14,14 +14,13 @@ from kinsift.analysis.collection.database import LIST, Database, listed, storabl
 from kinsift.analysis.collection.identity import featurizer_digest, model_digest
 from kinsift.analysis.collection.vectors import decode_rows
 from kinsift.model.model import Model
-from kinsift.model.verdicts import VERDICT_FIELDS, Verdict, _verdicts
+from kinsift.model.verdicts import VERDICT_FIELDS, Verdict
 from kinsift.openset.recognizer import Vectors
-from kinsift.samples import Batch, Origin
+from kinsift.samples import Origin
 
 BYTES_AT_ONCE = 64 << 20
 ROWS_AT_ONCE = 2000
 _HASH = re.compile(r"[0-9a-f]{8,64}")
-_ORIGIN_FIELDS = ("id", "sha256", "sha1", "md5", "type", "size", "parent", "submitted_sha256", "packer")
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -42,8 +41,7 @@ class Remembered:
 
     @property
     def origin(self) -> Origin:
-        facts = {name: getattr(self.verdict, name) for name in _ORIGIN_FIELDS}
-        return Origin(**facts, has_members=self.verdict.contains is not None, remark=self.remark)
+        return Origin(self.verdict.id, self.verdict.sha256, self.verdict.sha1, self.verdict.md5, remark=self.remark)
 
     def record(self) -> dict[str, Any]:
         return self.verdict.record() | {name: getattr(self, name) for name in ("cluster", "first_seen", "last_seen")}
@@ -115,10 +113,6 @@ class Collection:
         sql = f"SELECT sample, traits FROM features WHERE sample IN {LIST} AND traits IS NOT NULL"
         return {number: json.loads(text) for number, text in self.database.query(sql, listed(numbers))}
 
-    def judged_again(self, samples: Sequence[Remembered], x: Vectors) -> list[Verdict]:
-        origins = [each.origin for each in samples]
-        return list(_verdicts(self.model, Batch(self.model.kind, origins, []), self.model.judge_vectors(x)))
-
     def count_unsuited(self) -> int:
         """The samples whose features were made otherwise than the model makes them."""
         if not self.database.query("SELECT 1 FROM models WHERE featurizer != ?", self.featurizer):
@@ -135,7 +129,8 @@ class Collection:
 
 def within_weight(weighed: Iterable[tuple[int, int]], most: int) -> list[int]:
     """The first of these samples, as long as their rows take at most so many bytes, and at least one."""
-    numbers, total = [], 0
+    numbers: list[int] = []
+    total = 0
     for number, weight in weighed:
         total += weight
         if numbers and total > most:

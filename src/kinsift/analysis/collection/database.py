@@ -29,7 +29,8 @@ CREATE TABLE samples (
     first_seen TEXT NOT NULL, last_seen TEXT NOT NULL,
     model TEXT NOT NULL, verdict TEXT NOT NULL, nearest TEXT, score REAL, record TEXT NOT NULL,
     featurizer TEXT, extractor INTEGER, digest TEXT, weight INTEGER,
-    cluster TEXT, pending INTEGER NOT NULL
+    companion INTEGER NOT NULL, cluster TEXT, pending INTEGER NOT NULL,
+    groupable INTEGER AS (verdict = 'unknown' AND NOT companion)
 );
 CREATE INDEX samples_by_md5 ON samples (md5) WHERE md5 IS NOT NULL;
 CREATE INDEX samples_by_sha1 ON samples (sha1) WHERE sha1 IS NOT NULL;
@@ -75,7 +76,8 @@ class Database:
             raise SettingError(f"there is no collection at {path}: `kinsift discover` starts one")
         if path and not path.resolve().parent.is_dir():
             raise SettingError(f"cannot write {path}: there is no folder {path.parent}")
-        if path and path.exists() and not path.is_file():
+        # SQLite would take a file of one byte for an empty one.
+        if path and path.exists() and (not path.is_file() or path.stat().st_size == 1):
             raise self._foreign()
         place = path.resolve() if path else ":memory:" if in_memory else ""  # "" is a nameless temporary file
         with self._blaming_the_file():

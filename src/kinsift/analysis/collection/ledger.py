@@ -21,7 +21,7 @@ def ledger_beside(model_path: Path) -> Path:
 
 
 def take_over(ledger: Path, database: Database) -> None:
-    """Let the samples that the ledger lists keep their ids when they are seen again. It is read once, and left as is."""
+    """The samples that it lists keep their ids when they are seen again. It is read once, and left as it is."""
     if not ledger.exists():
         return
     content = ledger.read_bytes()

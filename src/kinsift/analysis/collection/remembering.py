@@ -21,12 +21,12 @@ from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.numerics.digests import row_digests
 
 _SAMPLE = """INSERT INTO samples (
-    key, md5, sha1, first_seen, last_seen, featurizer, extractor, digest, weight,
+    key, md5, sha1, first_seen, last_seen, featurizer, extractor, digest, weight, companion,
     model, verdict, nearest, score, record, pending
-) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)
+) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?11 = 'unknown')
 ON CONFLICT (key) DO UPDATE SET
-    (featurizer, extractor, digest, weight, model, verdict, nearest, score, record, pending)
-    = (?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)"""
+    (featurizer, extractor, digest, weight, companion, model, verdict, nearest, score, record, pending)
+    = (?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?11 = 'unknown')"""
 _SIGHTING = """INSERT OR IGNORE INTO sightings (sample, name, submitted, seen, model, verdict, nearest, score)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -74,9 +74,9 @@ def remember(
 
 
 def verdict_columns(collection: Collection, verdict: Verdict, remark: str | None) -> tuple[Any, ...]:
-    """The model, verdict, nearest, score, record and pending of a sample. An unknown one waits to be grouped."""
+    """The model, verdict, nearest, score and record of a sample."""
     record = {name: value for name, value in (vars(verdict) | {"remark": remark}).items() if value is not None}
-    return *_outcome(collection, verdict), _to_json(record), verdict.verdict == "unknown"
+    return *_outcome(collection, verdict), _to_json(record)
 
 
 def _outcome(collection: Collection, verdict: Verdict) -> tuple[Any, ...]:
@@ -139,12 +139,12 @@ def _sample(
     collection: Collection, judged: Judged, row: int, key: Any, features: _Features | None, seen: str
 ) -> tuple[Any, ...]:
     verdict = judged.verdicts[row]
-    held: tuple[Any, ...] = (None,) * 4
+    held: tuple[Any, ...] = (None, None, None, None, False)
     remark = None
     if features:
-        extractor = collection.model.input_kind.extractor_version
-        held = collection.featurizer, extractor, features.digest, len(features.vector)
-        remark = judged.batch.origins[row].remark
+        extractor, origin = collection.model.input_kind.extractor_version, judged.batch.origins[row]
+        held = collection.featurizer, extractor, features.digest, len(features.vector), origin.companion
+        remark = origin.remark
     return key, verdict.md5, verdict.sha1, seen, *held, *verdict_columns(collection, verdict, remark)
 
 

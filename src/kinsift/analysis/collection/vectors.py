@@ -39,7 +39,9 @@ def _decode(layout: str, contents: list[bytes]) -> Vectors:
     counts = [len(content) // (_COLUMN.itemsize + dtype.itemsize) for content in contents]
     pairs = list(zip(contents, counts, strict=True))
     columns = np.concatenate([np.frombuffer(content, _COLUMN, count) for content, count in pairs])
-    values = np.concatenate([np.frombuffer(content, dtype, offset=count * _COLUMN.itemsize) for content, count in pairs])
+    values = np.concatenate(
+        [np.frombuffer(content, dtype, offset=count * _COLUMN.itemsize) for content, count in pairs]
+    )
     index = sparse.get_index_dtype(maxval=max(shape[1], len(columns)))
     x = sparse.csr_array((values, columns.astype(index, copy=False), np.cumsum([0, *counts], dtype=index)), shape)
     x.check_format()  # SciPy's native code trusts the indices

@@ -59,7 +59,9 @@ def describe(
     traits = _program_traits(collection, read) if model.input_kind.has_files else {}
     found = []
     for id, keys in names.items():
-        samples, x = collection.with_vectors(_affordable(collection, at_hand[id] if model.input_kind.has_files else read[id]))
+        samples, x = collection.with_vectors(
+            _affordable(collection, at_hand[id] if model.input_kind.has_files else read[id])
+        )
         present = [row for row, sample in enumerate(samples) if sample.key in keys]
         if not present or id not in sizes:
             continue  # forgotten meanwhile, or read with other features
@@ -96,7 +98,7 @@ def _program_traits(collection: Collection, members: Mapping[str, list[int]]) ->
     if not members:
         return {}
     sql = f"""SELECT number FROM samples WHERE number > (SELECT max(number) FROM samples) - {20 * SAMPLE}
-        AND verdict = 'unknown' AND coalesce(cluster, '') NOT IN {LIST} ORDER BY number DESC LIMIT {SAMPLE}"""
+        AND groupable AND coalesce(cluster, '') NOT IN {LIST} ORDER BY number DESC LIMIT {SAMPLE}"""
     others = collection.database.column(sql, listed(members))
     everywhere, tallies = tally(list(traits_of(collection, others).values())), {}
     for id, numbers in members.items():

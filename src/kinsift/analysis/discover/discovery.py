@@ -48,7 +48,9 @@ def remember_judged(collection: Collection, judged: Judged, when: datetime | Non
     return remember(collection, judged, traits, when)
 
 
-def remembered_verdicts(collection: Collection, batches: Iterable[Batch], progress: Progress = silent) -> Iterator[Verdict]:
+def remembered_verdicts(
+    collection: Collection, batches: Iterable[Batch], progress: Progress = silent
+) -> Iterator[Verdict]:
     """Each verdict once it is on the disk. At the end the unknown samples are grouped."""
     for judged in judge(collection.model, batches):
         remember_judged(collection, judged)
@@ -77,7 +79,9 @@ class Discoverer:
 
     def finish(self, files: FileSource | None = None, progress: Progress = silent) -> Discovery:
         group_pending(self.collection, self.clustering, progress)
-        keys = [key if each.verdict == "unknown" else None for key, each in zip(self._keys, self._verdicts, strict=True)]
+        keys = [
+            key if each.verdict == "unknown" else None for key, each in zip(self._keys, self._verdicts, strict=True)
+        ]
         found = clusters_of(self.collection, keys)
         membership = [found.get(key or "") for key in keys]
         names: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))

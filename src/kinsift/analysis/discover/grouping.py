@@ -78,7 +78,7 @@ def company_of(collection: Collection, new: list[int]) -> list[int]:
 
     def invite(numbers: Iterable[int]) -> None:
         sql = """SELECT number, weight, cluster FROM json_each(?) AS asked JOIN samples ON number = value
-            WHERE verdict = 'unknown' AND featurizer = ? AND (NOT pending OR cluster IS NOT NULL) ORDER BY asked.key"""
+            WHERE groupable AND featurizer = ? AND (NOT pending OR cluster IS NOT NULL) ORDER BY asked.key"""
         asked = dict.fromkeys(number for number in numbers if number not in own and number not in chosen)
         for number, weight, cluster in database.query(sql, listed(asked), collection.featurizer)[: room - len(chosen)]:
             chosen[number] = weight
@@ -99,12 +99,12 @@ def _relatives(collection: Collection, x: Vectors, room: int) -> list[list[int]]
         # The new samples are in the index too, and may outvote all others.
         found = likely_relatives(database, recognizer, sparse.csr_array(x), 8 * RELATIVES)
         sql = f"""SELECT number FROM samples WHERE number IN {LIST}
-            AND verdict = 'unknown' AND (NOT pending OR cluster IS NOT NULL)"""
+            AND groupable AND (NOT pending OR cluster IS NOT NULL)"""
         settled = set(database.column(sql, listed(set(chain.from_iterable(found)))))
         found = [[number for number in numbers if number in settled][:RELATIVES] for numbers in found]
         return [_in_turn([each[:CLOSEST] for each in found]), _in_turn([each[CLOSEST:] for each in found])]
     of_each = "SELECT max(number) FROM samples WHERE cluster IS NOT NULL GROUP BY cluster ORDER BY 1 DESC LIMIT ?"
-    latest = "SELECT number FROM samples WHERE verdict = 'unknown' AND NOT pending ORDER BY 1 DESC LIMIT ?"
+    latest = "SELECT number FROM samples WHERE groupable AND NOT pending ORDER BY 1 DESC LIMIT ?"
     return [database.column(of_each, room // 4) + database.column(latest, room // 2), database.column(latest, room)]
 
 
@@ -115,7 +115,7 @@ def _in_turn(lists: list[list[int]]) -> list[int]:
 
 def _still_unknown(collection: Collection, numbers: list[int]) -> tuple[list[Remembered], Vectors]:
     """In order of content. Those that an earlier model judged may be of a family that has been enrolled since."""
-    sql = f"SELECT number FROM samples WHERE number IN {LIST} AND verdict = 'unknown' ORDER BY key"
+    sql = f"SELECT number FROM samples WHERE number IN {LIST} AND groupable ORDER BY key"
     samples, x = collection.with_vectors(collection.database.column(sql, listed(numbers)))
     outdated = np.flatnonzero([each.model != collection.model_digest for each in samples])
     if not len(outdated):
@@ -131,8 +131,9 @@ def _labels(model: Model, x: Vectors, clustering: str) -> np.ndarray:
     if isinstance(recognizer, MatchesTokens):
         return cluster_token_sets(sparse.csr_array(x), recognizer, silent)  # type: ignore[arg-type]
     known = np.arange(min(KNOWN_FOR_SCALE, len(model.references)))  # in order of hash, and so a fair sample
-    reach = family_reach(recognizer.embed(model.references.x[known]), model.references.labels[known])
-    return cluster_vectors(recognizer.embed(x), reach)
+    embeddings, references = recognizer.embed(x), model.references
+    reach = family_reach(embeddings, recognizer.embed(references.x[known]), references.labels[known])
+    return cluster_vectors(embeddings, reach)
 
 
 def _record(collection: Collection, samples: list[Remembered], labels: list[int]) -> None:

@@ -34,7 +34,7 @@ def report_data(review: Review, model_path: Path | None) -> dict[str, Any]:
         for explanation, id in zip(review.explanations, review.discovery.membership, strict=True)
     ]
     hurried = len(samples) > THOROUGH and not isinstance(model.recognizer, MatchesTokens)
-    note = f"In a batch this large, LIME tries {FEWEST_TRIALS} variants of a sample, where `kinsift explain` tries {TRIALS}."
+    note = f"In so large a batch LIME tries {FEWEST_TRIALS} variants of a sample, where that command tries {TRIALS}."
     named = (model_path.name, model_path.stat().st_mtime) if model_path and model_path.exists() else (None, None)
     return {
         "model": model_data(model, *named),
@@ -72,7 +72,9 @@ def sample_data(explanation: Explanation) -> dict[str, Any]:
         "new": [[_figure(item.weight, 4), item.kind, describe(item)] for item in explanation.new],
         "attended": [[_figure(item.weight, 4), item.text] for item in explanation.attended],
         "aside": explanation.set_aside,
-        "composition": [[part, share, f"{share:.0%}"] for part, share in getattr(explanation, "composition", {}).items()],
+        "composition": [
+            [part, share, f"{share:.0%}"] for part, share in getattr(explanation, "composition", {}).items()
+        ],
         "graph": [
             [node.role, node.text, None if node.known_address is None else hex(node.known_address)]
             for node in explanation.neighbourhood
