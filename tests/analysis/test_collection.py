@@ -224,14 +224,14 @@ def test_a_holder_contains_what_its_members_are_named_today(world, elm):
 def test_python_does_the_same_for_other_inputs(kind, tmp_path):
     data, file = toy(kind), tmp_path / "c.db"
     model = library.OpenSetClassifier().fit(data.x, data.y)
-    model.classify(take(data.test, range(45)), collection=file)
+    model.classify(take(data.test, [*range(45), *range(47, 60)]), collection=file)
     (cluster,) = model.discover(take(data.test, [45]), collection=file).clusters
     (found,) = model.similar(take(data.test, [46]), top=3, collection=file)
     assert {match.cluster for match in found.matches} == {cluster.id}
     assert model.similar(take(data.test, [0]), collection=file)[0].matches[0].distance == pytest.approx(0, abs=0.01)
     model.enroll_cluster(cluster.id, "newcomer", collection=file)
     named = [each for each in model.rescan(collection=file).changed if each.verdict.family == "newcomer"]
-    assert len(named) >= cluster.size >= 5
+    assert len(named) >= cluster.size >= 7
     before = model.status(collection=file).samples
     assert model.forget(found.matches[0].key, collection=file) == 1
     assert model.status(collection=file).samples == before - 1

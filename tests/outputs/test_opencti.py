@@ -19,6 +19,8 @@ class RecordingClient(pycti.OpenCTIApiClient):
 
     def query(self, query, variables=None, *_, **__):
         kind, field = re.search(r"(query|mutation)[^{]*\{\s*(\w+)", query).groups()
+        if field == "vocabularyCategories":
+            return {"data": {field: []}}
         if kind == "query":
             return {"data": {field: {"edges": [], "pageInfo": {"hasNextPage": False, "endCursor": None}}}}
         given = variables.get("input", variables)

@@ -1,34 +1,18 @@
-import os
 import shutil
 import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from running import COMMAND, browser_page, kinsift, records
+from running import kinsift, records, serving
 from toy_samples import toy
 
 import kinsift as library
 
 pytest.importorskip("fastapi", reason="the extra `serve` is not installed")
-httpx = pytest.importorskip("httpx", reason="httpx is the tests' client")
-
-
-@contextmanager
-def serving(model, *options, **environment):
-    command = [*COMMAND, "serve", model, "--port", "0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as server:
-        try:
-            url = server.stderr.readline().split()[-1]
-            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-                yield client
-        finally:
-            server.terminate()
-        assert "Traceback" not in server.stderr.read()
 
 
 @pytest.fixture(scope="module")
@@ -146,16 +130,26 @@ def test_an_enrolment_is_taken_up_without_dropping_a_request(world, client, fold
     shutil.copy(world / "model", folder)
 
 
-def test_the_page_shows_a_dropped_files_verdict_and_evidence(client, sample):
-    with browser_page() as page:
-        page.goto(str(client.base_url))
-        make = "b => { let t = new DataTransfer(); t.items.add(new File([new Uint8Array(b)], '<i>x')); return t; }"
-        page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(make, list(sample.read_bytes()))})
-        page.get_by_text("Evidence for birch").wait_for()
-        assert "<i>x" in page.inner_text("#results")
-        page.set_input_files("#file", {"name": "big", "mimeType": "text/plain", "buffer": bytes((1 << 20) + 1)})
-        page.get_by_text("past the upload limit").wait_for()
-        assert page.seen["errors"] == []
+def test_with_a_collection_uploads_are_remembered_and_grouped(world, model, tmp_path):
+    with serving(model, "--collection", tmp_path / "c.db") as client:
+        for task, path in zip(("classify", "explain"), world.glob("unseen/elm/*"), strict=False):
+            client.post(f"/{task}", params={"name": path.name}, content=path.read_bytes())
+        assert [each["size"] for each in client.get("/page/status").json()["clusters"]] == [2]
+    assert records("status", model, "--collection", tmp_path / "c.db")[0]["samples"] == 2
+
+
+def test_without_edit_no_request_changes_the_model(client):
+    asked = {"cluster": "c-1", "family": "x", "previewed": ""}
+    for route in ("preview", "name", "undo"):
+        reply = client.post(f"/page/{route}", params={"view": "batch"}, json=asked)
+        assert (reply.status_code, "--edit" in reply.json()["detail"]) == (409, True)
+
+
+def test_the_pages_routes_need_the_token_and_the_page_itself_tells_nothing(table_client):
+    stranger = {"Authorization": ""}
+    for route in ("state", "samples", "status", "sample", "cluster", "compare"):
+        assert table_client.get(f"/page/{route}", headers=stranger).status_code == 401
+    assert "class1" not in table_client.get("/", headers=stranger).text
 
 
 def test_schemathesis_finds_no_fault(table_client, tmp_path):

@@ -15,6 +15,7 @@ FOLDS = 5
 # Of each family's samples, the share that must take the other's name: with their own family left out, or even with it.
 ALIAS_WHEN_ABSENT = 0.75
 ALIAS_WHEN_PRESENT = 0.25
+MOST_STRAYS = 2  # between two families, that are taken for wrong labels however small the families are
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _mixed_up(y: np.ndarray, first: _Naming, second: _Naming) -> Counter[tuple[i
     """The first naming's shares, for the pairs of families that the second still confuses in more than a few strays."""
     sizes, shares, lasting = np.bincount(y), _shares(y, first), _shares(y, second)
     for a, b in list(shares):
-        if lasting[a, b] * sizes[a] + lasting[b, a] * sizes[b] <= ALIAS_WHEN_PRESENT * (sizes[a] + sizes[b]):
+        if round(lasting[a, b] * sizes[a] + lasting[b, a] * sizes[b]) <= MOST_STRAYS:
             del shares[a, b]
     return shares
 

@@ -103,7 +103,9 @@ def family_reach(embeddings: Vectors, known: Vectors, families: np.ndarray) -> n
     room = pairwise_distances_argmin_min(embeddings, centres)[1]
     if len(sizes) > 1:
         room = room.clip(np.median(np.partition(euclidean_distances(centres), 1, axis=1)[:, 1]))
-    return np.clip(2 * np.median(radii) if len(radii) else 0, room / 10, room / 2)
+    radius = np.median(radii) if len(radii) else 0
+    room = np.hypot(room, radius)  # to that family's samples, not to its centre
+    return np.clip(2 * radius, room / 10, room / 2)
 
 
 def _centres(embeddings: Vectors, labels: np.ndarray) -> Vectors:

@@ -1,0 +1,33 @@
+"""What the tests of the report and of the workbench both ask of the page."""
+
+import pytest
+from running import chromium
+
+NARROW = {"viewport": {"width": 390, "height": 800}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def column(page, number):
+    return page.locator(f"#samples tbody td:nth-child({number})").all_text_contents()
+
+
+def fits_its_width(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def is_on_screen(page, selector):
+    box, screen = page.locator(selector).first.bounding_box(), page.viewport_size
+    return box["y"] >= 0 and box["y"] + box["height"] <= screen["height"]
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.textContent")
+
+
+def clipboard(page):
+    return page.evaluate("navigator.clipboard.readText()")
