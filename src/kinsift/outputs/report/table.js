@@ -31,9 +31,10 @@ function choose(sample) {
   drawMap();
 }
 
+// Only when it must be, since scrolling would spoil a double click.
 function revealPanel() {
   const { top } = byId("detail").getBoundingClientRect();
-  if (top >= 0 && top < innerHeight - 200) return;
+  if (top >= 0 && top < innerHeight - 100) return;
   byId("detail").scrollIntoView({ block: "start" });
 }
 
