@@ -12,7 +12,7 @@ from running import kinsift, page_in, records, serving
 import kinsift as library
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright drives the browser").expect
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=40_000)
 TOKEN = "pässwörd-密"
 
 
@@ -36,7 +36,7 @@ def plain(folder):
 @pytest.fixture
 def blank(browser):  # noqa: F811
     with page_in(browser) as page:
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(40_000)
         yield page
 
 
