@@ -105,6 +105,7 @@ def families(tmp_path, table, labels=None, **options):
         ("filename,x\np.exe,1\nq.exe,2\n", "filename,family\nq.exe,Q\np.exe,P\n"),
         ("x,APK\n1,p\n2,q\n", "family,apk\nQ,q\nP,p\n"),
         ("id,name,x\n1,p,1\n2,q,2\n", f"sha256,name,family\n{ONE.sha256},q,Q\n{TWO.sha256},p,P\n"),
+        ("id,file,x\n0,p,1\n1,q,2\n2,r,3\n", "Name,Ann,\nid,file,family\n0,q,Q\n1,p,P\n2,s,S\n"),
         ("run,x\n7.0,1\n8.0,2\n", "run,family\n8,Q\n7,P\n"),
         (",x\n5,1\n3,2\n", ",family\n3,Q\n5,P\n"),
         ("x,\n1,\n2,\n", "id,family\nt.csv#2,Q\nt.csv#1,P\n"),

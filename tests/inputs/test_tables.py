@@ -148,6 +148,7 @@ def test_gaps_flags_and_a_family_called_none(read):
 
 def test_a_table_without_a_header_keeps_its_first_row(read):
     assert read("t.csv", "5,1.5\n2,3\n").samples.to_dict("list") == {"x0": [5, 2], "x1": [1.5, 3]}
+    assert len(read("t.csv", "0x5,None,1\n2,3,4\n").origins) == 2
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -88,6 +88,21 @@ def test_workers_are_started_again_after_their_server_was_killed(forks):
         assert list(workers.run("worker_tasks:own_id")) != [pid]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="asks a POSIX pipe what it holds")
+def test_a_worker_leaves_its_pipe_alone_during_a_task():
+    """On Windows a pending read would hang the loading of NumPy."""
+    import fcntl
+    import termios
+
+    with closing(Workers(Limits())) as workers:
+        task = workers.run("worker_tasks:sleep")
+        next(task)
+        (process,) = workers._busy
+        os.write(process.child.stdin.fileno(), b"\x80")
+        time.sleep(0.2)
+        assert int.from_bytes(fcntl.ioctl(process.child.stdin, termios.FIONREAD, bytes(4)), sys.byteorder) == 1
+
+
 def test_modules_in_the_working_folder_are_not_imported(tmp_path, monkeypatch):
     (tmp_path / "queue.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)

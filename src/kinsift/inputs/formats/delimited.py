@@ -47,7 +47,7 @@ def find_separator(head: Sequence[str]) -> str:
 
 
 def find_header(head: Sequence[str], separator: str, names: Container[str]) -> int | None:
-    """The first line that holds one of the known column `names`, or else the first that is as full as the rest."""
+    """The line with most of the known column `names`, or else the first that is as full as the rest."""
     rows = [split_line(line, separator) for line in head]
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
@@ -56,8 +56,10 @@ def find_header(head: Sequence[str], separator: str, names: Container[str]) -> i
     # The header of a saved index is empty.
     fewest = [usual - (usual > 2 or row[:1] == [""]) for row in rows]
     full = [number for number, count in enumerate(filled) if count and count >= fewest[number]]
-    named = (number for number in full[:20] if any(column_key(cell) in names for cell in rows[number]))
-    return next(named, next((number for number in full if not head[number].startswith("#")), full[0]))
+    known = {number: sum(column_key(cell) in names for cell in rows[number]) for number in full[:20]}
+    if any(known.values()):
+        return max(known, key=lambda number: (known[number], filled[number]))
+    return next((number for number in full if not head[number].startswith("#")), full[0])
 
 
 def records(lines: Sequence[str], separator: str, width: int) -> Iterator[tuple[int, list[str]]]:

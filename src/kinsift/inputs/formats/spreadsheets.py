@@ -25,7 +25,7 @@ def as_csv(stream: BinaryIO) -> io.StringIO:
     names = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown]
     sheets = [book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names]
     fullest = max(sheets, key=lambda rows: sum(map(_filled, rows)), default=[])
-    header = max(fullest[:_TITLE_ROWS], key=_filled, default=None)
+    header = max(fullest[:_TITLE_ROWS], key=_words, default=None)
     table: list[list[Any]] = []
     for rows in sheets:
         if header in rows[:_TITLE_ROWS]:
@@ -58,6 +58,10 @@ def _links(relation: str, targets: list[str]) -> str:
 
 def _filled(row: list[Any]) -> int:
     return len(row) - row.count("")
+
+
+def _words(row: list[Any]) -> int:
+    return sum(isinstance(value, str) and value != "" for value in row)
 
 
 def _cell_text(value: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
-from kinsift._util.numbers import parse_cell
+from kinsift._util.numbers import cell_as_number
 from kinsift.inputs.formats.cells import CellReader
 from kinsift.inputs.formats.delimited import HEAD_LINES, column_key, find_header, find_separator, records, split_line
 from kinsift.inputs.formats.extra_rows import is_unit_row, total_rows
@@ -55,7 +55,8 @@ def _is_data(cells: list[str]) -> bool:
     """Numbers are no header, unless they count the columns."""
     filled = [cell for cell in cells if cell]
     counting = len(filled) > 2 and filled in ([str(n + first) for n in range(len(filled))] for first in (0, 1))
-    return not counting and all(isinstance(parse_cell(cell), float) for cell in filled)
+    names_bytes = all(cell.lower().startswith("0x") for cell in filled)
+    return not (counting or names_bytes) and all(cell_as_number(cell) is not None for cell in filled)
 
 
 class _TextTable:

@@ -18,8 +18,6 @@ from kinsift.samples import Batch, Origin
 def open_labels(options: ReadOptions) -> tuple[LabelFile | None, ReadOptions]:
     """The label file, if any, and the options with which to read the samples that it labels."""
     if not options.labels:
-        if options.labels_by_order:
-            raise SettingError("--labels-by-order needs --labels")
         return None, options
     labels = LabelFile.read(options.labels, by_order=options.labels_by_order)
     return labels, options if labels.by_order else replace(options, key_columns=labels.key_columns)

@@ -15,7 +15,7 @@ from typing import IO
 from kinsift.errors import InputError
 from kinsift.inputs.formats.text import SPREADSHEET_SUFFIXES, is_spreadsheet, open_text
 from kinsift.inputs.labels.families import check_are_families, common_spellings, is_unlabelled
-from kinsift.inputs.labels.label_rows import LabelRows, parse_labels
+from kinsift.inputs.labels.label_rows import Label, LabelRows, parse_labels
 from kinsift.inputs.options import Limits
 from kinsift.inputs.walk import File, printable_name
 from kinsift.samples import Origin
@@ -30,7 +30,7 @@ class LabelFile:
     def __init__(self, name: str, parsed: LabelRows, *, by_order: bool = False) -> None:
         spellings = common_spellings(row.family for row in parsed.labels)
         self.name, self.by_order = name, by_order
-        self.rows = [row._replace(family=spellings[row.family]) for row in parsed.labels]
+        self.rows = [Label(keys, spellings[family], date, group) for keys, family, date, group in parsed.labels]
         self.broken, self.key_columns, self.is_bodmas = parsed.broken, parsed.key_columns, parsed.is_bodmas
         self.conflicts: list[str] = []
         self._matched: set[int] = set()
@@ -80,6 +80,7 @@ class LabelFile:
             yield [number for digest in digests if digest for number in self._index.get(digest, ())]
             if each.key and each.key[0] in self.key_columns:
                 yield self._rows_with(*each.key)
+                return
             yield self._index.get(_normal(each.id), [])
         for each in origin.lineage():
             if not each.wrapped:  # every installer holds a setup.exe

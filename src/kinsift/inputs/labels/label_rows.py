@@ -104,6 +104,7 @@ def _with_header(header: list[str], body: list[Line]) -> LabelRows:
             raise _no_family(header)
         family = others.pop()
 
+    names.sort(key=lambda name: all(map(str.isdigit, column(name))))  # each file may number its rows in its own way
     # MalwareBazaar's `file_name` is whatever the sender called the file, so a file goes by its hashes alone.
     own = hashes or names or others[:1] or present([""])
     further = [name for name in names + [name for name in others if _names_rows(column(name))] if name not in own]

@@ -19,7 +19,6 @@ UPGRADES = {
     ),
     "PackedGraphs": Upgrade("packed-graphs", state="node_features"),
     "CallGraphs": Upgrade("packed-call-graphs", state="opcode_vectors api_vectors"),
-    "TraceTokens": Upgrade("packed-traces", state="vocabulary"),
     "Categories": Upgrade("categories", constants={"spare": 8, "any_spelling": False}),
     "ColumnScales": Upgrade("column-scales", constants={"limit": 1e6}),
     "TokenColumns": Upgrade("token-columns"),
