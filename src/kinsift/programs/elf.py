@@ -119,7 +119,7 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
         )
         for segment in loads
     ]
-    image.regions = lay_out(segments, len(data))
+    image.place(lay_out(segments, len(data)))
     sections, stubs, got = [], [], []
     for section in binary.sections:
         start, name = image.offset(section.virtual_address), text(section.name)
@@ -141,7 +141,8 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
     # The entry point of a 64-bit PowerPC program may be a descriptor, which is data.
     entered = sections if image.architecture == "powerpc64" else code
     if code and (image.entry is None or any(section.start <= entry < section.end for section in entered)):
-        image.regions, image.stubs, image.got = lay_out(sections, len(data)), pairs(stubs), pairs(got)
+        image.place(lay_out(sections, len(data)))
+        image.stubs, image.got = pairs(stubs), pairs(got)
         return
     image.stubs = None
     image.metadata = [

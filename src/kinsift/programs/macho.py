@@ -89,7 +89,7 @@ def _map(image: Image, data: bytes, binary: Any) -> None:
                 stubs.append((start, start + len(content)))
             elif section.name in _TABLES:
                 image.metadata.append((start, start + len(content)))
-    image.regions = lay_out(regions, len(data))
+    image.place(lay_out(regions, len(data)))
     image.stubs = pairs(stubs)
     if binary.has_data_in_code:
         image.metadata += [(entry.offset, entry.offset + entry.length) for entry in binary.data_in_code.entries]

@@ -88,7 +88,8 @@ class Code:
         if rows.dtype == bool and len(rows) < _MANY_ROWS:
             rows = np.flatnonzero(rows)  # faster, but eight bytes a row
         for column in fields(self):
-            setattr(self, column.name, getattr(self, column.name)[rows])
+            values = getattr(self, column.name)
+            setattr(self, column.name, values[rows] if rows.dtype == bool else values.take(rows))
 
     def having(self, *flows: int) -> NDArray[np.int64]:
         """The rows with one of these flows."""

@@ -69,8 +69,9 @@ def _branches(code: Code, functions: Functions, switches: Switches, calls: NDArr
         distance = addresses[index] - wanted
         return np.where((distance >= 0) & (distance < _MOST_PADDING), order[index], -1)
 
-    jumps = code.having(Flow.BRANCH, Flow.JUMP)
-    jumps = jumps[find(calls, jumps) < 0]
+    is_jump = (code.flow == Flow.BRANCH) | (code.flow == Flow.JUMP)
+    is_jump[calls] = False
+    jumps = np.flatnonzero(is_jump)
     sources = np.r_[jumps, rows_at(switches.cases[:, 0])]
     targets = rows_at(np.r_[code.target[jumps], switches.cases[:, 1]])
     owner = functions.owners(sources)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 NONE = -1  # no register
+_MOST_REGISTERS = 64
 
 # A fixed value, or how to get it from a column of instruction words.
 Operand = int | Callable[[NDArray[np.int64]], Any]
@@ -79,6 +81,16 @@ class Registers:
     global_pointer: int | None = None
     callee: int | None = None  # holds a function's address only in order to call it
     far_loads_are_global: bool = False  # the GOT starts far below a global pointer that may be in any register
+
+    @cached_property
+    def is_volatile(self) -> NDArray[np.bool_]:
+        """By register."""
+        return np.isin(np.arange(_MOST_REGISTERS), list(self.volatile))
+
+    @cached_property
+    def is_preserved(self) -> NDArray[np.bool_]:
+        """Whether a function gives the register a value before it reads it, and calls leave that alone."""
+        return ~np.isin(np.arange(_MOST_REGISTERS), [*self.volatile, *self.incoming])
 
 
 class Operands:

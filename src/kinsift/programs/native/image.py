@@ -60,9 +60,14 @@ class Image:
     exports: set[str] = field(default_factory=set)
     exported: NDArray[np.int64] = field(default_factory=integers)  # functions that a shared library offers
 
-    @property
+    @cached_property
     def span(self) -> int:
         return max((region.start + max(region.size, len(region.data)) for region in self.regions), default=0)
+
+    def place(self, regions: list[Region]) -> None:
+        """Replace the regions, and forget the span of the old ones."""
+        self.regions = regions
+        vars(self).pop("span", None)
 
     def read(self, start: int, size: int) -> memoryview:
         """The bytes there, or fewer if the region ends."""

@@ -28,8 +28,7 @@ class Reaching:
         rows = np.arange(len(flow))
         writers = np.flatnonzero(destination >= 0)
         self.writes = Writes(writers, destination[writers])
-        self.is_volatile = np.isin(np.arange(128), list(registers.volatile))
-        self.holds_argument = np.isin(np.arange(128), [*registers.volatile, *registers.incoming])
+        self.registers = registers
 
         # Row i + 1 of each holds the last such transfer up to row i.
         is_end = (flow >= Flow.JUMP) & (flow != Flow.SWITCH)
@@ -52,8 +51,8 @@ class Reaching:
 
     def writers(self, rows: NDArray[np.int64], registers: NDArray) -> NDArray[np.int64]:
         """For each row the one that wrote its register, or -1."""
-        volatile = self.is_volatile[registers]
-        is_preserved = ~self.holds_argument[registers]
+        volatile = self.registers.is_volatile[registers]
+        is_preserved = self.registers.is_preserved[registers]
         found = np.full(len(rows), -1)
         pending, last = np.arange(len(rows)), rows
         before = rows

@@ -8,13 +8,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import capstone
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct, integers, pairs
+from kinsift._util.arrays import find, integers, pairs
 from kinsift.programs.description import Operation
 from kinsift.programs.native.code import ON_STACK, Code, Flow, Frame
 from kinsift.programs.native.forms import Form, Operand, Operands, Registers
@@ -25,6 +26,7 @@ from kinsift.programs.tokens import mix, name_hash
 
 _BLOCK = 1 << 22
 _SMALL_FIELD = 512
+_MOST_REMEMBERED = 1 << 18
 INVALID = ".byte"
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d[\d.e+-]*)"
 # In order: stack slots, small field offsets (kept), other numbers, then registers.
@@ -56,6 +58,27 @@ class Processor:
     registers: Registers
     has_delay_slot: Callable[[NDArray], NDArray] | None = None  # whether the next one runs before a jump takes effect
     calls_need_frame: bool = True  # a call overwrites the return address, so the function must have saved it
+
+
+class _Names:
+    """The names of the words met so far. Programs for one processor share most of their words."""
+
+    def __init__(self, name: Callable[[NDArray], NDArray]) -> None:
+        self.name = name
+        self.known = self.nothing = integers(), np.empty((3, 0), np.uint32)
+
+    def of(self, words: NDArray[np.int64]) -> NDArray[np.uint32]:
+        wanted, inverse = np.unique(words, return_inverse=True)
+        known, names = self.known if len(self.known[0]) < _MOST_REMEMBERED else self.nothing
+        fresh = wanted[find(known, wanted) < 0]
+        if len(fresh):
+            places = known.searchsorted(fresh)
+            known, names = np.insert(known, places, fresh), np.insert(names, places, self.name(fresh), axis=1)
+            self.known = known, names
+        return names.take(known.searchsorted(wanted)[inverse], axis=1)
+
+
+_remembered = cache(_Names)
 
 
 class Control(NamedTuple):
@@ -96,6 +119,7 @@ class Words:
     word: NDArray[np.int64]
 
     def __post_init__(self) -> None:
+        self.narrow = self.word.astype(np.uint32)  # matching is twice as fast
         self.flow = np.zeros(len(self.word), np.uint8)
         self.frame = np.zeros(len(self.word), np.uint8)
         self.target = np.full(len(self.word), -1)
@@ -104,8 +128,11 @@ class Words:
         self.slots = integers()  # the rows of delay slots
 
     def where(self, mask: int, *values: int) -> NDArray[np.int64]:
-        masked = self.word & mask
-        return np.flatnonzero(masked == values[0] if len(values) == 1 else np.isin(masked, values))
+        masked = self.narrow & mask
+        matches = masked == values[0]
+        for value in values[1:]:
+            matches |= masked == value
+        return matches.nonzero()[0]
 
     def mark(self, rows: NDArray, flow: int | NDArray, target: NDArray | None = None, operand: int = 0) -> None:
         """`operand` masks the bits that hold the target."""
@@ -142,8 +169,7 @@ class Words:
     def code(
         self, image: Image, processor: Processor, length: NDArray | int = 4, operands: Operands | None = None
     ) -> Code:
-        forms = distinct(self.plain)
-        opcode, shape, operation = processor.name(forms)[:, np.searchsorted(forms, self.plain)]
+        opcode, shape, operation = _remembered(processor.name).of(self.plain)
         blank = Code.blank(len(self.word))
         neutral = Columns(
             self.address,

@@ -79,7 +79,7 @@ class _Tables:
         if (wide := width == 8).any():
             found[wide] = origin[wide] + image.gather(places[wide], "i8")
         absolute = origin < 0
-        for size in (4, 8) if absolute.any() else ():
+        for size in set(width[absolute].tolist()) & {4, 8}:
             rows = np.flatnonzero(absolute & (width == size))
             found[rows] = image.offsets(image.gather(places[rows], f"u{size}"))
         if scale.any():
@@ -101,7 +101,8 @@ class _Tables:
         loaded = self.code.width[self.rows]
         is_traced = (loaded == 4) | (loaded == 8)
         traced = np.where(is_traced, self.code.offset[self.rows], -1)
-        for origin in (np.full(count, -1), self.start, np.full(count, self.image.global_pointer or 0), traced):
+        origins = [np.full(count, -1), self.start, np.full(count, self.image.global_pointer or 0)]
+        for origin in [*origins, traced] if is_traced.any() else origins:
             if (best == _PROBES).all():
                 break
             width = np.where(is_traced, loaded, np.where(origin < 0, self.image.word, 4))
@@ -119,6 +120,8 @@ class _Tables:
         most = max(8, min(_MAX_CASES, 8 * len(code) // len(self.rows)))
         counts = np.clip((referenced[following] - self.start) // self.width, 0, most)
         narrow = np.flatnonzero(self.scale)
+        if not len(narrow):
+            return counts
         checked = bounds_checked(code, self.rows[narrow])
         # Without a comparison, a table among the code ends where the code goes on.
         resumes = np.r_[code.address, self.image.span][code.row_from(self.start[narrow])]

@@ -143,11 +143,16 @@ def _addresses(image: Image, code: Words) -> None:
 
 def _name(words: NDArray) -> NDArray[np.uint32]:
     # No-ops after each instruction keep a bad one, or an IT block, from reaching the next.
-    slots = np.full((len(words), 3), _NOP, "<u2")
+    slots = np.full((len(words), 6), _NOP, "<u2")
     wide = words > 0xFFFF
     slots[:, 0] = np.where(wide, words >> 16, np.where(words >= 0xE800, _NOP, words))
     slots[wide, 1] = words[wide] & 0xFFFF
-    return name_slots(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB, slots.tobytes(), MNEMONICS, 6)
+    names = np.empty((3, len(words)), np.uint32)
+    hides_block = wide & (words & 0xFF00 == _NOP)  # if it is bad, its second half is read as an IT block
+    for chosen, halves in ((~wide, 2), (wide & ~hides_block, 3), (hides_block, 6)):
+        content = slots[chosen, :halves].tobytes()
+        names[:, chosen] = name_slots(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB, content, MNEMONICS, 2 * halves)
+    return names
 
 
 def _plain(words: NDArray) -> NDArray[np.int64]:

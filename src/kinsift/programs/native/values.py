@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import look_up, within
+from kinsift._util.arrays import find, integers, look_up, within
 from kinsift.programs.description import Operation
 from kinsift.programs.native.code import FIELD_LIMIT, ON_STACK, Flow
 from kinsift.programs.native.forms import NONE, Operands, Registers, Rule, signed
@@ -57,6 +57,7 @@ class _Folding:
         self.image, self.code, self.operands, self.registers = image, code, operands, registers
         count = len(code.flow)
         self.base = np.uint64(image.base).astype(np.int64)
+        self.import_slots = np.sort(integers(image.slots))
         self.stack_row, self.global_row = count, count + 1
         self.kind = np.zeros(count + 3, np.uint8)
         self.value = np.zeros(count + 3, np.int64)
@@ -73,7 +74,7 @@ class _Folding:
         flow[slots - 1] = Flow.PLAIN
         # A reload before a return says nothing of the code after the return.
         reloads = (operands.rule == Rule.LOAD) & (operands.source == registers.stack)
-        restores = reloads & ~np.isin(operands.destination, list(registers.volatile))
+        restores = reloads & ~registers.is_volatile[operands.destination]
         written = np.where(restores, NONE, operands.destination)
         self.reaching = Reaching(code.address, flow, target, code.frame, written, registers)
         self.first, self.second = self._writers(operands.source), self._writers(operands.second)
@@ -125,12 +126,20 @@ class _Folding:
         operands, rule = self.operands, self.operands.rule
         rows = np.flatnonzero(rule == Rule.SET)
         self._settle(rows, np.where(operands.pc[rows], _ADDRESS, _NUMBER), operands.number[rows])
-        for width in (2, 4, 8):
-            rows = np.flatnonzero((rule == Rule.LITERAL) & (operands.width == width))
+        loads = np.flatnonzero(rule == Rule.LITERAL)
+        for width in set(operands.width[loads].tolist()):
+            rows = loads[operands.width[loads] == width]
             literals = self.image.gather(self.image.offsets(operands.number[rows]), f"i{width}")
             self._settle(rows, np.full(len(rows), _NUMBER), literals)
 
-        pending = np.flatnonzero((rule >= Rule.ADD) & (rule <= Rule.LOAD) & (operands.destination >= 0))
+        may_be_known = (rule >= Rule.ADD) & (rule <= Rule.LOAD) & (operands.destination >= 0)
+        pending = np.flatnonzero(may_be_known & ((rule != Rule.LOAD) | (operands.width == self.image.word)))
+        followers = {
+            Rule.LOAD: self._load,
+            Rule.INSERT: self._compute,
+            Rule.SUM: self._sum,
+            Rule.DIFFERENCE: self._subtract,
+        }
         for step in range(_LONGEST_CHAIN):
             if step == 1 and self.registers.far_loads_are_global:
                 far = (rule == Rule.LOAD) & (operands.number < _FAR) & (self.kind[self.first] == _UNKNOWN)
@@ -138,15 +147,15 @@ class _Folding:
             informed = (self.kind > 0) | (self.place >= 0)
             ready = informed[self.first[pending]] | informed[self.second[pending]]
             rows = pending[ready]
-            self._load(rows[rule[rows] == Rule.LOAD])
-            self._compute(rows[rule[rows] < Rule.SUM])
-            self._sum(rows[rule[rows] == Rule.SUM])
-            self._subtract(rows[rule[rows] == Rule.DIFFERENCE])
+            if step and not len(rows):
+                break
+            rules = np.maximum(rule[rows], Rule.INSERT)  # those up to it are computed together
+            for chosen, follow in followers.items():
+                if len(some := rows[rules == chosen]):
+                    follow(some)
             # One operand of a sum may become known later than the other.
             unfinished = (self.kind[pending] % _INDEXED == 0) & (operands.second[pending] >= 0) & (step < 3)
             pending = pending[~ready | unfinished]
-            if step and not len(rows):
-                break
 
     def _compute(self, rows: NDArray[np.int64]) -> None:
         operands, writer = self.operands, self.first[rows]
@@ -202,7 +211,7 @@ class _Folding:
     def _load(self, rows: NDArray[np.int64]) -> None:
         """Only what the GOT holds is known: any other data may have changed."""
         image = self.image
-        rows = rows[self.operands.width[rows] == image.word]
+        rows = rows[self.first[rows] != self.stack_row]
         kind, address = self._added(rows)
         rows, places = rows[kind == _ADDRESS], image.offsets(address[kind == _ADDRESS])
         self.place[rows] = places
@@ -210,7 +219,7 @@ class _Folding:
         rows, places = rows[in_got], places[in_got]
         pointed = look_up(image.pointers, places)
         stored = np.where(pointed >= 0, pointed + self.base, image.gather(places, f"i{image.word}"))
-        is_import = np.isin(places, np.fromiter(image.slots, np.int64))
+        is_import = find(self.import_slots, places) >= 0
         self.value[rows] = self._fitted(stored)
         self.kind[rows] = np.where(is_import | (stored == 0) & (pointed < 0) & (image.word == 8), _UNKNOWN, _ADDRESS)
         self.code.operation[rows] = Operation.ADDRESS

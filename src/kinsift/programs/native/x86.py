@@ -126,11 +126,15 @@ def _mnemonics() -> dict[int, str]:
 def _describe(code: int) -> tuple[int, int, int, int]:
     """The opcode hash, the flow, the operation and the bytes accessed of one of iced's instruction forms."""
     form = iced.OpCodeInfo(code)  # type: ignore[arg-type]
-    name = _mnemonics()[form.mnemonic]
+    width = min(max(iced.MemorySizeExt.size(form.memory_size), 1), 64)
+    return *_describe_mnemonic(_mnemonics()[form.mnemonic]), width
+
+
+@cache
+def _describe_mnemonic(name: str) -> tuple[int, int, int]:
     name = _SAME_AS.get(name, name)
     flow = next((flow for flow, names in _FLOWS.items() if re.fullmatch(names, name)), Flow.PLAIN)
-    width = min(max(iced.MemorySizeExt.size(form.memory_size), 1), 64)
-    return name_hash(name), flow, _MNEMONICS.operation(name), width
+    return name_hash(name), flow, _MNEMONICS.operation(name)
 
 
 def _looked_up(table: NDArray[np.uint8], keys: NDArray[np.uint8]) -> NDArray[np.uint8]:
