@@ -1,18 +1,23 @@
-"""Precision and recall of function starts on stripped builds, against the symbols of the unstripped ones.
+"""Precision and recall of function starts, against the symbols of the same files, which kinsift never reads.
 
-function_starts.py FOLDER...
+function_starts.py FOLDER... [--build] [--variants whole no-unwind no-sections]
 
-Takes ELF files with a symbol table, and PE files with COFF symbols or a .pdb beside them. Needs strip, llvm-strip
-and, for PDB files, llvm-pdbutil.
-Parts that a compiler split off a function (.cold, exception funclets) count neither way.
+Takes ELF files with a symbol table, and PE files with COFF symbols or a .pdb beside them (which needs llvm-pdbutil).
+Parts that a compiler split off a function (.cold, exception funclets) count neither way. The variants of an ELF file
+have its unwind tables zeroed, and then its section headers too.
+
+With --build, each FOLDER named libc, libm, libgomp or musl is first filled with that library's real code, linked for
+every processor whose compiler is there: Debian's gcc-<triple> and libc6-dev-<architecture>-cross, and ziglang for musl.
 """
 
 from __future__ import annotations
 
 import argparse
 import re
+import shutil
 import subprocess
-import tempfile
+import sys
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -24,6 +29,44 @@ from kinsift.programs.read import read_program
 FRAGMENT = re.compile(
     r"\.cold|^[?`]?(dtor|catch|filt|fin)\$|`.*'::`\d+'::(dtor|catch|filt|fin)\$|^_*(ehhandler|unwindfunclet|catch)\$"
 )
+COMPILERS = {
+    "m68k": "m68k-linux-gnu-gcc",
+    "mips64el": "mips64el-linux-gnuabi64-gcc",
+    "powerpc": "powerpc-linux-gnu-gcc",
+    "powerpc64": "powerpc64-linux-gnu-gcc",
+    "powerpc64le": "powerpc64le-linux-gnu-gcc",
+    "riscv64": "riscv64-linux-gnu-gcc",
+    "sh4": "sh4-linux-gnu-gcc",
+    "sparc": "sparc64-linux-gnu-gcc -m32",
+    "sparc64": "sparc64-linux-gnu-gcc",
+}
+MUSL_TARGETS = ("armeb-linux-musleabi", "mips64-linux-muslabi64", "riscv32-linux-musl")
+WANTED = "regcomp regexec strftime mktime glob qsort syslog execvp inet_pton sscanf strtod getopt popen random realpath"
+
+
+def build(folder: Path) -> None:
+    """A static program that holds much of a C library, or a dynamic one that holds all of another library."""
+    folder.mkdir(parents=True, exist_ok=True)
+    source = folder / "main.c"
+    declarations = "".join(f"void {name}(void);" for name in WANTED.split())
+    table = f"void (*volatile used[])(void) = {{{', '.join(WANTED.split())}}};"
+    source.write_text(f"{declarations} {table} int main(int count, char **words) {{ return !used[count]; }}")
+    if folder.name == "musl":
+        commands = {target: [sys.executable, "-m", "ziglang", "cc", "-g", "-target", target] for target in MUSL_TARGETS}
+    else:
+        commands = {name: command.split() for name, command in COMPILERS.items() if shutil.which(command.split()[0])}
+    whole = ["-no-pie", f"-Wl,--whole-archive,-l:{folder.name}.a,--no-whole-archive,--unresolved-symbols=ignore-all"]
+    options = ["-static"] if folder.name in ("libc", "musl") else whole
+    for name, command in commands.items():
+        if not (folder / name).exists():
+            done = subprocess.run(
+                [*command, "-O2", "-w", "-fno-builtin", source, *options, "-o", folder / name],
+                capture_output=True,
+                check=False,
+            )
+            if done.returncode:
+                print(f"{folder.name} does not link for {name}", file=sys.stderr)
+    source.unlink()
 
 
 def described(binary: lief.ELF.Binary, address: int) -> int:
@@ -91,34 +134,47 @@ def stripped(path: Path) -> bytes:
         return copy.read_bytes()
 
 
+def score(path: Path, named: list[tuple[int, str]], variant: str, verbose: bool) -> tuple[str, float, float]:
+    """The file's format and processor, precision and recall."""
+    data = path.read_bytes()
+    program = read_program(VARIANTS[variant](data) if data.startswith(b"\x7fELF") else data)
+    truth = {address: name for address, name in named if not FRAGMENT.search(name)}
+    fragments = {address for address, _ in named} - set(truth)
+    found = set(program.addresses.tolist()) - fragments
+    right = len(found & set(truth))
+    precision, recall = right / max(len(found), 1), right / len(truth)
+    if verbose:
+        extra, missed = sorted(found - set(truth)), sorted(set(truth) - found)
+        print(f"{path} {variant} {len(truth)} P {precision:.3f} R {recall:.3f}", end=" ")
+        print(*map(hex, extra[:: len(extra) // 4 + 1]), end=" | ")
+        print(*(f"{address:#x} {truth[address][:30]}" for address in missed[:: len(missed) // 4 + 1]))
+    order = " big-endian" if data.startswith(b"\x7fELF") and data[5] == 2 else ""
+    return f"{program.format} {program.architecture}{order}", precision, recall
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--build", action="store_true", help="fill the folders first")
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["whole"])
     parser.add_argument("--each", action="store_true", help="print every file's figures and first mistakes")
     args = parser.parse_args()
     lief.logging.disable()
-    figures = defaultdict(list)
+    warnings.filterwarnings("ignore", r"\d+ is not a valid")  # LIEF has no name for SPARC's register symbols
+    figures: dict[tuple[str, str], dict[str, list]] = defaultdict(lambda: defaultdict(list))
     for folder in args.folders:
+        if args.build:
+            build(folder)
         for path in sorted(folder.rglob("*")):
-            if not path.is_file() or not (named := symbols(path)):
-                continue
-            truth = {address: name for address, name in named if not FRAGMENT.search(name)}
-            program = read_program(stripped(path))
-            found = set(program.addresses.tolist()) - ({address for address, _ in named} - set(truth))
-            right = len(found & set(truth))
-            precision, recall = right / max(len(found), 1), right / len(truth)
-            figures[folder.name, program.format, program.architecture].append((precision, recall))
-            if args.each:
-                extra, missed = sorted(found - set(truth)), sorted(set(truth) - found)
-                print(
-                    f"{path.name} {len(truth)} P {precision:.3f} R {recall:.3f}",
-                    *map(hex, extra[:: len(extra) // 4 + 1]),
-                    end=" | ",
-                )
-                print(*(f"{address:#x} {truth[address][:30]}" for address in missed[:: len(missed) // 4 + 1]))
-    print("| Files | Format | Count | Precision | Recall |\n|---|---|---|---|---|")
-    for (name, *kind), rows in sorted(figures.items()):
-        print(f"| {name} | {' '.join(kind)} | {len(rows)} | {np.mean(rows, 0)[0]:.3f} | {np.mean(rows, 0)[1]:.3f} |")
+            if path.is_file() and (named := symbols(path)):
+                for variant in args.variants:
+                    kind, *pair = score(path, named, variant, args.each)
+                    figures[folder.name, kind][variant].append(pair)
+    print("| Files | Format | Count |", *(f"{variant}: precision, recall |" for variant in args.variants))
+    print("|---" * (3 + len(args.variants)) + "|")
+    for (name, kind), by_variant in sorted(figures.items()):
+        cells = ("{:.3f}, {:.3f} |".format(*np.mean(rows, 0)) for rows in by_variant.values())
+        print(f"| {name} | {kind} | {len(by_variant[args.variants[0]])} |", *cells)
 
 
 if __name__ == "__main__":

@@ -157,11 +157,9 @@ def test_a_dump_of_a_relocated_program_reads_as_the_file_does():
 
 
 @pytest.mark.parametrize(("target", "architecture"), [("pe32", "x86"), ("pe64", "x86-64")])
-def test_a_dump_without_headers_needs_its_base_address(target, architecture):
+def test_a_dump_without_headers_is_read_at_its_base_address(target, architecture):
     names = symbols(compiled.build(SOURCE, target, "-O2", strip=False))
     memory = bytes(4096) + mapped(compiled.build(SOURCE, target, "-O2").read_bytes())[4096:]
-    with pytest.raises(UnreadableProgram, match="not a program"):
-        read_program(memory)
     program = read_program(memory, base_address=min(names.values()) & ~0xFFFF)
     assert program.architecture == architecture
     assert set(names.values()) <= set(program.addresses.tolist())

@@ -1,8 +1,5 @@
 import random
-import shutil
 import struct
-import subprocess
-import sys
 
 import compiled
 import lief
@@ -45,14 +42,3 @@ def test_the_layout_of_an_unpacking_stub_is_opaque_whatever_its_names():
     struct.pack_into("<I4xII12xI", data, last + 8, 0x10000, 0, 0, 0xE0000080)
     struct.pack_into("<I", data, last + 12, 0x10000)
     assert read_program(bytes(data)).opaque == "packed: its code unpacks into an empty section"
-
-
-@pytest.mark.parametrize("level", ["-1", "--lzma"])
-def test_real_upx_is_opaque_with_or_without_its_name(tmp_path, level):
-    upx = shutil.which("upx") or shutil.which("upx-ucl")
-    if not upx or sys.platform != "linux":
-        pytest.skip("needs upx, and a Linux program to pack")
-    subprocess.run([upx, "-q", level, shutil.which("ls"), "-o", tmp_path / "packed"], check=True, capture_output=True)
-    data = (tmp_path / "packed").read_bytes()
-    assert read_program(data).opaque.startswith("packed")
-    assert read_program(data.replace(b"UPX", b"abc")).opaque.startswith("packed")

@@ -193,6 +193,8 @@ _FORMS = (
     Form(0x0F900000, 0x01100000, Rule.OTHER, NONE, _N, second=_M),  # tst, teq, cmp, cmn
     Form(0x0FE00010, 0x01A00000, Rule.OTHER, _D, _M, at(7, 5)),  # shifts
     Form(0x0FE00FF0, 0x01A00000, Rule.ADD, _D, _M),  # mov
+    Form(0x0FF0FFF0, 0x0080F000, Rule.TRANSFER, NONE, _N, second=_M),  # add pc
+    Form(0x0FFFFFF0, 0x01A0F000, Rule.TRANSFER, NONE, _M),  # mov pc
     Form(0x0F0000F0, 0x00000090, Rule.OTHER, _N, _M, second=at(8, 4)),  # multiplications
     *(
         form

@@ -50,8 +50,8 @@ def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.in
     if not len(spans) or not len(rows):
         return integers(), integers()
     targets = code.target[rows].astype(np.int64)
-    # A table reaches up to the next place that any instruction refers to.
-    edges = np.append(distinct(targets), image.span)
+    # A table reaches up to the next place that any instruction refers to, or to the end of its section.
+    edges = distinct(targets, integers(region.end for region in image.regions), integers([image.span]))
     first = image.pointers[:, 0].searchsorted(targets)
     last = image.pointers[:, 0].searchsorted(edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)])
     counts = np.clip(last - first, 0, np.where(within(image.got, targets), 1, _MOST_POINTERS))

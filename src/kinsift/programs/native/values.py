@@ -232,6 +232,7 @@ class _Folding:
         kind, is_plain = self.kind[:count], code.flow < Flow.NOP
         code.target[is_plain] = -1
         is_copy = (operands.rule == Rule.ADD) & (operands.number == 0) & ~self.is_part[self.first]
+        self.is_part[self._anchors(is_copy)] = True
         rows = np.flatnonzero((kind == _ADDRESS) & (operands.rule != Rule.LOAD) & ~is_copy & is_plain)
         code.operation[rows] = Operation.ADDRESS
         rows = rows[~self.is_part[rows]]
@@ -247,6 +248,17 @@ class _Folding:
         if self.registers.callee is not None:
             self.is_part[:count] |= (operands.destination == self.registers.callee) & (kind == _ADDRESS)
         code.target[self.is_part[:count] & is_plain & (operands.rule != Rule.LOAD)] = -1
+
+    def _anchors(self, is_copy: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """Addresses that only serve to reach others: compilers pool data, and count from the start of the pool."""
+        operands = self.operands
+        is_step = (operands.rule == Rule.ADD) & ~is_copy
+        is_read_as_it_is = np.zeros(len(self.kind), bool)
+        is_read_as_it_is[self.first[~is_step]] = is_read_as_it_is[self.second] = True
+        steps = np.flatnonzero(is_step & (self.kind[self.first] == _ADDRESS) & ~is_read_as_it_is[self.first])
+        # One that stays in a register that calls may change could be an argument.
+        is_overwritten = operands.destination[steps] == operands.source[steps]
+        return self.first[steps[is_overwritten | self.registers.is_preserved[operands.source[steps]]]]
 
     def record_constants(self) -> None:
         """A constant belongs to the instruction that uses it, as it would on a processor with wide immediates."""
@@ -295,12 +307,12 @@ class _Folding:
         code, rule = self.code, self.operands.rule
         rows = np.flatnonzero((rule >= Rule.ADD) & (rule <= Rule.XOR) & (code.value != 0))
         rows = rows[(self.block[self.first[rows]] == self.block[rows]) & (self.kind[rows] == _UNKNOWN)]
-        uppers = self.first[rows]
-        is_upper = (rule[uppers] == rule[rows]) & (self.operands.number[uppers] & 0xFFFF == 0)
-        is_upper &= (self.operands.number[uppers] != 0) & (np.abs(code.value[rows]) <= 0xFFFF)
-        rows, uppers = rows[is_upper], uppers[is_upper]
-        code.value[rows] += self.operands.number[uppers]
-        code.operation[uppers], code.value[uppers] = Operation.PART, 0
+        earlier = self.first[rows]
+        halves = np.sort(np.abs([self.operands.number[earlier], code.value[rows]]), axis=0)
+        is_pair = (halves[0] > 0) & (halves[0] <= 0xFFFF) & (halves[1] & 0xFFFF == 0) & (rule[earlier] == rule[rows])
+        rows, earlier = rows[is_pair], earlier[is_pair]
+        code.value[rows] += self.operands.number[earlier]
+        code.operation[earlier], code.value[earlier] = Operation.PART, 0
 
     def record_accesses(self) -> None:
         code, operands = self.code, self.operands
