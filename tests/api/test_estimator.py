@@ -6,6 +6,7 @@ from input_files import zipped
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import silhouette_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -117,3 +118,54 @@ def test_paths_are_programs_and_an_unreadable_one_keeps_its_place(tmp_path):
     assert found.tolist() == ["alder", "unknown", "birch", "unknown"]
     with pytest.raises(ValueError, match="list of paths"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("method", ["default", "osnn"])
+def test_probabilities_follow_the_nearest_class_also_after_a_renaming(method):
+    model = OpenSetClassifier(method).fit(X, Y).rename(0, 9)
+    between = np.array([[0, 2.6, 2.4]])
+    probabilities = model.predict_proba(np.vstack([CENTRES_AND_FAR[:3], between]))
+    assert probabilities.sum(axis=1) == pytest.approx(1)
+    assert probabilities[:3] == pytest.approx(np.eye(3)[[2, 0, 1]], abs=0.05)
+    assert probabilities[3, 2] < probabilities[3, :2].min()
+    assert model.decision_function(between) == pytest.approx(np.log(probabilities[3:]))
+
+
+def test_the_nearest_classs_probability_is_the_verdicts_confidence():
+    model = OpenSetClassifier().fit(X, Y)
+    assert model.predict_proba(X + 0.5).max(axis=1) == pytest.approx(
+        [each.confidence for each in model.classify(X + 0.5)]
+    )
+
+
+def test_novelty_scores_and_single_options_pass_through_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), OpenSetClassifier(options={"max_rows": 999}))
+    search = GridSearchCV(pipeline, {"opensetclassifier__options__trees": [31]}, cv=2).fit(X, Y)
+    best = search.best_estimator_[-1]
+    assert best.options == {"max_rows": 999, "trees": 31}
+    assert best.get_params()["options__trees"] == len(best.model_.recognizer.ensemble.forest.roots) == 31
+    assert pipeline[-1].options == {"max_rows": 999}
+    assert (-search.score_samples(CENTRES_AND_FAR) > best.threshold_).tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "osnn", "rule": "published"}])
+def test_an_assigned_threshold_decides_and_is_saved(settings, tmp_path):
+    model = OpenSetClassifier(**settings).fit(X, Y)
+    scores = model.novelty_score(X + 0.1)
+    model.threshold_ = np.median(scores)
+    model.save(tmp_path / "model")
+    for each in (model, load(tmp_path / "model")):
+        assert np.array_equal(each.predict(X + 0.1) == -1, scores > np.median(scores))
+    model.threshold_ = -1e9
+    assert {each.verdict for each in model.classify(X)} == {"unknown"}
+
+
+def test_embeddings_keep_the_classes_apart():
+    assert silhouette_score(OpenSetClassifier().fit(X, Y).embed(X + 0.1), Y) > 0.8
+
+
+@pytest.mark.parametrize(("weights", "expected"), [([3, 1], 0), ([0.1, 0.9], 1), ([0, 1e6], 1)])
+def test_the_heavier_of_two_labels_of_a_sample_wins(weights, expected):
+    x, y = np.vstack([X, np.full((2, 3), 9)]), [*Y, 0, 1]
+    model = OpenSetClassifier().fit(x, y, sample_weight=[np.mean(weights)] * 60 + weights)
+    assert model.predict(x[-1:]).tolist() == [expected]

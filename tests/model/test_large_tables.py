@@ -72,11 +72,11 @@ def test_the_command_keeps_the_same_samples_however_they_are_ordered_or_split_in
 def test_samples_that_are_left_out_are_never_all_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_MEMORY_BYTES", 1 << 20)
     rng = np.random.default_rng(0)
-    for number in range(50):
+    for number in range(100):
         np.savez(tmp_path / f"{number}.npz", X=rng.random((32, 4096)), family=np.arange(32) % 2)
     monkeypatch.setattr("kinsift.inputs.reader._FILES_AHEAD", 2)
     recipe = Recipe(options={"max_rows": 80})
-    read_training_files([tmp_path / "0.npz"], ReadOptions(jobs=1), recipe)  # for its imports
+    read_training_files(sorted(tmp_path.iterdir())[:8], ReadOptions(jobs=1), recipe)  # for its imports
     tracemalloc.start()
     try:
         batch = read_training_files([tmp_path], ReadOptions(jobs=1), recipe).batch
@@ -84,7 +84,7 @@ def test_samples_that_are_left_out_are_never_all_in_memory(tmp_path, monkeypatch
     finally:
         tracemalloc.stop()
     assert batch.samples.shape == (100, 4096)
-    assert peak < 15 << 20  # of 50 MiB
+    assert peak < 30 << 20  # of 100 MiB
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

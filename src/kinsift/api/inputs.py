@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from kinsift.errors import InputError, UnreadableInputWarning
+from kinsift.errors import InputError, KinsiftWarning, UnreadableInputWarning
+from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.options import ReadOptions
 from kinsift.kinds import kind_named
 from kinsift.programs.program import Program
@@ -76,6 +77,10 @@ def labelled(samples: Given, y: Any, groups: Any = None, dates: Any = None) -> t
     if groups is not None or dates is not None:
         marks, days = (_texts(column, samples.rows) for column in (groups, dates))
         origins = [replace(o, group=mark, date=day) for o, mark, day in zip(origins, marks, days, strict=True)]
+    if dates is not None:
+        origins, notes = with_iso_dates(origins)
+        for note in notes:
+            warnings.warn(note, KinsiftWarning, stacklevel=3)
     return replace(samples.batch, origins=origins), labels[samples.rows]
 
 

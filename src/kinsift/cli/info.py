@@ -17,8 +17,9 @@ def info(model_path: opt.ModelPath, format: opt.OutputFormat = opt.Format.table)
     if format == "jsonl":
         write_records([facts], format, ())
         return
-    families = facts.pop("families")
+    sizes, rates = facts.pop("families"), facts.pop("family_rejected")
     if format == "table":
         write_records(({"model": name, "value": value} for name, value in facts.items()), format, ("model", "value"))
         print()
-    write_records(({"family": name, "samples": size} for name, size in families.items()), format, ("family", "samples"))
+    families = ({"family": name, "samples": size, "rejected": rates[name]} for name, size in sizes.items())
+    write_records(families, format, ("family", "samples", "rejected"))

@@ -25,6 +25,10 @@ def train(
     method: Annotated[str, typer.Option(help="One of `kinsift methods`.")] = "default",
     views: opt.Views = None,
     false_unknown_rate: opt.FalseUnknownRate = 0.05,
+    max_unknown_named: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Name at most this share of unseen families' samples, whatever it rejects."),
+    ] = None,
     seed: opt.Seed = 0,
     background: opt.Background = None,
     unlabelled: opt.Unlabelled = None,
@@ -40,7 +44,7 @@ def train(
     """Learn families from labelled samples: a folder per family, a table with a family column, or --labels."""
     from kinsift.model import train as training
     from kinsift.model.file.container import locked
-    from kinsift.model.outlook import outlook
+    from kinsift.model.outlook import cautions, outlook
     from kinsift.model.recipe import Recipe
 
     recipe = Recipe(
@@ -53,6 +57,7 @@ def train(
         false_unknown_rate,
         rule,
         seed,
+        max_unknown_named,
     )
     recipe.check()
     destinations.MODEL.check(output, [*inputs, *(background or ()), *(unlabelled or ()), labels])
@@ -63,11 +68,15 @@ def train(
         kind, families = files.batch.kind, files.labels.tolist()
         extra = read_extra(kind, recipe, background, unlabelled, reading, progress, training.condenser(recipe, kind))
         extra.warn_if_unused(recipe, kind)
-        model = training.train(files.batch, families, recipe, extra=extra, device=device, progress=progress)
+        model = training.train(
+            files.batch, families, recipe, weights=files.weights, extra=extra, device=device, progress=progress
+        )
         with locked(output):
             model.save(output)
         _say_what_was_learned(model, families, output)
-        say(outlook(model, device, progress).sentence())
+        expected = outlook(model, device, progress)
+        for line in (expected.sentence(), *cautions(model, expected)):
+            say(line)
 
 
 def _say_what_was_learned(model: Model, families: list[str | None], output: Path) -> None:

@@ -48,7 +48,25 @@ def enroll(
     """Add samples to a new or known family. With `move`, take them out of any other family that has them."""
     family = _new_label(model, family)
     offered = model.references_for(batch.samples, [family] * len(batch.origins), batch.origins)
+    change = enroll_references(model, offered, family, move=move, initialisation=initialisation, progress=progress)
     notes = [f"{left} opaque samples were left out."] if (left := len(batch.origins) - len(offered)) else []
+    return replace(change, notes=notes + change.notes)
+
+
+def enroll_references(
+    model: Model,
+    offered: References,
+    family: Any,
+    *,
+    move: bool = False,
+    initialisation: str | None = None,
+    progress: Progress = silent,
+) -> Change:
+    """As `enroll`, for samples that this model's features have been made of already. Their labels are ignored."""
+    if model.extractor_mismatch:
+        raise ModelError(model.extractor_mismatch)
+    family = _new_label(model, family)
+    offered = replace(offered, labels=np.array([family] * len(offered)))
     held = _identities(model.references)
     identities = _identities(offered)
     in_family = model.references.labels == family
@@ -63,9 +81,8 @@ def enroll(
     first = np.unique(identities, return_index=True)[1]
     added = offered[first[~already[first]]]
     if not len(added) and not elsewhere.any():
-        return Change(model, model, notes)
-    if len(added):
-        notes += _resemblances(model, added, family)
+        return Change(model, model)
+    notes = _resemblances(model, added, family) if len(added) else []
     source = model if initialisation is None else _initialised(model, initialisation)
     return Change(model, source.with_references(model.references[np.flatnonzero(~elsewhere)] + added, progress), notes)
 
@@ -73,6 +90,21 @@ def enroll(
 def remove(model: Model, families: Sequence[Any], progress: Progress = silent) -> Change:
     gone = np.isin(model.references.labels, [known_label(model, family) for family in families])
     return Change(model, model.with_references(model.references[np.flatnonzero(~gone)], progress))
+
+
+def remove_samples(model: Model, names: Sequence[str], progress: Progress = silent) -> Change:
+    """Take out the samples that have these SHA-256 hashes or ids."""
+    references = model.references
+    ids, hashes = np.array(references.ids), np.array(references.sha256)
+    gone = np.zeros(len(references), bool)
+    for name in names:
+        named = (ids == name) | ((hashes == name.lower()) & (hashes != ""))
+        if not named.any():
+            raise ModelError(f"the model has no sample with the SHA-256 hash or id {name}")
+        if len(set(_identities(references[np.flatnonzero(named)]))) > 1:
+            raise ModelError(f"{named.sum()} different samples have the id {name}, so it cannot tell which to remove")
+        gone |= named
+    return Change(model, model.with_references(references[np.flatnonzero(~gone)], progress))
 
 
 def rename(model: Model, old: Any, new: Any) -> Change:

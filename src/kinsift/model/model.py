@@ -20,11 +20,12 @@ from kinsift.inputs.options import ReadOptions
 from kinsift.kinds import kind_named
 from kinsift.kinds.kind import InputKind
 from kinsift.model.file import container as model_file
+from kinsift.model.recall import Recall
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
-from kinsift.openset.calibration import Calibration, calibrate
+from kinsift.openset.calibration import Calibration
 from kinsift.openset.capabilities import HasNetwork
-from kinsift.openset.recognizer import HeldOut, Recognizer, Run, TrainingSet, Vectors
+from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.samples import Kind, Origin
 
 
@@ -86,6 +87,7 @@ class Model:
     extractor_version: int | None = saved_as("extractor", default=None)
     unknown_label: str | int | float | None = None
     renumbering: np.ndarray | None = None  # from the recognizer's classes to `families`, once one has been renamed
+    recall_score: float | None = None  # the most that one of its own samples scores; None leaves them to the method
 
     @classmethod
     def load(cls, path: Path | str, encoder: Any = None, *, in_place: bool = False) -> Model:
@@ -140,17 +142,53 @@ class Model:
 
     def judge_vectors(self, x: Vectors, opaque: np.ndarray | None = None) -> Judgement:
         found = self.recognizer.recognize(x)
-        novelty = np.asarray(found.novelty, np.float64)
+        novelty = np.array(found.novelty, np.float64)
+        confidence = self.calibration.confidence(found)
+        nearest = self._as_families(found.nearest)
+        runner_up = self._as_families(self._runners_up(found, confidence))
+        if self.recall_score is not None:
+            recalled = self._recall.among(x, eligible=self._says_anything(x))
+            is_sure = recalled.share >= self.calibration.least_confidence
+            novelty[recalled.rows] = np.minimum(novelty[recalled.rows], self.recall_score)
+            nearest[recalled.rows] = recalled.family
+            runner_up[recalled.rows] = np.where(is_sure, -1, recalled.other_family)
+            confidence[recalled.rows] = recalled.share
+
         rejected = ~(novelty <= self.calibration.threshold)
         if self.uses_published_rule and found.published_rejects is not None:
             rejected = found.published_rejects
         opaque = np.zeros(len(novelty), bool) if opaque is None else opaque
-        runner_up = np.full(len(novelty), -1) if found.runner_up is None else found.runner_up
-        nearest = found.nearest
-        if self.renumbering is not None:
-            nearest, runner_up = self.renumbering[nearest], np.append(self.renumbering, -1)[runner_up]
         novelty = np.where(opaque, np.maximum(novelty, self.calibration.threshold + 1), novelty)
-        return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque, np.full(len(novelty), np.nan))
+        return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque, confidence)
+
+    def _runners_up(self, found: Recognition, confidence: np.ndarray) -> np.ndarray:
+        """The second class where the method finds that it fits about as well, or the first is doubtful. Else -1."""
+        runner_up = np.full(len(confidence), -1) if found.runner_up is None else found.runner_up
+        if found.second is None:
+            return runner_up
+        return np.where(confidence < self.calibration.least_confidence, found.second, runner_up)
+
+    def _as_families(self, classes: np.ndarray) -> np.ndarray:
+        """The recognizer's classes as places in `families`. -1 stays as it is."""
+        return classes.copy() if self.renumbering is None else np.append(self.renumbering, -1)[classes]
+
+    def _says_anything(self, x: Vectors) -> np.ndarray:
+        """Programs that gave no features at all have equal vectors, yet nothing in common."""
+        if self.input_kind.has_files and not isinstance(x, np.ndarray):
+            return np.diff(x.indptr) > 0
+        return np.ones(x.shape[0], bool)
+
+    @cached_property
+    def _recall(self) -> Recall:
+        return Recall(self.references.digests, np.searchsorted(self.families, self.references.labels))
+
+    @property
+    def family_rejected(self) -> np.ndarray:
+        """For each family, the share of its samples that is expected to be rejected. NaN where that is unmeasured."""
+        rates = np.full(len(self.families), np.nan)
+        if self.calibration.class_rejected is not None and not self.uses_published_rule:
+            rates[self._as_families(np.arange(len(rates)))] = self.calibration.class_rejected
+        return rates
 
     def references_for(self, samples: Any, labels: Any, origins: Sequence[Origin] | None = None) -> References:
         """New samples in the form in which the model keeps its own."""
@@ -163,8 +201,9 @@ class Model:
         if not len(references):
             raise ModelError("a model needs at least one family")
         references, recognizer = references.ordered(), copy.deepcopy(self.recognizer)
-        held_out = recognizer.refit(training_set(references, self.extra), Run(self.recipe.seed, progress=progress))
-        return self._recalibrated(recognizer, references, held_out)
+        data = training_set(references, self.extra)
+        held_out = recognizer.refit(data, Run(self.recipe.seed, progress=progress))
+        return self._recalibrated(recognizer, references, data, held_out)
 
     def narrowed(self, rows: np.ndarray) -> Model:
         """For a trial: this model with only these of its samples. It keeps its threshold where the method allows."""
@@ -172,28 +211,56 @@ class Model:
         classes = np.searchsorted(self.families, np.unique(references.labels))
         if self.renumbering is not None:
             classes = np.argsort(self.renumbering)[classes]
-        held_out = recognizer.narrow(training_set(references, self.extra), classes, Run(self.recipe.seed))
-        return self._recalibrated(recognizer, references, held_out)
+        data = training_set(references, self.extra)
+        held_out = recognizer.narrow(data, classes, Run(self.recipe.seed))
+        if held_out is None:
+            calibration = replace(self.calibration, class_rejected=None)
+            return replace(
+                self, recognizer=recognizer, references=references, calibration=calibration, renumbering=None
+            )
+        unbounded = replace(self, recipe=replace(self.recipe, max_unknown_named=None))  # it may have too few families
+        return unbounded._recalibrated(recognizer, references, data, held_out)
 
     def retrained(self, references: References, device: str = "auto", progress: Progress = silent) -> Model:
         """The same recipe and features, trained afresh on another set of samples."""
-        recognizer = self.recipe.build(self.kind)[1]
-        held_out = recognizer.fit(training_set(references, self.extra), Run(self.recipe.seed, device, progress))
-        return self._recalibrated(recognizer, references, held_out)
+        recognizer, data = self.recipe.build(self.kind)[1], training_set(references, self.extra)
+        held_out = recognizer.fit(data, Run(self.recipe.seed, device, progress))
+        return self._recalibrated(recognizer, references, data, held_out)
 
-    def _recalibrated(self, recognizer: Recognizer, references: References, held_out: HeldOut | None) -> Model:
-        calibration = calibrate(held_out, self.recipe.false_unknown_rate) if held_out else self.calibration
-        return replace(self, recognizer=recognizer, references=references, calibration=calibration, renumbering=None)
+    def with_threshold(self, threshold: float) -> Model:
+        """This model, deciding by a threshold of the user's until it is refitted."""
+        recipe = replace(self.recipe, rule="calibrated") if self.uses_published_rule else self.recipe
+        return replace(self, recipe=recipe, calibration=self.calibration.with_threshold(threshold))
+
+    def _recalibrated(
+        self, recognizer: Recognizer, references: References, data: TrainingSet, held_out: HeldOut
+    ) -> Model:
+        calibration = self.recipe.calibrate(held_out, data)
+        return replace(
+            self,
+            recognizer=recognizer,
+            references=references,
+            calibration=calibration,
+            renumbering=None,
+            recall_score=calibration.threshold if self.recipe.recalls_samples else None,
+        )
 
 
 def references_of(
-    kind: InputKind, featurizer: Featurizer, samples: Any, labels: Any, origins: Sequence[Origin] | None
+    kind: InputKind,
+    featurizer: Featurizer,
+    samples: Any,
+    labels: Any,
+    origins: Sequence[Origin] | None,
+    weights: np.ndarray | None = None,
 ) -> References:
     """The samples in the form in which a model keeps them, without the opaque ones."""
     labels = np.asarray(labels)
     labels = np.array(labels.tolist()) if labels.dtype == object else labels
     samples = kind.condensed(featurizer, samples)
     references = References.of(featurizer.transform(samples), labels, origins, featurizer.landmarks(samples))
+    if weights is not None:
+        references = replace(references, weights=weights)
     opaque = list(kind.opaque_reasons(samples))
     if len(opaque) == len(references):
         raise InputError("every sample is opaque (packed, or nearly without code): unpack them first")
@@ -203,4 +270,13 @@ def references_of(
 def training_set(references: References, extra: ExtraData) -> TrainingSet:
     y = np.unique(references.labels, return_inverse=True)[1]
     groups = references.duplicate_groups()
-    return TrainingSet(references.x, y, groups, extra.background, extra.background_labels, extra.unlabelled)
+    return TrainingSet(
+        references.x,
+        y,
+        groups,
+        extra.background,
+        extra.background_labels,
+        extra.unlabelled,
+        dates=None if np.isnan(references.dates).all() else references.dates,
+        weights=references.weights,
+    )

@@ -9,9 +9,10 @@ from kinsift.errors import SettingError
 from kinsift.features.featurizer import Featurizer
 from kinsift.kinds import kind_named
 from kinsift.kinds.kind import InputKind
+from kinsift.openset.calibration import Calibration, calibrate
 from kinsift.openset.encoders.registry import GRAPH_ENCODERS, TRACE_ENCODERS
 from kinsift.openset.methods.registry import Method, method_named
-from kinsift.openset.recognizer import Recognizer
+from kinsift.openset.recognizer import HeldOut, Recognizer, TrainingSet
 from kinsift.samples import Kind
 
 RULES = ("calibrated", "published")
@@ -32,6 +33,7 @@ class Recipe:
     false_unknown_rate: float = 0.05
     rule: str | None = None  # one of RULES; None leaves it to the method
     seed: int = 0
+    max_unknown_named: float | None = None
 
     @property
     def is_combination(self) -> bool:
@@ -40,6 +42,11 @@ class Recipe:
     @property
     def is_default(self) -> bool:
         return self.method == "default" and not self.is_combination
+
+    @property
+    def recalls_samples(self) -> bool:
+        """Whether a sample that equals a training sample takes its family. By some views, unrelated programs do."""
+        return self.is_default and self.views is None
 
     @property
     def name(self) -> str:
@@ -71,6 +78,13 @@ class Recipe:
             raise SettingError(f"{self.method} prepares encoders of vectors and images, not {self.encoder}")
         if not 0 < self.false_unknown_rate < 1:
             raise SettingError(f"the false-unknown rate must lie between 0 and 1, not {self.false_unknown_rate}")
+        if self.max_unknown_named is not None:
+            if not 0 < self.max_unknown_named < 1:
+                raise SettingError(
+                    f"the share of unknowns named must lie between 0 and 1, not {self.max_unknown_named}"
+                )
+            if not self.is_default:
+                raise SettingError("only the default method can bound the share of unknowns that get a name")
         if self.rule not in (None, *RULES):
             raise SettingError(f"the rule must be {' or '.join(RULES)}, not {self.rule!r}")
 
@@ -80,13 +94,20 @@ class Recipe:
             raise SettingError(f"{self.method} takes {', '.join(self.registered.inputs)} input, not {kind}")
         if self.views is not None and not self.is_default:
             raise SettingError("views apply only to programs under the default method")
+        if self.max_unknown_named is not None and kind_named(kind).has_pictures:
+            raise SettingError("the default for images leaves no class out, so it cannot bound the unknowns named")
         if self._reads_ragged:
             return self._packed_parts(kind_named(kind))
         return self._featurizer(kind_named(kind)), self._recognizer(kind_named(kind))
 
+    def calibrate(self, held_out: HeldOut, data: TrainingSet) -> Calibration:
+        return calibrate(held_out, self.false_unknown_rate, data, self.max_unknown_named)
+
     def _featurizer(self, kind: InputKind) -> Featurizer:
         if self.is_default:
             return kind.default_featurizer(self.views)
+        if not isinstance(self.encoder, str | None):
+            return kind.featurizer().for_own_encoder()
         return kind.behaviour_featurizer() if self.registered.features == "behaviour" else kind.featurizer()
 
     def _recognizer(self, kind: InputKind) -> Recognizer:

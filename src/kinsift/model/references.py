@@ -24,6 +24,8 @@ class References:
     ids: list[str]
     sha256: list[str]
     marks: list[str]  # the user's own duplicate groups
+    dates: np.ndarray  # in days since 1970, and NaN where missing
+    weights: np.ndarray  # how many samples it stands for: more than 1 where others were left out
     landmarks: sparse.csr_array | None = None
 
     @classmethod
@@ -40,6 +42,8 @@ class References:
             [origin.id for origin in origins],
             [origin.sha256 or "" for origin in origins],
             [origin.group or "" for origin in origins],
+            _days([origin.date for origin in origins]),
+            np.ones(len(labels)),
             landmarks,
         )
 
@@ -49,7 +53,10 @@ class References:
     def __getitem__(self, rows: np.ndarray) -> References:
         ids, sha256, marks = ([column[row] for row in rows] for column in (self.ids, self.sha256, self.marks))
         landmarks = None if self.landmarks is None else self.landmarks[rows]
-        return References(self.x[rows], self.labels[rows], self.digests[rows], ids, sha256, marks, landmarks)
+        dates, weights = self.dates[rows], self.weights[rows]
+        return References(
+            self.x[rows], self.labels[rows], self.digests[rows], ids, sha256, marks, dates, weights, landmarks
+        )
 
     def __add__(self, other: References) -> References:
         return References(
@@ -59,12 +66,14 @@ class References:
             self.ids + other.ids,
             self.sha256 + other.sha256,
             self.marks + other.marks,
+            np.concatenate([self.dates, other.dates]),
+            np.concatenate([self.weights, other.weights]),
             None if self.landmarks is None else stack_rows([self.landmarks, other.landmarks]),
         )
 
     def ordered(self) -> References:
         """Sorted by content, so that a model never depends on the order in which its samples came."""
-        return self[np.lexsort((np.array(self.sha256, "S"), self.labels, self.digests))]
+        return self[np.lexsort((self.dates, np.array(self.sha256, "S"), self.labels, self.digests))]
 
     def duplicate_groups(self) -> np.ndarray:
         """Number the samples so that equal vectors, and samples that the user marked alike, share a number."""
@@ -77,6 +86,11 @@ class References:
         marks = len(self) + np.unique([self.marks[row] for row in marked], return_inverse=True)[1]
         links = sparse.csr_array((np.ones(len(marked)), (groups[marked], marks)), shape=(2 * len(self),) * 2)
         return np.unique(connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+
+
+def _days(dates: list[str | None]) -> np.ndarray:
+    days = np.array([date[:10] if date else "NaT" for date in dates], "datetime64[D]")
+    return np.where(np.isnat(days), np.nan, days.astype(float))
 
 
 def stack_rows(parts: Sequence[Vectors]) -> Vectors:

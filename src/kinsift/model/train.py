@@ -17,7 +17,6 @@ from kinsift.kinds import kind_named
 from kinsift.model.model import ExtraData, Model, references_of, training_set
 from kinsift.model.recipe import Recipe
 from kinsift.model.thinning import rows_to_keep
-from kinsift.openset.calibration import calibrate
 from kinsift.openset.recognizer import Run
 from kinsift.samples import Batch, Kind
 
@@ -31,6 +30,7 @@ _log = logging.getLogger(__name__)
 class TrainingFiles:
     batch: Batch  # of labelled samples, thinned as `train` would thin them
     notes: list[str]  # on all that was left out
+    weights: np.ndarray | None = None  # how many samples each stands for, if they were thinned
 
     @property
     def labels(self) -> np.ndarray:
@@ -42,6 +42,7 @@ def train(
     labels: Any,
     recipe: Recipe,
     *,
+    weights: np.ndarray | None = None,
     extra: ExtraData | None = None,
     device: str = "auto",
     progress: Progress = silent,
@@ -49,24 +50,26 @@ def train(
     """Learn the families of a batch's samples.
 
     Opaque programs are left out, since their code is a packer's. So are samples of the largest families, past the
-    number that the method can use.
+    number that the method can use. `weights` come with a batch that has been thinned already.
     """
     kind, extra, labels = kind_named(batch.kind), extra or ExtraData(), np.asarray(labels)
     featurizer, recognizer = recipe.build(batch.kind)
     _check_needs(recipe, extra)
-    kept = rows_to_keep(batch, labels, [batch.samples], recognizer.rows_worth_keeping)
+    kept = rows_to_keep(batch, labels, featurizer, recognizer.rows_worth_keeping)
     if kept is not None:
-        batch, labels = batch.take(kept.tolist()), labels[kept]
+        batch, labels, weights = batch.take(kept.rows.tolist()), labels[kept.rows], kept.weights
     _log.debug("training %s on %d %s", recipe.name, len(labels), kind.plural)
     featurizer.fit(batch.samples)
-    references = references_of(kind, featurizer, batch.samples, labels, batch.origins).ordered()
+    references = references_of(kind, featurizer, batch.samples, labels, batch.origins, weights).ordered()
     extra = extra.as_vectors(featurizer)
-    held_out = recognizer.fit(training_set(references, extra), Run(recipe.seed, device, progress))
+    data = training_set(references, extra)
+    held_out = recognizer.fit(data, Run(recipe.seed, device, progress))
     if recipe.rule == "published" and recognizer.recognize(references.x[:1]).published_rejects is None:
         raise SettingError(f"{recipe.method} has no published rule")
-    calibration = calibrate(held_out, recipe.false_unknown_rate)
+    calibration = recipe.calibrate(held_out, data)
     _log.debug("threshold %g, from %d held-out scores", calibration.threshold, len(calibration.known))
-    return Model(kind.name, recipe, featurizer, recognizer, references, extra, calibration, kind.extractor_version)
+    model = Model(kind.name, recipe, featurizer, recognizer, references, extra, calibration, kind.extractor_version)
+    return replace(model, recall_score=calibration.threshold) if recipe.recalls_samples else model
 
 
 def read_training_files(
@@ -77,17 +80,26 @@ def read_training_files(
     from kinsift.inputs.training import without_strays
 
     with spooled_training(paths, reading, progress=progress, condense=condenser(recipe)) as (numbered, spool, notes):
-        most = recipe.build(numbered.kind)[1].rows_worth_keeping
+        featurizer, recognizer = recipe.build(numbered.kind)
         labels = np.array([origin.family for origin in numbered.origins])
-        kept = rows_to_keep(numbered, labels, spool.parts(numbered.samples), most)
-        if kept is not None:
-            spare = len(labels) - len(kept)
-            notes.append(
-                f"{spare} samples of the largest families were left out; --option max_rows=N learns from more."
-            )
-            numbered = replace(numbered.take(kept.tolist()), failures=numbered.failures)
-        batch, strays = without_strays(spool.restored(numbered))
-    return TrainingFiles(batch, notes + strays)
+        kept = rows_to_keep(
+            numbered,
+            labels,
+            featurizer,
+            recognizer.rows_worth_keeping,
+            lambda rows: spool.parts(numbered.samples[rows]),
+        )
+        if kept is None:
+            batch, strays = without_strays(spool.restored(numbered))
+            return TrainingFiles(batch, notes + strays)
+        thinned = replace(numbered.take(kept.rows.tolist()), failures=numbered.failures)
+        batch, strays = without_strays(spool.restored(thinned))
+    notes.append(
+        f"{len(labels) - len(kept.rows)} samples of the largest families were left out, and others like them kept; "
+        "--option max_rows=N keeps more."
+    )
+    weight_of = dict(zip(thinned.origins, kept.weights, strict=True))
+    return TrainingFiles(batch, notes + strays, np.array([weight_of[origin] for origin in batch.origins]))
 
 
 def condenser(recipe: Recipe, kind: Kind = "program") -> Condense | None:

@@ -27,6 +27,7 @@ class TrainingSet:
     background_labels: np.ndarray | None = None
     unlabelled: Vectors | None = None
     dates: np.ndarray | None = None  # in days, and NaN where missing
+    weights: np.ndarray | None = None  # how many samples each row stands for, where others were left out
 
     @property
     def n_classes(self) -> int:
@@ -73,12 +74,15 @@ class HeldOut:
     loosest: float | None = None  # where scores have a fixed meaning: how far the threshold may be loosened
     ceiling: float = np.inf  # and the score past which nothing is named, even if that rejects more known samples
     floor: float = -np.inf  # and the score up to which all is named. With an equal `ceiling`, it is the threshold
+    classes_kept: float = 1.0  # the share of the classes against which `unknown` were scored
+    usual_named: float | None = None  # the share of strangers that its threshold is known to name, from other data
 
     # For each of `known`. They give rates by class and the confidence.
     rows: np.ndarray | None = None  # its row in the training set
     nearest: np.ndarray | None = None  # the class that it was given
     margins: np.ndarray | None = None  # as in `Recognition.margin`
     weights: np.ndarray | None = None  # how many samples it stands for, if they were not drawn evenly
+    groups: np.ndarray | None = None  # for each training row, where the method has also grouped near-duplicates
 
 
 class Recognizer(ABC):
@@ -97,6 +101,10 @@ class Recognizer(ABC):
         """Past so many training samples, the largest classes are cut."""
         return None
 
+    def rows_learned(self, sizes: np.ndarray) -> np.ndarray:
+        """How many samples it learns from, in classes of these sizes."""
+        return sizes
+
     @abstractmethod
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         """Learn the classes afresh."""
@@ -108,6 +116,10 @@ class Recognizer(ABC):
     @abstractmethod
     def embed(self, x: Vectors) -> Vectors:
         """Rows in which Euclidean distance is meaningful: for neighbours, clusters and maps."""
+
+    def class_support(self, x: Vectors) -> np.ndarray | None:
+        """Rows x classes: how well each class fits, from about 0 upwards. None if the method cannot say."""
+        return None
 
     def refit(self, data: TrainingSet, run: Run) -> HeldOut:
         """Take up added, removed or relabelled samples in seconds.

@@ -124,7 +124,7 @@ def test_large_classes_are_cut_first():
 
 @pytest.mark.parametrize("options", [{"trees": 0}, {"max_rows": "many"}])
 def test_senseless_options_are_refused(options):
-    with pytest.raises(ValueError, match="whole number above 0"):
+    with pytest.raises(ValueError, match="whole number"):
         vector_default(**options)
 
 
@@ -180,7 +180,7 @@ def test_trials_never_learn_from_what_they_score(seed):
     rng = np.random.default_rng(seed)
     groups = rng.integers(60, size=150)
     y = np.unique(rng.geometric(0.3, 60)[groups], return_inverse=True)[1]
-    row_trials, class_trials = plan_trials(y, groups, rng)
+    row_trials, _, class_trials = plan_trials(y, np.unique(groups, return_inverse=True)[1], rng)
     assert (len(row_trials), len(class_trials)) == (5, 3)
     for learned, known, strangers in row_trials + class_trials:
         assert not np.isin(groups[known], groups[learned]).any()

@@ -22,7 +22,17 @@ UPGRADES = {
         constants=_SCORING,
         renamed={"panel": "ensemble", "allowances": "class_offsets"},
     ),
-    "Calibration": Upgrade("calibration"),
+    "Calibration": Upgrade(
+        "calibration",
+        constants={
+            "class_rejected": None,
+            "confidence_curve": None,
+            "least_confidence": 0.85,
+            "known_ambiguous": None,
+            "names_wrong": None,
+            "usual_named": None,
+        },
+    ),
     "Columns": Upgrade("dense-columns"),
     "Forest": Upgrade("forest"),
     "Panel": Upgrade("ensemble"),

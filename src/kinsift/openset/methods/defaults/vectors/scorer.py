@@ -32,7 +32,8 @@ class MemberScores(NamedTuple):
 
     logs: np.ndarray  # rows x members: the logarithm of each one's novelty score
     beyond: np.ndarray  # trees stay certain however far out a row lies, so distance past all training rows adds in full
-    votes: np.ndarray  # rows x the ensemble's classes
+    classes: np.ndarray  # the ensemble's
+    votes: np.ndarray  # rows x those
     fits: list[LocalFit]  # the one behind each kernel member
 
     def novelty(self, weights: np.ndarray) -> np.ndarray:
@@ -66,31 +67,11 @@ class Scorer:
         return self  # large, and never changed
 
     def recognize(self, x: Vectors, weights: np.ndarray) -> Recognition:
-        return Recognition.joined(self.in_chunks(x, lambda scores: self.recognition(scores, weights)))
+        return Recognition.joined(self.in_chunks(x, lambda scores: recognition(scores, weights, self.settings)))
 
     def in_chunks(self, x: Vectors, digest: Callable[[MemberScores], Result]) -> list[Result]:
         """Score the rows a few at a time, keeping only what `digest` makes of each chunk's scores."""
         return in_threads(lambda rows: digest(self._member_scores(x[rows])), even_slices(x.shape[0], CHUNK))
-
-    def recognition(self, scores: MemberScores, weights: np.ndarray) -> Recognition:
-        support = scores.support(weights)
-        rows = np.arange(len(support))
-        best = support.argmax(axis=1)
-        best_support = support[rows, best]
-        support[rows, best] = -np.inf
-        second = support.argmax(axis=1)
-        second_support = support[rows, second]  # -inf if there is just one class
-
-        classes = self.ensemble.classes
-        is_close = second_support >= self.settings.runner_up_ratio * best_support
-        ratio = second_support / np.maximum(best_support, 1e-30)
-        return Recognition(
-            scores.novelty(weights),
-            classes[best],
-            runner_up=np.where(is_close, classes[second], -1),
-            second=np.where(second != best, classes[second], -1),
-            margin=1 - ratio.clip(0, 1),
-        )
 
     def _member_scores(self, x: Vectors) -> MemberScores:
         views = self.ensemble.views(x)
@@ -102,7 +83,29 @@ class Scorer:
         entropy = entr(votes).sum(axis=1)
         scores = np.column_stack([entropy, *(getattr(fit, reading) for fit, reading in members)])
         beyond = np.log(np.maximum(fits["plain"].gap / self.breadth, 1))
-        return MemberScores(np.log(self.settings.log_floor + scores), beyond, votes, [fit for fit, _ in members])
+        logs = np.log(self.settings.log_floor + scores)
+        return MemberScores(logs, beyond, self.ensemble.classes, votes, [fit for fit, _ in members])
+
+
+def recognition(scores: MemberScores, weights: np.ndarray, settings: ScoringSettings) -> Recognition:
+    support = scores.support(weights)
+    rows = np.arange(len(support))
+    best = support.argmax(axis=1)
+    best_support = support[rows, best]
+    support[rows, best] = -np.inf
+    second = support.argmax(axis=1)
+    second_support = support[rows, second]  # -inf if there is just one class
+
+    classes = scores.classes
+    is_close = second_support >= settings.runner_up_ratio * best_support
+    ratio = second_support / np.maximum(best_support, 1e-30)
+    return Recognition(
+        scores.novelty(weights),
+        classes[best],
+        runner_up=np.where(is_close, classes[second], -1),
+        second=np.where(second != best, classes[second], -1),
+        margin=1 - ratio.clip(0, 1),
+    )
 
 
 def _breadth(plain: LocalKernel) -> float:

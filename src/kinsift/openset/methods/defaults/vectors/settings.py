@@ -1,4 +1,4 @@
-"""The numbers that shape a fitted ensemble's scores. A model file holds them all."""
+"""The default's settings. A model file holds them all, so a change here moves no saved model's scores."""
 
 from __future__ import annotations
 
@@ -37,3 +37,14 @@ class ScoringSettings:
         for name, value in (("neighbours", self.neighbours), ("scale_pairs", self.scale_pairs)):
             if value % BLOCK:
                 raise SettingError(f"{name} must be a multiple of {BLOCK}, not {value}")
+
+
+@dataclass(kw_only=True)
+class Settings(ScoringSettings):
+    trees: int = 200
+    max_rows: int = 65_536  # to learn from; the largest classes are thinned first
+    max_class_rows: int = 8192  # to learn from in any one class
+
+    def __post_init__(self) -> None:
+        positive(trees=self.trees, max_rows=self.max_rows, max_class_rows=self.max_class_rows)
+        self.check()
