@@ -10,6 +10,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from kinsift.programs import upx
+from kinsift.programs.base_address import infer_base_address
 from kinsift.programs.bytecode.archive import app_format
 from kinsift.programs.bytecode.python.source import is_python_source
 from kinsift.programs.packers import with_packer_named
@@ -66,7 +67,7 @@ def read_program(data: bytes, *, base_address: int | None = None) -> Program:
 
 def _read(data: bytes, base_address: int | None) -> Program:
     name = "bytecode.zipped.read_zip" if data.startswith(_ZIP) else _reader_name(data[:HEAD_SIZE])
-    if name is None and base_address is None:
+    if name is None and base_address is None and (base_address := infer_base_address(data)) is None:
         raise UnreadableProgram("not a program in a known format")
     module, _, function = (name or "dump.read_dump").rpartition(".")
     reader = getattr(import_module(f"kinsift.programs.{module}"), function)

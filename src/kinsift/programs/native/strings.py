@@ -55,11 +55,14 @@ def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.in
     first = image.pointers[:, 0].searchsorted(targets)
     last = image.pointers[:, 0].searchsorted(edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)])
     counts = np.clip(last - first, 0, np.where(within(image.got, targets), 1, _MOST_POINTERS))
+    is_direct = np.arange(len(rows) + counts.sum()) < len(rows)
     rows = np.concatenate([rows, np.repeat(rows, counts)])
     targets = np.concatenate([targets, image.pointers[spread(first, counts), 1]])
     order = np.argsort(spans[:, 0], kind="stable")
     before = spans[order, 0].searchsorted(targets, "right") - 1
     inside = (before >= 0) & (targets < spans[order[before], 1])
+    # A pointer into the middle of a string is rather a page's address, as MIPS keeps them.
+    inside &= is_direct | (targets == spans[order[before], 0])
     return rows[inside], order[before[inside]]
 
 

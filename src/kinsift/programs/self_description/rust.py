@@ -30,6 +30,7 @@ def describe_rust(program: Program) -> Program:
     provenance[functions[of_string[strings] == Provenance.RUNTIME]] = Provenance.RUNTIME
     # The standard library is inlined into everything, so its paths settle nothing where there is other text.
     provenance[functions[of_string[strings] == Provenance.UNTOLD]] = Provenance.UNTOLD
+    provenance[_using_only(_amid_libraries(of_string), program, of_string)] = Provenance.LIBRARY
     for whose in (Provenance.LIBRARY, Provenance.OWN):
         provenance[functions[of_string[strings] == whose]] = whose
     names = [""] * len(provenance)
@@ -38,6 +39,20 @@ def describe_rust(program: Program) -> Program:
         names[function] = max(names[function], name)
     described = replace(program, provenance=provenance, names=tuple(names), runtime="Rust")
     return described.without_strings(of_string != Provenance.UNTOLD)
+
+
+def _amid_libraries(of_string: np.ndarray) -> np.ndarray:
+    """A crate's literals lie together, so text between two third parties' paths is a third party's."""
+    cited = np.flatnonzero(np.isin(of_string, (Provenance.OWN, Provenance.LIBRARY)))
+    is_library = np.concatenate([[False], of_string[cited] == Provenance.LIBRARY, [False]])
+    following = cited.searchsorted(np.arange(len(of_string)))
+    return is_library[following] & is_library[following + 1]
+
+
+def _using_only(chosen: np.ndarray, program: Program, of_string: np.ndarray) -> np.ndarray:
+    """The functions that use some text besides paths, and only the chosen."""
+    functions, strings = program.string_uses[of_string[program.string_uses[:, 1]] == Provenance.UNTOLD].T
+    return np.setdiff1d(functions, functions[~chosen[strings]])
 
 
 def _source_path(text: str) -> str | None:

@@ -1,0 +1,112 @@
+"""Rebuild the built-in knowledge of common code from the packages in sources.csv: scripts/knowledge/build.py WORK
+
+It needs Debian's apt-get, micromamba, pip, npm and the `test` extra. WORK keeps what was fetched and read, so a second
+run does only what is new.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from sources import Source, read_sources
+
+from kinsift.features.channels import CHANNELS, Tokenizer
+from kinsift.features.common.knowledge import FOLDER, POPULAR, Knowledge, keys_of, package_tokens
+from kinsift.programs.program import Program, Provenance, UnreadableProgram
+from kinsift.programs.read import read_program
+
+FEWEST_PROJECTS = 3
+# These tell which library a function is from. A token of another channel that many projects hold is merely popular.
+NAMING_CHANNELS = ("functions", "strings")
+
+
+def program_keys(program: Program, role: str) -> tuple[np.ndarray, np.ndarray]:
+    """The keys of the naming channels and packages, and those of the other channels."""
+    tokenizer, told = Tokenizer(program), program.provenance
+    # A toolchain's package holds applications too, such as the `go` command. Only its runtime is taken from them.
+    functions = np.ones(len(program.addresses), bool)
+    strings = np.ones(len(program.strings), bool)
+    if role == "runtime" and program.runtime == "Go":
+        functions, strings = told == Provenance.RUNTIME, ~strings
+        strings[program.string_uses[functions[program.string_uses[:, 0]], 1]] = True
+    packages = {package for package, kept in zip(program.packages, functions, strict=False) if kept}
+    naming = [package_tokens([package for package in packages if "." in package])]
+    others = []
+    for name, channel in CHANNELS.items():
+        if channel.source != "import":
+            tokens, sources = tokenizer.tokens(name)
+            kept = (functions if channel.source == "function" else strings)[sources]
+            (naming if name in NAMING_CHANNELS else others).append(tokens[kept])
+    return np.unique(keys_of(np.concatenate(naming))), np.unique(keys_of(np.concatenate(others)))
+
+
+def source_keys(source: Source, work: Path) -> tuple[np.ndarray, np.ndarray]:
+    files = source.files(work)
+    cached = work / "keys" / f"{files[0].parent.name}.npz"
+    if not cached.exists():
+        found = [(np.empty(0, np.uint32),) * 2]
+        for file in files:
+            try:
+                found.append(program_keys(read_program(file.read_bytes()), source.role))
+            except UnreadableProgram as error:
+                print(f"{source.package}: {file.name}: {error}", file=sys.stderr)
+        cached.parent.mkdir(exist_ok=True)
+        np.savez(cached, *(np.unique(np.concatenate(part)) for part in zip(*found, strict=True)))
+    with np.load(cached) as arrays:
+        return arrays["arr_0"], arrays["arr_1"]
+
+
+def assemble(found: Iterable[tuple[Source, tuple[np.ndarray, np.ndarray]]]) -> Knowledge:
+    """A runtime's claim comes first. What several libraries hold, or three projects, is popular."""
+    parts: dict[tuple[str, str], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    for source, keys in found:
+        parts[source.role, source.component].append(keys)
+
+    def keys_in(component: tuple[str, str], *columns: int) -> np.ndarray:
+        return np.unique(np.concatenate([keys[column] for keys in parts[component] for column in columns]))
+
+    def held_by(count: int, role: str, *columns: int) -> np.ndarray:
+        held = np.concatenate([keys_in(component, *columns) for component in parts if component[0] == role])
+        keys, holders = np.unique(held, return_counts=True)
+        return keys[holders >= count]
+
+    runtimes, libraries = ([each for each in parts if each[0] == role] for role in ("runtime", "library"))
+    numbers = {component: number for number, component in enumerate(runtimes + libraries, POPULAR + 1)}
+    claims = [(keys_in(runtime, 0, 1), numbers[runtime]) for runtime in runtimes]
+    claims += [(held_by(2, "library", 0, 1), POPULAR), (held_by(FEWEST_PROJECTS, "project", 1), POPULAR)]
+    claims += [(keys_in(library, 0, 1), numbers[library]) for library in libraries]
+    claims += [(held_by(FEWEST_PROJECTS, "project", 0), POPULAR)]
+    keys, first = np.unique(np.concatenate([keys for keys, _ in claims]), return_index=True)
+    components = np.concatenate([np.full(len(keys), number, np.uint8) for keys, number in claims])[first]
+    names = ["", "popular code", *(name for _, name in numbers)]
+    version = xxhash.xxh3_64_hexdigest(keys.tobytes() + components.tobytes())
+    return Knowledge(keys, components, names, [numbers[runtime] for runtime in runtimes], version)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--output", type=Path, default=FOLDER)
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    sources, found = read_sources(), []
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        results = pool.map(partial(source_keys, work=arguments.work.resolve()), sources)
+        for source, keys in zip(sources, results, strict=True):
+            found.append((source, keys))
+            print(f"{len(found)} of {len(sources)}: {source.package}", file=sys.stderr)
+    knowledge = assemble(found)
+    knowledge.write(arguments.output)
+    print(f"{len(knowledge.keys):,} tokens of {len(knowledge.names) - 2} components", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
