@@ -22,7 +22,7 @@ from kinsift.model import train as training
 from kinsift.model.model import Model
 from kinsift.model.recipe import Recipe
 from kinsift.model.verdicts import judge
-from kinsift.openset.methods.defaults.programs.token_index import tokens_of
+from kinsift.openset.token_sets import tokens_of
 from kinsift.samples import Batch, Origin
 
 LARGEST_FILE = 200_000

@@ -21,7 +21,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from program_samples import without_upx_headers
 
-from kinsift.features.program_tokens import ProgramTokens
+from kinsift.features.channels import every_token
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 from kinsift.programs.upx import unpack
@@ -39,7 +39,7 @@ def pack(upx, path, settings):
 
 def shared_tokens(first, second):
     """The Jaccard index."""
-    first, second = (np.unique(ProgramTokens().occurrences(program)[0]) for program in (first, second))
+    first, second = map(every_token, (first, second))
     return len(np.intersect1d(first, second)) / max(len(np.union1d(first, second)), 1)
 
 

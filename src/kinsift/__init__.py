@@ -11,6 +11,7 @@ _WARNINGS = (
     "UnreadableInputWarning",
     "UnusedDataWarning",
     "ExtractorMismatchWarning",
+    "OutdatedModelWarning",
     "EvaluationWarning",
 )
 # Imported on first use, so that the command line starts without scikit-learn or PyTorch.

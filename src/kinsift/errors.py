@@ -50,5 +50,9 @@ class ExtractorMismatchWarning(KinsiftWarning):
     """The model's programs were read by a newer extractor than the one installed."""
 
 
+class OutdatedModelWarning(KinsiftWarning):
+    """The model is brought up to date each time that it is opened, until it is saved again."""
+
+
 class EvaluationWarning(KinsiftWarning):
     """Something about the data may make an evaluation's figures misleading."""

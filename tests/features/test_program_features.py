@@ -5,7 +5,8 @@ import pytest
 from compiled import program
 
 from kinsift.features.call_graph import CallGraphVector
-from kinsift.features.program_tokens import HASH_BITS, ProgramTokens
+from kinsift.features.channels import CHANNELS, Tokenizer
+from kinsift.features.program_tokens import ProgramTokens
 from kinsift.programs.program import Program, without_code
 from kinsift.programs.read import read_program
 
@@ -27,24 +28,25 @@ def test_call_graph_vector_counts_clusters_and_the_calls_between_them():
     assert edges[vertices.argmax(), vertices == 1].tolist() == [2, 2]
 
 
-def test_tokens_per_channel(monkeypatch):
-    monkeypatch.setattr("kinsift.features.program_tokens.PAIR_SAMPLING", 1)
-    channels = ProgramTokens().transform([tiny()]).indices >> HASH_BITS
+def test_tokens_per_channel():
+    tokenizer = Tokenizer(replace(tiny(), names=("run", "", "stop")), pair_sampling=1)
+    counts = [len(np.unique(tokenizer.tokens(name)[0])) for name in CHANNELS]
     # No long function; pairs 1-2, 2-1 and 1-1; no edge between importers; Sleep-Sleep; a constant; an import;
-    # two strings; three words.
-    assert np.bincount(channels).tolist() == [0, 3, 0, 1, 1, 1, 2, 3]
+    # two strings; three words; two names.
+    assert counts[:9] == [0, 3, 0, 1, 1, 1, 2, 3, 2]
 
 
 def test_tokens_do_not_depend_on_addresses_or_on_views_left_out():
     original = read_program(program("alder").read_bytes())
-    changed = replace(original, addresses=original.addresses + np.uint64(4096), strings=("encrypted",))
+    changed = replace(original, addresses=original.addresses + np.uint64(4096))
+    changed = replace(changed, strings=tuple(text[::-1] for text in changed.strings))
     x = ProgramTokens(("imports", "code")).transform([original, changed])
-    assert x[[0]].indices.tolist() == x[[1]].indices.tolist() != []
+    assert x[[0]].indices[:-1].tolist() == x[[1]].indices[:-1].tolist() != []  # the last token is its identity
 
 
 def test_a_program_without_code_has_features():
     empty = without_code("pe32", "x86", "packed")
-    assert ProgramTokens().transform([empty]).nnz == ProgramTokens().landmarks([empty]).nnz == 0
+    assert (ProgramTokens().transform([empty]).nnz, ProgramTokens().landmarks([empty]).nnz) == (1, 0)
     assert not CallGraphVector().transform([empty]).any()
 
 

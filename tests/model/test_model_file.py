@@ -127,8 +127,8 @@ def test_the_tree_names_types_and_keeps_settings_apart_from_state(model):
         "token-neighbours",
     )
     assert "max_rows" in tree["method"]["settings"]
-    assert tree["method"]["state"]["weights"] == {"array": "method/weights"}
-    assert "method/weights" in arrays
+    assert tree["method"]["state"]["index"]["totals"] == {"array": "method/index/totals"}
+    assert "method/index/totals" in arrays
     assert "kinsift." not in json.dumps(tree)
 
 

@@ -15,7 +15,7 @@ import pip
 import pytest
 from program_samples import without_upx_headers
 
-from kinsift.features.program_tokens import ProgramTokens
+from kinsift.features.channels import every_token
 from kinsift.programs.read import read_program
 from kinsift.programs.upx import codecs, may_be_packed, unpack
 
@@ -68,7 +68,7 @@ def pe(target):
 
 
 def tokens(data):
-    return np.unique(ProgramTokens().occurrences(read_program(data))[0]).tolist()
+    return every_token(read_program(data)).tolist()
 
 
 @pytest.mark.parametrize("triple", TRIPLES)

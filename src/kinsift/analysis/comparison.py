@@ -11,10 +11,11 @@ from scipy import sparse
 from kinsift.analysis.collection.token_sample import MOST_HOLDERS
 from kinsift.analysis.discover.traits import ProgramTraits, tally
 from kinsift.analysis.similar import distances
-from kinsift.features.program_tokens import CHANNELS, HASH_BITS
+from kinsift.features.channels import CHANNELS
 from kinsift.model.model import Model
 from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.recognizer import Vectors
+from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL
 
 SHOWN = 12
 
@@ -41,8 +42,9 @@ def compare(model: Model, first: Side, second: Side) -> Comparison:
     held = (sparse.csr_array(side.x).indices.astype(np.int64) for side in (first, second))
     ours, theirs = (tokens[model.recognizer.holders(tokens) <= MOST_HOLDERS] for tokens in held)
     parts = np.setdiff1d(ours, theirs), np.intersect1d(ours, theirs), np.setdiff1d(theirs, ours)
-    counts = zip(*(np.bincount(tokens >> HASH_BITS, minlength=len(CHANNELS)).tolist() for tokens in parts), strict=True)
-    channels = [(each.name, *row) for each, row in zip(CHANNELS, counts, strict=False) if any(row)]
+    counts = np.array([np.bincount(tokens >> CHANNEL_SHIFT, minlength=IDENTITY_CHANNEL + 1) for tokens in parts])
+    by_channel = {name: counts[:, channel.number].tolist() for name, channel in CHANNELS.items()}
+    channels = [(name, *row) for name, row in by_channel.items() if any(row)]
     both = [
         trait for trait, count in tally([side.traits for side in (first, second) if side.traits]).items() if count > 1
     ]

@@ -18,7 +18,6 @@ from kinsift.errors import InputError, SettingError
 from kinsift.model.model import Model
 from kinsift.model.verdicts import judge
 from kinsift.openset.capabilities import MatchesTokens
-from kinsift.openset.clustering import token_similarities
 from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch
 
@@ -59,8 +58,7 @@ def is_hash_or_name(text: str) -> bool:
 def distances(model: Model, query: Vectors, x: Vectors) -> np.ndarray:
     """From one row to each row of `x`."""
     if isinstance(model.recognizer, MatchesTokens):
-        tokens = sparse.csr_array(query).indices.astype(np.int64)
-        return (1 - token_similarities(tokens, sparse.csr_array(x), model.recognizer)).clip(0)  # type: ignore[arg-type]
+        return (1 - model.recognizer.similarities(query, x)).clip(0)
     return _euclidean(model.recognizer.embed(query), model.recognizer.embed(x))[0]
 
 
@@ -114,7 +112,7 @@ class Search:
         relatives = likely_relatives(self.collection.database, recognizer, x, max(FEWEST_COMPARED, 2 * top))
         for row, numbers in enumerate(relatives):
             query = x[[row]]
-            rows, similarities = recognizer.neighbours(query.indices.astype(np.int64), top)
+            rows, similarities = recognizer.neighbours(query, top)
             matches = self._known(rows, (1 - similarities).clip(0))
             for samples, vectors in self.collection.in_parts(numbers):
                 matches += _remembered(samples, distances(self.model, query, vectors), top)

@@ -32,6 +32,7 @@ from kinsift.cli import (
     serve,
     train,
     tune,
+    upgrade,
 )
 from kinsift.cli.console import say
 from kinsift.errors import KinsiftError
@@ -59,6 +60,7 @@ for command in (
     enroll.merge,
     audit.audit,
     info.info,
+    upgrade.upgrade,
     extract.extract,
     serve.serve,
     karton.karton,

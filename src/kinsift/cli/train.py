@@ -80,8 +80,12 @@ def train(
 
 
 def _say_what_was_learned(model: Model, families: list[str | None], output: Path) -> None:
+    from kinsift.model.own_code import own_code_notes
+
     if opaque := len(families) - len(model.references):
         say(f"{opaque} opaque samples (packed, or nearly without code) were left out; `kinsift extract` lists them.")
     if lost := sorted(set(map(str, families)) - set(model.families)):
         say(f"These families had opaque samples only, and are not in the model: {', '.join(lost)}.")
+    for note in own_code_notes(model.featurizer, model.references):
+        say(note)
     say(f"Learned {len(model.families)} families from {len(model.references)} samples: {output}")

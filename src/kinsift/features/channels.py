@@ -11,9 +11,9 @@ import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
 from kinsift.features.hashing import combine, hash_texts, mix
+from kinsift.openset.token_sets import CHANNEL_SHIFT
 from kinsift.programs.program import Program
 
-HASH_BITS = 58
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{4,}")
 
 # Hashes, and for each the function, import or string that it came from.
@@ -32,8 +32,11 @@ class Tokenizer:
         self.sizes = np.diff(program.bounds)
         self._found: dict[str, Found] = {}
 
-    def tokens(self, name: str) -> Found:
-        """A channel's tokens with their repeats, and the function, import or string behind each."""
+    def tokens(self, name: str, wanted: np.ndarray | None = None) -> Found:
+        """A channel's tokens with their repeats, and the function, import or string behind each.
+
+        `wanted` is a mask of the functions whose tokens are needed. A costly channel may leave out the others'.
+        """
         if name not in self._found:
             hashes, sources = CHANNELS[name].find(self)
             self._found[name] = as_tokens(hashes, CHANNELS[name].number), sources.astype(np.int32)
@@ -103,7 +106,7 @@ def _pairs(hashes: np.ndarray, owners: np.ndarray) -> Found:
 
 
 def as_tokens(hashes: np.ndarray, channel: int) -> np.ndarray:
-    return (hashes >> np.uint64(64 - HASH_BITS)).astype(np.int64) | channel << HASH_BITS
+    return (hashes >> np.uint64(64 - CHANNEL_SHIFT)).astype(np.int64) | channel << CHANNEL_SHIFT
 
 
 class Channel(NamedTuple):
@@ -126,3 +129,9 @@ CHANNELS = {
     # A name is text, and whoever hides strings strips names too.
     "names": Channel(8, "strings", "function", Tokenizer._names, locates=True),
 }
+
+
+def every_token(program: Program) -> np.ndarray:
+    """The distinct tokens of all channels, common ones too."""
+    tokenizer = Tokenizer(program)
+    return np.unique(np.concatenate([tokenizer.tokens(name)[0] for name in CHANNELS]))

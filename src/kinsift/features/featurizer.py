@@ -62,6 +62,23 @@ class Featurizer(ABC):
         Raises `UnfitSamplesError` for the samples that cannot be used, or `InputError` if none can.
         """
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether this release knows more common code than the one that made the model's rows."""
+        return False
+
+    def updated(self) -> Self:
+        """The same settings, with what this release knows."""
+        return self
+
+    def sifted(self, x: Any) -> Any:
+        """An outdated featurizer's rows, as near as can be to what the updated one would give."""
+        return x
+
+    def lacks_own_code(self, x: Any) -> np.ndarray:
+        """A mask of the rows that hold nothing by which a family could be told."""
+        return np.zeros(x.shape[0], bool)
+
     def condense(self, sample: Any) -> Any:
         """A stand-in for one program that the other methods also take, so that training need not hold them all."""
         return sample

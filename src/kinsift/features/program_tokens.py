@@ -1,128 +1,54 @@
-"""A program as a set of tokens: pieces of its code, its imports and its strings."""
+"""A program as a set of tokens: pieces of its own code, imports and strings, without what is common."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
+import xxhash
 from scipy import sparse
 
-from kinsift._util.arrays import distinct, distinct_pairs
+from kinsift._util.arrays import distinct_pairs
+from kinsift._util.fields import learned
 from kinsift.errors import InputError, SettingError
+from kinsift.features.channels import CHANNELS, Tokenizer, as_tokens
+from kinsift.features.common.attribution import Attribution, AttributionSettings
+from kinsift.features.common.knowledge import NOT_KNOWN, built_in
 from kinsift.features.featurizer import Featurizer
-from kinsift.features.hashing import combine, hash_texts, mix
+from kinsift.features.hashing import mix
+from kinsift.openset.recognizer import Vectors
+from kinsift.openset.token_sets import (
+    CHANNEL_SHIFT,
+    IDENTITY_CHANNEL,
+    NO_UNIT,
+    UNIT_CHANNEL,
+    as_rows,
+    token_values,
+    with_entries,
+)
 from kinsift.programs.program import Program
 
 VIEWS = ("code", "imports", "strings")
-
-# A token is a column number: its channel, then a hash.
-HASH_BITS = 58
-COLUMNS = 1 << 62
-
-# Shorter functions are alike in all programs.
-MIN_FUNCTION_INSTRUCTIONS = 8
-# Instruction pairs outnumber all other tokens. The same one in four is kept of every program, with no loss measured.
-PAIR_SAMPLING = 4
-# Linkers put a program's own objects before its libraries, which is the only sign of a runtime that just one family
-# holds. So emphasis falls by this power of e from a program's start to its end.
-FADING = 5
-_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{4,}")
-
-# Hashes, and for each the function, import or string that it came from.
-Found = tuple[np.ndarray, np.ndarray]
+FEWEST_OWN_TOKENS = 10
+_NEVER_COMMON = [CHANNELS["imports"].number, IDENTITY_CHANNEL]
+_LOCATING = [channel.number for channel in CHANNELS.values() if channel.locates]
 
 
-class _Tokenizer:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.sizes = np.diff(program.bounds)
+class Occurrences(NamedTuple):
+    """Own tokens with their repeats."""
 
-    @cached_property
-    def owners(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
-
-    @cached_property
-    def import_hashes(self) -> np.ndarray:
-        return hash_texts(self.program.imports)
-
-    def functions(self) -> Found:
-        program, filled = self.program, np.flatnonzero(self.sizes)
-        steps = combine(program.shapes, np.arange(len(self.owners)) - program.bounds[self.owners])
-        hashes = np.add.reduceat(steps, program.bounds[filled]) if len(filled) else steps
-        long = self.sizes[filled] >= MIN_FUNCTION_INSTRUCTIONS
-        return hashes[long], filled[long]
-
-    def instruction_pairs(self) -> Found:
-        hashes, functions = _pairs(self.program.shapes, self.owners)
-        sampled = np.flatnonzero(hashes & np.uint64(PAIR_SAMPLING - 1) == 0)
-        return hashes[sampled], functions[sampled]
-
-    def call_edges(self) -> Found:
-        """A function is known by the imports that it calls, which outlasts a change of compiler."""
-        functions, imports = distinct_pairs(*self.program.import_calls.T).T
-        roles = np.zeros(len(self.sizes), np.uint64)
-        np.add.at(roles, functions, self.import_hashes[imports])
-        callers, callees = self.program.calls[roles[self.program.calls].all(axis=1)].T
-        return combine(roles[callers], roles[callees]), callers
-
-    def import_call_pairs(self) -> Found:
-        sites = self.program.import_calls[np.argsort(self.program.import_calls[:, 0], kind="stable")]
-        return _pairs(self.import_hashes[sites[:, 1]], sites[:, 0])
-
-    def constants(self) -> Found:
-        return mix(self.program.constants[:, 1]), self.program.constants[:, 0]
-
-    def imports(self) -> Found:
-        return self.import_hashes, np.arange(len(self.import_hashes))
-
-    def strings(self) -> Found:
-        return hash_texts(self.program.strings), np.arange(len(self.program.strings))
-
-    def words(self) -> Found:
-        words = list(map(_WORD.findall, self.program.strings))
-        sources = np.repeat(np.arange(len(words)), np.array(list(map(len, words)), np.int64))
-        return hash_texts([word for found in words for word in found]), sources
-
-
-def _pairs(hashes: np.ndarray, owners: np.ndarray) -> Found:
-    within = owners[:-1] == owners[1:]
-    return combine(hashes[:-1], hashes[1:])[within], owners[:-1][within]
-
-
-class Channel(NamedTuple):
-    name: str
-    view: str
-    find: Callable[[_Tokenizer], Found]
-    locates: bool = False  # whether such a token can tell one function from another
-    fades: bool = False  # whether it counts for less the later it comes in the file
-
-
-# Saved models hold these positions: add at the end only.
-CHANNELS = (
-    Channel("functions", "code", _Tokenizer.functions, locates=True),
-    Channel("instruction pairs", "code", _Tokenizer.instruction_pairs),
-    Channel("call edges", "code", _Tokenizer.call_edges, locates=True),
-    Channel("import call pairs", "code", _Tokenizer.import_call_pairs, locates=True, fades=True),
-    Channel("constants", "code", _Tokenizer.constants, locates=True),
-    Channel("imports", "imports", _Tokenizer.imports),
-    Channel("strings", "strings", _Tokenizer.strings, fades=True),
-    Channel("words", "strings", _Tokenizer.words, fades=True),
-)
-
-
-_LOCATES = np.array([channel.locates for channel in CHANNELS])
+    tokens: np.ndarray
+    sources: np.ndarray  # the function, import or string behind each, as its channel says
+    functions: np.ndarray  # a function that holds or uses it, or -1
 
 
 class Condensed(NamedTuple):
     """All that training needs of a program, in a small part of its memory."""
 
     tokens: np.ndarray
-    emphases: np.ndarray
+    values: np.ndarray
     landmarks: np.ndarray
     addresses: np.ndarray
     opaque: str | None
@@ -130,9 +56,14 @@ class Condensed(NamedTuple):
 
 @dataclass
 class ProgramTokens(Featurizer):
-    """One sparse row per program, with an emphasis from 1 to 255 in the column of each token that it holds."""
+    """One sparse row per program, laid out as `openset.token_sets` describes."""
 
     views: tuple[str, ...] = VIEWS
+    channels: tuple[str, ...] = tuple(CHANNELS)
+    shortest_function: int = 8
+    pair_sampling: int = 4
+    attribution: AttributionSettings = field(default_factory=AttributionSettings)
+    knowledge: str = learned(lambda: built_in().version)  # of the table that the model's rows were sifted with
 
     def __post_init__(self) -> None:
         asked = self.views.split(",") if isinstance(self.views, str) else self.views
@@ -144,71 +75,117 @@ class ProgramTokens(Featurizer):
     def chosen_views(self) -> tuple[str, ...]:
         return self.views
 
+    @property
+    def is_outdated(self) -> bool:
+        return self.knowledge != built_in().version
+
+    def updated(self) -> Self:
+        return replace(self)
+
+    def lacks_own_code(self, x: Vectors) -> np.ndarray:
+        x = sparse.csr_array(x)
+        is_evidence = ~np.isin(x.indices >> CHANNEL_SHIFT, _NEVER_COMMON)
+        looks_at_code = self.views != ("imports",)
+        return looks_at_code & (np.diff(with_entries(x, is_evidence).indptr) < FEWEST_OWN_TOKENS)
+
+    def sifted(self, x: Vectors) -> sparse.csr_array:
+        """Rows that an earlier release made, without what is now known to be common.
+
+        A row that was mostly one library stands for that library, and keeps it.
+        """
+        knowledge, x = built_in(), sparse.csr_array(x)
+        rows, channels = np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), x.indices >> CHANNEL_SHIFT
+        components = knowledge.components_of(x.indices)
+        is_function = channels == UNIT_CHANNEL
+        shape = x.shape[0], len(knowledge.names)
+        counts = sparse.coo_array((is_function.astype(int), (rows, components)), shape).toarray()
+        library = np.argmax(counts * knowledge.is_library, axis=1)
+        held = counts[np.arange(len(counts)), library] * knowledge.is_library[library]
+        itself = np.where(held >= self.attribution.library_itself * (held + counts[:, NOT_KNOWN]), library, NOT_KNOWN)
+        is_kept = (components == NOT_KNOWN) | (components == itself[rows])
+        return with_entries(x, is_kept | np.isin(channels, _NEVER_COMMON))
+
     def transform(self, samples: Sequence[Program | Condensed]) -> sparse.csr_array:
-        rows = [
-            each[:2] if isinstance(each, Condensed) else _distinct(each, *self.occurrences(each)) for each in samples
-        ]
-        return _rows([tokens for tokens, _ in rows], [emphases for _, emphases in rows])
+        if not len(samples):
+            raise InputError("there are no programs")
+        rows = [each[:2] if isinstance(each, Condensed) else self.row(*self._read(each)) for each in samples]
+        return as_rows([tokens for tokens, _ in rows], [values for _, values in rows])
 
     def landmarks(self, samples: Sequence[Program | Condensed]) -> sparse.csr_array:
         """Per program, the address of each token that points to one function: all that a model keeps of its layout."""
         condensed = list(map(self.condense, samples))
-        return _rows([each.landmarks for each in condensed], [each.addresses for each in condensed])
+        return as_rows([each.landmarks for each in condensed], [each.addresses for each in condensed])
 
     def condense(self, sample: Program | Condensed) -> Condensed:
         if isinstance(sample, Condensed):
             return sample
-        tokens, sources = self.occurrences(sample)
-        locating = _LOCATES[tokens >> HASH_BITS]
-        functions = sources[locating]
-        marks, first, inverse = np.unique(tokens[locating], return_index=True, return_inverse=True)
+        attribution, found = self._read(sample)
+        locating = np.isin(found.tokens >> CHANNEL_SHIFT, _LOCATING)
+        functions = found.sources[locating]
+        marks, first, inverse = np.unique(found.tokens[locating], return_index=True, return_inverse=True)
         elsewhere = np.bincount(inverse, functions != functions[first][inverse], len(marks)) > 0
         # Of several identical functions, any one will do.
-        kept = ~elsewhere | (marks >> HASH_BITS == 0)
+        kept = ~elsewhere | (marks >> CHANNEL_SHIFT == UNIT_CHANNEL)
         addresses = sample.addresses[functions[first[kept]]]
-        return Condensed(*_distinct(sample, tokens, sources), marks[kept], addresses, sample.opaque)
+        return Condensed(*self.row(attribution, found), marks[kept], addresses, sample.opaque)
 
-    def occurrences(self, program: Program) -> Found:
-        """Every token with its repeats, and the function, import or string behind each, as its channel's view says."""
-        tokenizer = _Tokenizer(program)
-        tokens, sources = [], []
-        for number, channel in enumerate(CHANNELS):
-            if channel.view in self.views:
-                hashes, origins = channel.find(tokenizer)
-                tokens.append(_as_tokens(hashes, number))
-                sources.append(origins.astype(np.int32))
-        return np.concatenate(tokens), np.concatenate(sources)
+    def attribute(self, program: Program) -> Attribution:
+        tokenizer = Tokenizer(program, self.shortest_function, self.pair_sampling)
+        return Attribution(tokenizer, built_in(), self.attribution)
 
+    def occurrences(self, attribution: Attribution) -> Occurrences:
+        program, own = attribution.program, attribution.own_functions
+        users = {
+            "function": np.arange(len(own)),
+            "import": _first_users(program.import_calls, own, len(program.imports)),
+            "string": _first_users(program.string_uses, own, len(program.strings)),
+        }
+        parts = []
+        for name in self.channels:
+            if CHANNELS[name].view in self.views:
+                tokens, sources = attribution.own_tokens(name)
+                parts.append((tokens, sources, users[CHANNELS[name].source][sources]))
+        return Occurrences(*map(np.concatenate, zip(*parts, strict=True)))
 
-def channel_tokens(program: Program, name: str) -> np.ndarray:
-    """One channel's tokens, in the order of the strings, imports or constants that they stand for."""
-    number = [channel.name for channel in CHANNELS].index(name)
-    return _as_tokens(CHANNELS[number].find(_Tokenizer(program))[0], number)
+    def _read(self, program: Program) -> tuple[Attribution, Occurrences]:
+        attribution = self.attribute(program)
+        return attribution, self.occurrences(attribution)
 
-
-def _as_tokens(hashes: np.ndarray, channel: int) -> np.ndarray:
-    return (hashes >> np.uint64(64 - HASH_BITS)).astype(np.int64) | channel << HASH_BITS
-
-
-def _distinct(program: Program, tokens: np.ndarray, sources: np.ndarray) -> Found:
-    """Each token once, in order, with its emphasis where it first occurs."""
-    parts, places = [], []
-    # The tokens come channel by channel, which is order enough to find the cuts.
-    cuts = tokens.searchsorted(np.arange(len(CHANNELS) + 1) << HASH_BITS)
-    for channel, (start, end) in zip(CHANNELS, pairwise(cuts), strict=True):
-        if channel.fades and end > start:
-            part, first = np.unique(tokens[start:end], return_index=True)
-            found, in_code = sources[start + first], channel.view == "code"
-            places.append(program.bounds[found] / program.bounds[-1] if in_code else found / len(program.strings))
-        else:
-            part = distinct(tokens[start:end])
-            places.append(np.zeros(len(part)))
-        parts.append(part)
-    return np.concatenate(parts), (255 * np.exp(-FADING * np.concatenate(places))).round().astype(np.uint8)
+    def row(self, attribution: Attribution, found: Occurrences) -> tuple[np.ndarray, np.ndarray]:
+        """Each token once, in order, with the function in which it first occurs."""
+        tokens, first, counts = np.unique(found.tokens, return_index=True, return_counts=True)
+        functions, digests = found.functions[first], np.zeros(len(tokens), np.int64)
+        # Copies of one function may call different ones.
+        is_single_function = (tokens >> CHANNEL_SHIFT == UNIT_CHANNEL) & (counts == 1)
+        digests[is_single_function] = _callee_digests(attribution.tokenizer)[functions[is_single_function]]
+        values = np.append(token_values(functions, digests), np.uint32(NO_UNIT))
+        return np.append(tokens, _identity(attribution.tokenizer)), values
 
 
-def _rows(columns: list[np.ndarray], values: list[np.ndarray]) -> sparse.csr_array:
-    if not columns:
-        raise InputError("there are no programs")
-    bounds = np.cumsum([0, *map(len, columns)])
-    return sparse.csr_array((np.concatenate(values), np.concatenate(columns), bounds), shape=(len(columns), COLUMNS))
+def tokens_featurizer(featurizer: Featurizer | None = None) -> ProgramTokens:
+    """What tells a program's own code: the model's featurizer if it does, and otherwise the default one."""
+    return featurizer if isinstance(featurizer, ProgramTokens) else ProgramTokens()
+
+
+def _first_users(uses: np.ndarray, own: np.ndarray, count: int) -> np.ndarray:
+    """For each import or string, the first own function among the (function, item) rows, or -1."""
+    users = np.full(count, len(own))
+    functions, items = uses[own[uses[:, 0]]].T
+    np.minimum.at(users, items, functions)
+    return np.where(users < len(own), users, -1)
+
+
+def _callee_digests(tokenizer: Tokenizer) -> np.ndarray:
+    """For each function, 1 to 255 by the code of those that it calls, or 0 if it calls none."""
+    callers, callees = distinct_pairs(*tokenizer.program.calls.T).T
+    sums = np.zeros(len(tokenizer.sizes), np.uint64)
+    np.add.at(sums, callers, mix(tokenizer.function_hashes[callees]))
+    return np.where(sums > 0, sums % np.uint64(255) + np.uint64(1), 0).astype(np.int64)
+
+
+def _identity(tokenizer: Tokenizer) -> np.ndarray:
+    """Tells apart programs that have the same own tokens, such as none."""
+    program = tokenizer.program
+    digest = xxhash.xxh3_64(tokenizer.function_hashes.tobytes() + program.constants.tobytes())
+    digest.update("\0".join(program.strings + program.imports).encode("utf-8", "surrogatepass"))
+    return as_tokens(np.array([digest.intdigest()], np.uint64), IDENTITY_CHANNEL)

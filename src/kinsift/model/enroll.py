@@ -13,8 +13,10 @@ from kinsift._util.progress import Progress, silent
 from kinsift.errors import ModelError
 from kinsift.inputs.labels.families import family_key, is_unlabelled
 from kinsift.model.model import Model
-from kinsift.model.references import References
+from kinsift.model.own_code import own_code_notes
+from kinsift.model.references import References, stack_rows
 from kinsift.openset.capabilities import InitialisesClasses
+from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import Recognizer
 from kinsift.samples import Batch
 
@@ -82,9 +84,24 @@ def enroll_references(
     added = offered[first[~already[first]]]
     if not len(added) and not elsewhere.any():
         return Change(model, model)
-    notes = _resemblances(model, added, family) if len(added) else []
+    notes = _resemblances(model, added, family) + own_code_notes(model.featurizer, added) if len(added) else []
     source = model if initialisation is None else _initialised(model, initialisation)
     return Change(model, source.with_references(model.references[np.flatnonzero(~elsewhere)] + added, progress), notes)
+
+
+def add_goodware(model: Model, batch: Batch, progress: Progress = silent) -> Change:
+    """What these programs hold then counts for no family."""
+    if not (model.recipe.is_default and model.input_kind.takes_goodware):
+        raise ModelError("goodware can be added only to a model of programs that has the default method")
+    held = model.extra.background
+    offered = model.featurizer.transform(batch.samples)
+    background = offered if held is None else stack_rows([held, offered])
+    background = background[np.unique(row_digests(background), return_index=True)[1]]
+    added = background.shape[0] - (0 if held is None else len(np.unique(row_digests(held))))
+    if not added:
+        return Change(model, model)
+    changed = replace(model, extra=replace(model.extra, background=background))
+    return Change(model, changed.with_references(model.references, progress), [f"{added} goodware samples were added."])
 
 
 def remove(model: Model, families: Sequence[Any], progress: Progress = silent) -> Change:

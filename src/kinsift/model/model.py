@@ -14,7 +14,7 @@ import numpy as np
 
 from kinsift._util.fields import saved_as
 from kinsift._util.progress import Progress, silent
-from kinsift.errors import ExtractorMismatchWarning, InputError, ModelError, UnusedDataWarning
+from kinsift.errors import ExtractorMismatchWarning, InputError, ModelError, OutdatedModelWarning, UnusedDataWarning
 from kinsift.features.featurizer import Featurizer
 from kinsift.inputs.options import ReadOptions
 from kinsift.kinds import kind_named
@@ -104,7 +104,21 @@ class Model:
             model.recognizer.use_encoder(encoder)
         if model.extractor_mismatch:
             warnings.warn(model.extractor_mismatch, ExtractorMismatchWarning, stacklevel=2)
-        return model
+        return model._updated(path) if model.featurizer.is_outdated else model
+
+    def _updated(self, path: Path | str) -> Model:
+        """An earlier release's model, with what this one knows of common code taken out of its samples."""
+        message = (
+            f"{path} is older than this kinsift's knowledge of common code, and is brought up to date whenever it is "
+            "opened: `kinsift upgrade` saves the result"
+        )
+        warnings.warn(message, OutdatedModelWarning, stacklevel=3)
+        featurizer, references, extra = self.featurizer.updated(), self.references, self.extra
+        x = featurizer.sifted(references.x)
+        if extra.background is not None:
+            extra = replace(extra, background=featurizer.sifted(extra.background))
+        updated = replace(self, featurizer=featurizer, extra=extra)
+        return updated.with_references(replace(references, x=x))
 
     def save(self, path: Path | str) -> None:
         model_file.write(replace(self, recipe=self.recipe.as_data()), Path(path))

@@ -2,67 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from kinsift._util.arrays import rows_by_label
-from kinsift._util.progress import Progress, silent
-from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
-from kinsift.openset.methods.defaults.programs.token_index import (
-    CHANNEL_SHIFT,
-    WEIGHT_FLOOR,
-    TokenIndex,
-    token_weights,
-    tokens_of,
-)
 from kinsift.openset.recognizer import Vectors
-
-KIN_SIMILARITY = 0.2  # the mean similarity at which two groups of token sets are one
-TWIN_SIMILARITY = 0.6
-MOST_AT_ONCE = 1000  # the most sets that are compared pair by pair
-LINKS = 16
 
 MOST_VECTORS = 8000
 DIMENSIONS = 32
 FEWEST_FOR_ONE_GROUP = 20  # among fewer rows, some are densest by chance
 DIRECTIONAL = 8  # from this many dimensions on, a row's direction says more than its length
-
-
-def cluster_token_sets(x: sparse.csr_array, known: TokenNeighbours, progress: Progress = silent) -> np.ndarray:
-    """Average linkage, with what the known classes hold discounted as if the unknown were one more class.
-
-    A large batch is first thinned to one set per bunch of near twins, then cut into parts that share no close pair.
-    """
-    leaders, leader_of = np.arange(x.shape[0]), np.arange(x.shape[0])
-    parts = [leaders]
-    while len(leaders) > MOST_AT_ONCE:
-        links = _links(x[leaders] if len(leaders) < x.shape[0] else x, known, progress)
-        bunches = connected_components(links >= TWIN_SIMILARITY, directed=False)[1]
-        if bunches.max() > 0.9 * len(leaders):
-            parts = list(_small_parts(links, np.arange(len(leaders)), KIN_SIMILARITY))
-            break
-        leaders, leader_of = leaders[np.unique(bunches, return_index=True)[1]], bunches[leader_of]
-        parts = [np.arange(len(leaders))]
-    labels = np.arange(len(leaders))
-    for done, part in enumerate(parts):
-        progress("grouping", done, len(parts))
-        if len(part) > 1:
-            labels[part] = part[_average_linkage(x[leaders[part]], known)]
-    return without_singletons(labels[leader_of])
-
-
-def token_similarities(tokens: np.ndarray, x: sparse.csr_array, known: TokenNeighbours) -> np.ndarray:
-    """One set's similarity to each row, with what the known classes hold discounted."""
-    similarities = np.zeros(x.shape[0])
-    rows, overlaps = TokenIndex.build(x, np.zeros(x.shape[0], int), known.holders).overlaps(tokens)
-    similarities[rows] = known.fuse(overlaps)
-    return similarities
 
 
 def cluster_vectors(embeddings: Vectors, reach: np.ndarray) -> np.ndarray:
@@ -138,46 +88,3 @@ def leading_components(embeddings: Vectors, count: int) -> np.ndarray:
 def without_singletons(labels: np.ndarray) -> np.ndarray:
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return np.where(sizes > 1, np.cumsum(sizes > 1) - 1, -1)[labels]
-
-
-def _average_linkage(x: sparse.csr_array, known: TokenNeighbours) -> np.ndarray:
-    """For each row, the first row of its group."""
-    tokens, columns = np.unique(x.indices.astype(np.int64), return_inverse=True)
-    roots = np.sqrt(token_weights(known.holders(tokens) + 1)).astype(np.float32)
-    sets = sparse.csr_array((roots[columns], columns, x.indptr), (x.shape[0], len(tokens))).tocsc()
-    overlaps = np.zeros((len(known.weights), x.shape[0], x.shape[0]), np.float32)
-    for channel, (start, end) in enumerate(
-        pairwise(np.searchsorted(tokens, np.arange(len(overlaps) + 1) << CHANNEL_SHIFT))
-    ):
-        shared = (sets[:, start:end] @ sets[:, start:end].T).toarray()
-        norms = np.sqrt(shared.diagonal() + WEIGHT_FLOOR)
-        overlaps[channel] = shared / norms / norms[:, None]
-    distances = squareform(1 - known.fuse(overlaps.reshape(len(overlaps), -1)).reshape(x.shape[0], -1), checks=False)
-    labels = fcluster(linkage(distances.clip(0), "average"), 1 - KIN_SIMILARITY, "distance")
-    _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
-    return first[labels]
-
-
-def _links(x: sparse.csr_array, known: TokenNeighbours, progress: Progress) -> sparse.csr_array:
-    """Each row's similarity to its closest others."""
-    ends, strengths = np.zeros((x.shape[0], LINKS), np.int32), np.zeros((x.shape[0], LINKS), np.float32)
-    index = TokenIndex.build(x, np.zeros(x.shape[0], int), known.holders)
-    for row in range(x.shape[0]):
-        tokens = tokens_of(x, row)
-        others, overlaps = index.overlaps(tokens)
-        similarities = known.fuse(overlaps)
-        progress("comparing", row, x.shape[0])
-        best = np.argsort(-similarities, kind="stable")[:LINKS]
-        ends[row, : len(best)], strengths[row, : len(best)] = others[best], similarities[best]
-    starts = np.repeat(np.arange(x.shape[0]), LINKS)
-    return sparse.csr_array((strengths.ravel(), (starts, ends.ravel())), (x.shape[0], x.shape[0]))
-
-
-def _small_parts(links: sparse.csr_array, rows: np.ndarray, least: float) -> Iterator[np.ndarray]:
-    """Connected parts, with weaker links cut until each part is small enough."""
-    labels = connected_components(links[rows][:, rows] >= least, directed=False)[1]
-    for part in map(rows.take, rows_by_label(labels)):
-        if len(part) <= MOST_AT_ONCE:
-            yield part
-        else:
-            yield from _small_parts(links, part, least + 0.05)

@@ -12,6 +12,7 @@ import numpy as np
 
 from kinsift._util import destinations
 from kinsift.analysis.explain.evidence import Evidence, Explanation
+from kinsift.outputs.programs import describe_composition
 from kinsift.outputs.records import write_records
 from kinsift.outputs.text import printable
 
@@ -64,6 +65,8 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     verdict = explanation.verdict
     score = "" if verdict.score is None else f" (score {verdict.score:.3f})"
     yield f"{verdict.id}: {verdict.verdict}, {verdict.reason or verdict.family}{score}"
+    if explanation.composition:
+        yield f"  made of {describe_composition(explanation.composition)}"
     if explanation.neighbours:
         yield "  nearest known samples"
         yield from (f"    {each.distance:7.3f}  {each.family}  {each.id}" for each in explanation.neighbours)

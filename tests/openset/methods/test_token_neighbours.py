@@ -3,21 +3,24 @@ import pytest
 from scipy import sparse
 
 from kinsift.openset.calibration import calibrate
-from kinsift.openset.clustering import cluster_token_sets
 from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
+from kinsift.openset.methods.defaults.programs.similarity import Similarity
 from kinsift.openset.recognizer import Run, TrainingSet
+from kinsift.openset.token_sets import as_rows, token_values
 
 SECOND = 1 << 58
+IDENTITY = 15 << 58
+PLAIN = Similarity(strengths=(1.0, 0.5), floors=(2.0, 4.0), growth=0.3, rarity=3.0)
 
 
 def rows(sets):
     sets = [np.unique(np.array(list(each), np.int64)) for each in sets]
     bounds = np.cumsum([0, *map(len, sets)])
-    return sparse.csr_array((np.ones(bounds[-1], bool), np.concatenate(sets), bounds), (len(sets), 1 << 62))
+    return sparse.csr_array((np.ones(bounds[-1], np.uint32), np.concatenate(sets), bounds), (len(sets), 1 << 62))
 
 
 def fitted(sets, y, background=None):
-    recognizer = TokenNeighbours()
+    recognizer = TokenNeighbours(similarity=PLAIN, least_similarity=0.2)
     recognizer.fit(TrainingSet(rows(sets), np.array(y), np.arange(len(y)), background and rows(background)), Run())
     return recognizer
 
@@ -33,8 +36,9 @@ def families(rng, count, each, kept=0.8, first=0):
 
 def test_worked_example():
     # Token 1 is in both classes and weighs 1/8; 2 and 3 are in one; 9 is in none and weighs 1.
-    found = fitted([[1, 2, 3], [1, 4]], [0, 1]).recognize(rows([[1, 2, 9, 10]]))
-    assert found.novelty[0] == pytest.approx(1 - 1.125 / 2.625 * (2.625 / 3.625) ** 0.1)
+    found = fitted([[1, 2, 3, SECOND], [1, 4]], [0, 1]).recognize(rows([[1, 2, 9, 10, SECOND]]))
+    first, second = 1.125 / (2.125**0.7 * 3.125**0.3 + 2), 0.5 * 1 / (1 + 4)
+    assert found.novelty[0] == pytest.approx((1 - first) * (1 - second))
     assert found.nearest[0] == 0
 
 
@@ -44,14 +48,42 @@ def test_a_shared_runtime_earns_no_name_and_goodware_counts_for_no_family():
     assert fitted(sets, [0, 1]).recognize(stranger).novelty[0] < 0.2
     assert fitted(sets, [0, 1], [runtime]).recognize(stranger).novelty[0] == 1
     many = [[*runtime, *range(1000 * n, 1000 * n + 20)] for n in range(1, 7)]
-    assert fitted(many, range(6)).recognize(stranger).novelty[0] > 0.85
+    assert fitted(many, range(6)).recognize(stranger).novelty[0] > 0.8
 
 
-def test_a_channel_of_noise_gets_little_weight():
-    rng = np.random.default_rng(0)
-    sets = [[*range(100 * (n // 5), 100 * (n // 5) + 30), *(SECOND + rng.integers(0, 3000, 30))] for n in range(50)]
-    useful, noise = fitted(sets, np.arange(50) // 5).weights
-    assert useful > 5 * noise
+def test_a_channel_that_one_side_lacks_is_no_difference():
+    both, first_only = [*range(50), *(SECOND + np.arange(50))], range(50)
+    lacking = fitted([both], [0]).recognize(rows([first_only])).novelty
+    assert lacking == pytest.approx(fitted([first_only], [0]).recognize(rows([first_only])).novelty)
+    assert lacking == pytest.approx(fitted([first_only], [0]).recognize(rows([both])).novelty)
+
+
+def test_a_few_tokens_are_weak_evidence_but_the_sample_itself_scores_zero():
+    recognizer = fitted([[1, IDENTITY + 7], range(10, 200)], [0, 1])
+    assert recognizer.recognize(rows([[1, IDENTITY + 8], [1, IDENTITY + 7]])).novelty == pytest.approx([2 / 3, 0])
+
+
+def program(functions, callees):
+    """`functions` are hashes, and each has one more token of its own. `callees` maps a hash to those that it calls."""
+    functions = np.sort(functions)
+    digests = np.array([1 + hash(tuple(callees.get(each, (0,)))) % 255 for each in functions.tolist()])
+    units = np.arange(len(functions))
+    return np.append(functions, SECOND + functions), np.append(token_values(units, digests), token_values(units))
+
+
+def test_a_shared_layer_that_never_calls_the_rest_earns_no_name_and_joins_no_cluster():
+    runtime = list(range(1000, 1300))
+    known = program([*runtime, *range(20)], {})
+    stranger = program([*runtime, *range(100, 120)], {})
+    # A later release of the known one: 20 of its functions changed, and each has a caller that did not.
+    release = program([*runtime[20:], *range(20), *range(200, 220)], {1100 + at: [200 + at] for at in range(20)})
+    recognizer = TokenNeighbours(similarity=PLAIN, least_similarity=0.2)
+    recognizer.fit(TrainingSet(as_rows([known[0]], [known[1]]), np.zeros(1, int), np.zeros(1, int)), Run())
+    x = as_rows(*map(list, zip(stranger, release, known, strict=True)))
+    novelty = recognizer.recognize(x).novelty
+    assert (novelty[0], novelty[1] < 0.1) == (1, True)
+    assert len(set(fitted([[5000]], [0]).group(x[[0, 2]]))) == 2
+    assert len(set(fitted([[5000]], [0]).group(x[[1, 2]]))) == 1
 
 
 def test_a_sample_that_fits_two_classes_has_a_runner_up():
@@ -66,7 +98,7 @@ def test_shares_add_up_to_the_similarity():
     sets, y = families(rng, 5, 3)
     recognizer = fitted(sets, y)
     for query in families(rng, 5, 1)[0]:
-        tokens = rows([query]).indices
+        tokens = rows([query])
         (nearest, *_), (similarity, *_) = recognizer.neighbours(tokens, 1)
         assert recognizer.shares(tokens, nearest).sum() == pytest.approx(similarity)
 
@@ -76,7 +108,7 @@ def test_a_huge_family_finds_the_same_neighbour_as_a_full_search():
     sets, y = families(rng, 2, 400)
     recognizer = fitted(sets, y)
     for row in (5, 399, 640):
-        assert recognizer.neighbours(rows([sets[row]]).indices, 1)[0][0] == row
+        assert recognizer.neighbours(rows([sets[row]]), 1)[0][0] == row
 
 
 def test_empty_sets_are_as_novel_as_can_be():
@@ -91,7 +123,7 @@ def test_clusters_are_the_planted_families_at_any_size(count, each, kept):
     rng = np.random.default_rng(3)
     known = fitted(*families(rng, 10, 2))
     sets, truth = families(rng, count, each, kept, first=50)
-    assert adjusted_rand_score(truth, cluster_token_sets(rows(sets), known)) == 1
+    assert adjusted_rand_score(truth, known.group(rows(sets))) == 1
 
 
 def test_wrong_labels_do_not_get_every_stranger_a_name():
@@ -99,20 +131,12 @@ def test_wrong_labels_do_not_get_every_stranger_a_name():
     sets, y = families(rng, 10, 6)
     for row, odd in zip(range(0, 60, 6), families(rng, 10, 1, first=20)[0], strict=True):
         sets[row] = odd
-    recognizer = TokenNeighbours()
+    recognizer = TokenNeighbours(similarity=PLAIN, least_similarity=0.2)
     threshold = calibrate(recognizer.fit(TrainingSet(rows(sets), y, np.arange(60)), Run()), 0.05).threshold
     assert (recognizer.recognize(rows(families(rng, 10, 1, first=40)[0])).novelty > threshold).all()
-
-
-def test_emphasis_shares_out_the_weight_of_a_classs_own_tokens_only():
-    x = rows([[1, 2, 3], [1, 4]]).astype(np.uint8)
-    x.data[:3] = 200, 30, 10
-    recognizer = TokenNeighbours()
-    recognizer.fit(TrainingSet(x, np.arange(2), np.arange(2)), Run())
-    assert 1 - recognizer.recognize(rows([[1, 2], [3]])).novelty == pytest.approx([1.625 / 2.625, 0.5 / 2.625])
 
 
 def test_a_huge_set_is_not_named_for_holding_a_small_one():
     recognizer = fitted([range(20), range(20, 40)], [0, 1])
     grown, huge = recognizer.recognize(rows([[*range(20), *range(100, 100 + extra)] for extra in (40, 20_000)])).novelty
-    assert grown < 0.15 < 0.9 < huge
+    assert grown < 0.4 < 0.85 < huge

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from kinsift._util.arrays import places_in_runs
 from kinsift.analysis.collection.database import Database, listed
-from kinsift.features.program_tokens import HASH_BITS
 from kinsift.openset.capabilities import MatchesTokens
+from kinsift.openset.token_sets import CHANNEL_SHIFT
 
 KEPT = 8  # of each channel
 LOOKED_UP = 24
@@ -28,7 +28,7 @@ def sampled_tokens(recognizer: MatchesTokens, x: sparse.csr_array, count: int = 
     for start, end in pairwise(x.indptr):
         tokens = x.indices[start:end].astype(np.int64, copy=False)  # sorted: by channel, and then by hash
         rare = tokens[recognizer.holders(tokens) <= MOST_HOLDERS]
-        ranks = places_in_runs(np.bincount(rare >> HASH_BITS))
+        ranks = places_in_runs(np.bincount(rare >> CHANNEL_SHIFT))
         samples.append(np.unique(rare[ranks < count] & _TOKEN_MASK).astype("<i8"))
     return samples
 

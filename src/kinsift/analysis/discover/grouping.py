@@ -23,7 +23,7 @@ from kinsift.analysis.discover.ids import succession
 from kinsift.errors import SettingError
 from kinsift.model.model import Model
 from kinsift.openset.capabilities import Clusters, MatchesTokens
-from kinsift.openset.clustering import cluster_token_sets, cluster_vectors, family_reach, without_singletons
+from kinsift.openset.clustering import cluster_vectors, family_reach, without_singletons
 from kinsift.openset.recognizer import Vectors
 
 CLUSTERINGS = ("default", "pcn")
@@ -129,7 +129,7 @@ def _labels(model: Model, x: Vectors, clustering: str) -> np.ndarray:
     if clustering == "pcn" and isinstance(recognizer, Clusters):
         return without_singletons(recognizer.cluster(x))
     if isinstance(recognizer, MatchesTokens):
-        return cluster_token_sets(sparse.csr_array(x), recognizer, silent)  # type: ignore[arg-type]
+        return without_singletons(recognizer.group(x))
     known = np.arange(min(KNOWN_FOR_SCALE, len(model.references)))  # in order of hash, and so a fair sample
     embeddings, references = recognizer.embed(x), model.references
     reach = family_reach(embeddings, recognizer.embed(references.x[known]), references.labels[known])

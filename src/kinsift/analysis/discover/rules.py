@@ -11,7 +11,8 @@ from kinsift.analysis.discover.traits import Trait
 CANDIDATES = 120
 PATTERNS = 24
 WANTED_PER_MEMBER = 8
-FEWEST_MATCHES = 2
+FEWEST_MATCHES = 3
+TELLING_LENGTH = 12  # shorter text, and constants, turn up in large files by chance
 SCAN_SECONDS = 60
 
 # Yields each file's cluster id, or None for a known family's sample, and its bytes. Called once per pass.
@@ -27,31 +28,38 @@ class Rule:
     known_scanned: int
 
     def summary(self) -> str:
-        return (
-            f"matches {self.members_matched} of {self.members_scanned} members "
-            f"and {self.known_matched} of {self.known_scanned} known samples"
-        )
+        members, known = "was tested on no member", "was tested on no known sample: give some with --known"
+        if self.members_scanned:
+            members = f"matches {self.members_matched} of {self.members_scanned} members"
+        if self.known_scanned:
+            known = f"matches {self.known_matched} of {self.known_scanned} known samples"
+        return f"{members}, and {known}"
 
 
 def draft_rules(traits: Mapping[str, Sequence[Trait]], files: Files) -> dict[str, Rule]:
     """A first scan shows which patterns the files really hold, and a second one checks the finished rules."""
     candidates = {cluster: _candidates(found) for cluster, found in traits.items()}
-    probes = {cluster: _source(cluster, patterns, 1) for cluster, patterns in candidates.items() if patterns}
+    probes = {cluster: _source(cluster, list(patterns), 1) for cluster, patterns in candidates.items() if patterns}
     held: dict[str, list[set[int]]] = {cluster: [] for cluster in probes}
-    in_known: dict[str, set[int]] = {cluster: set() for cluster in probes}
+    in_others: dict[str, set[int]] = {cluster: set() for cluster in probes}
     for owner, hits in _scan(probes, files):
-        if owner is None:
-            for cluster, patterns in hits.items():
-                in_known[cluster] |= patterns
-        elif owner in held:
+        for cluster in hits.keys() - {owner}:
+            in_others[cluster] |= hits[cluster]
+        if owner in held:
             held[owner].append(hits.get(owner, set()))
     sources = {}
     for cluster, members in held.items():
-        chosen = _cover([patterns - in_known[cluster] for patterns in members])
-        counts = [count for patterns in members if (count := len(patterns & chosen)) >= FEWEST_MATCHES]
+        patterns, shares = list(candidates[cluster]), list(candidates[cluster].values())
+        if members:
+            chosen = _cover([found - in_others[cluster] for found in members])
+            counts = [count for found in members if (count := len(found & chosen)) >= FEWEST_MATCHES]
+            needed = min(counts, default=0) // 2
+        else:
+            chosen = set([at for at in range(len(patterns)) if at not in in_others[cluster]][:PATTERNS])
+            counts = [len(chosen)] if len(chosen) >= FEWEST_MATCHES else []
+            needed = int(sum(shares[at] for at in chosen)) // 3
         if counts:
-            needed = max(FEWEST_MATCHES, min(counts) // 2)
-            sources[cluster] = _source(cluster, [candidates[cluster][at] for at in sorted(chosen)], needed)
+            sources[cluster] = _source(cluster, [patterns[at] for at in sorted(chosen)], max(FEWEST_MATCHES, needed))
     matched, alarms, known = dict.fromkeys(sources, 0), dict.fromkeys(sources, 0), 0
     for owner, hits in _scan(sources, files):
         if owner is None:
@@ -63,15 +71,20 @@ def draft_rules(traits: Mapping[str, Sequence[Trait]], files: Files) -> dict[str
     return {c: Rule(source, matched[c], len(held[c]), alarms[c], known) for c, source in sources.items()}
 
 
-def _candidates(traits: Sequence[Trait]) -> list[str]:
-    patterns = []
-    for trait in traits:
-        if trait.kind == "constant":
-            patterns.append(f"{{ {int(trait.text, 16).to_bytes(4, 'little').hex(' ')} }}")
-        elif trait.text.isascii():
-            escaped = re.sub(r'[^ -~]|["\\]', lambda match: f"\\x{ord(match[0]):02x}", trait.text)
-            patterns.append(f'"{escaped}"' + (" ascii wide" if trait.kind == "string" else ""))
-    return list(dict.fromkeys(patterns))[:CANDIDATES]
+def _candidates(traits: Sequence[Trait]) -> dict[str, float]:
+    """Patterns, and the share of the members that hold each. An import is no pattern: any program may call it."""
+    texts = [trait for trait in traits if trait.kind == "string" and trait.text.isascii()]
+    usable = [trait for trait in texts if len(trait.text) >= TELLING_LENGTH]
+    if len(usable) < WANTED_PER_MEMBER:
+        usable = texts + [trait for trait in traits if trait.kind == "constant"]
+    return {_pattern(trait): trait.share for trait in usable[:CANDIDATES]}
+
+
+def _pattern(trait: Trait) -> str:
+    if trait.kind == "constant":
+        return f"{{ {int(trait.text, 16).to_bytes(4, 'little').hex(' ')} }}"
+    escaped = re.sub(r'[^ -~]|["\\]', lambda match: f"\\x{ord(match[0]):02x}", trait.text)
+    return f'"{escaped}" ascii wide'
 
 
 def _cover(members: list[set[int]]) -> set[int]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinsift.features.program_tokens import channel_tokens
+from kinsift.features.common.attribution import Attribution
+from kinsift.features.program_tokens import tokens_featurizer
 from kinsift.model.model import Model
 from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.recognizer import Vectors
@@ -38,23 +39,32 @@ class Trait:
 
 
 def program_traits(model: Model, program: Program) -> ProgramTraits:
-    """Those that no known family holds. Of too many, those of lowest hash, so that relatives keep the same ones."""
-    # Short constants, and masks such as 0xffff0000, occur in any file.
-    values = [v & 0xFFFFFFFF for v in program.constants[:, 1].tolist()]
-    texts = {
-        "strings": program.strings,
-        "imports": program.imports,
-        "constants": [f"{v:#010x}" if len(set(v.to_bytes(4)) - {0, 255}) >= 3 else "" for v in values],
-    }
+    """Those of its own code that no known family holds.
+
+    Of too many, those of lowest hash, so that relatives keep the same ones.
+    """
+    attribution = tokens_featurizer(model.featurizer).attribute(program)
     found = []
-    for name, candidates in texts.items():
-        tokens = channel_tokens(program, name)
-        rows = np.argsort(tokens, kind="stable")
+    for channel in ("strings", "imports", "constants"):
+        tokens, sources = attribution.own_tokens(channel)
+        order = np.argsort(tokens, kind="stable")
         if isinstance(model.recognizer, MatchesTokens):
-            rows = rows[model.recognizer.holders(tokens[rows]) == 0]
-        usable = dict.fromkeys(text for row in rows.tolist() if len(text := candidates[row]) in TEXT_LENGTHS)
+            order = order[model.recognizer.holders(tokens[order]) == 0]
+        if channel == "constants":
+            texts = _constant_texts(attribution, tokens[order])
+        else:
+            texts = [(program.strings if channel == "strings" else program.imports)[at] for at in sources[order]]
+        usable = dict.fromkeys(text for text in texts if len(text) in TEXT_LENGTHS)
         found.append(tuple(map(sys.intern, list(usable)[:MOST_TRAITS])))
     return ProgramTraits(*found)
+
+
+def _constant_texts(attribution: Attribution, tokens: np.ndarray) -> list[str]:
+    """As hex. Short constants, and masks such as 0xffff0000, occur in any file."""
+    every_token = attribution.tokenizer.tokens("constants")[0].tolist()
+    value_of = dict(zip(every_token, attribution.program.constants[:, 1].tolist(), strict=True))
+    values = (value_of[token] & 0xFFFFFFFF for token in tokens.tolist())
+    return [f"{value:#010x}" for value in values if len(set(value.to_bytes(4)) - {0, 255}) >= 3]
 
 
 def tally(members: Sequence[ProgramTraits]) -> Counter[tuple[str, str]]:

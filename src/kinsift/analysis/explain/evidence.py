@@ -47,7 +47,8 @@ class Explanation:
     evidence: list[Evidence] = field(default_factory=list)  # for the nearest family
     new: list[Evidence] = field(default_factory=list)  # for an unknown: what sets it apart
     attended: list[Evidence] = field(default_factory=list)  # the calls that a trace encoder's attention rests on
-    set_aside: dict[str, int] = field(default_factory=dict)  # counts of what many families, or goodware, share
+    set_aside: dict[str, int] = field(default_factory=dict)  # counts of what is common, or not the program's own
+    composition: dict[str, float] = field(default_factory=dict)  # a program's shares of runtime, libraries and own code
     neighbourhood: list[Node] = field(default_factory=list)
     saliency: np.ndarray | None = None  # of an image: height x width, from 0 to 1
     image: np.ndarray | None = None  # channels x height x width
@@ -56,7 +57,9 @@ class Explanation:
         lists = ("neighbours", "evidence", "new", "attended", "neighbourhood")
         saliency = {} if self.saliency is None else {"saliency": self.saliency.astype(float).round(3).tolist()}
         listed = {name: [_present(item) for item in getattr(self, name)] for name in lists}
-        return self.verdict.record() | listed | {"set_aside": self.set_aside} | saliency
+        return (
+            self.verdict.record() | listed | {"set_aside": self.set_aside, "composition": self.composition} | saliency
+        )
 
 
 def _present(item: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from kinsift._util.progress import Progress, silent
 from kinsift.analysis.explain.evidence import Evidence, Explanation, Neighbour
 from kinsift.analysis.explain.lime import lime_weights, submodular_pick
 from kinsift.analysis.explain.programs import ProgramEvidence
-from kinsift.features.program_tokens import ProgramTokens
+from kinsift.features.program_tokens import tokens_featurizer
 from kinsift.kinds.image import region_grid
 from kinsift.kinds.kind import Parts, Probe
 from kinsift.model.file.container import check_unchanged
@@ -52,8 +52,8 @@ class Explainer:
             if judged.judgement is None or verdict.score is None:
                 yield explanation
             elif isinstance(recognizer, MatchesTokens):
-                evidence = ProgramEvidence(judged.batch.samples[row], cast(ProgramTokens, featurizer), recognizer)
-                rows, similarities = recognizer.neighbours(evidence.tokens, NEIGHBOURS)
+                evidence = ProgramEvidence(judged.batch.samples[row], tokens_featurizer(featurizer), recognizer)
+                rows, similarities = recognizer.neighbours(evidence.query, NEIGHBOURS)
                 explanation = replace(explanation, neighbours=self._described(rows, 1 - similarities))
                 yield evidence.explained(explanation, self.model.references, next(iter(rows), None), self.top)
             else:

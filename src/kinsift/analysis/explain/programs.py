@@ -8,36 +8,54 @@ import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
 from kinsift.analysis.explain.evidence import Evidence, Explanation, Node
-from kinsift.features.program_tokens import CHANNELS, HASH_BITS, ProgramTokens
+from kinsift.features.channels import CHANNELS
+from kinsift.features.program_tokens import ProgramTokens
 from kinsift.model.references import References
 from kinsift.openset.capabilities import MatchesTokens
-from kinsift.openset.methods.defaults.programs.token_index import token_weights
+from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, UNIT_CHANNEL, as_rows
 from kinsift.programs.program import Program
 
-KINDS = {"code": "function", "imports": "import", "strings": "string"}
+KINDS = ("function", "import", "string")
 MOST_FAMILIES = 2  # what more hold is library code, and is set aside
 NEIGHBOURHOOD = 5
 LONGEST_TEXT = 120
-_VIEW_OF_CHANNEL = np.array([list(KINDS).index(channel.view) for channel in CHANNELS])
-_WHOLE_ITEM = np.array([channel.name in ("functions", "imports", "strings") for channel in CHANNELS])
+_KIND_OF_CHANNEL = np.zeros(IDENTITY_CHANNEL, int)
+_KIND_OF_CHANNEL[[each.number for each in CHANNELS.values()]] = [KINDS.index(each.source) for each in CHANNELS.values()]
+_WHOLE_ITEM = np.isin(
+    np.arange(IDENTITY_CHANNEL), [CHANNELS[name].number for name in ("functions", "imports", "strings")]
+)
 
 
 class ProgramEvidence:
-    """One program's tokens, each tied to the functions, imports or strings that it occurs in."""
+    """One program's own tokens, each tied to the functions, imports or strings that it occurs in."""
 
     def __init__(self, program: Program, featurizer: ProgramTokens, recognizer: MatchesTokens) -> None:
         self.program, self.recognizer = program, recognizer
-        occurrences, sources = featurizer.occurrences(program)
-        self.tokens, token = np.unique(occurrences, return_inverse=True)
-        self.token, self.source = distinct_pairs(token, sources).T.copy()
-        self.channel = self.tokens[self.token] >> HASH_BITS
-        self.view = _VIEW_OF_CHANNEL[self.channel]
+        self.attribution = featurizer.attribute(program)
+        found = featurizer.occurrences(self.attribution)
+        self.tokens, values = featurizer.row(self.attribution, found)
+        self.query = as_rows([self.tokens], [values])
+        self.token, self.source = distinct_pairs(self.tokens.searchsorted(found.tokens), found.sources).T.copy()
+        self.channel = self.tokens[self.token] >> CHANNEL_SHIFT
+        self.kind = _KIND_OF_CHANNEL[self.channel]
         self.holders = recognizer.holders(self.tokens)[self.token]
 
+    def _set_aside(self) -> dict[str, int]:
+        """How many functions, imports and strings are common code's, or are held by many families or by goodware."""
+        attribution = self.attribution
+        own = [
+            attribution.own_functions.copy(),
+            attribution.own_imports.copy(),
+            np.zeros(len(self.program.strings), bool),
+        ]
+        own[KINDS.index("string")][attribution.own_tokens("strings")[1]] = True
+        widely_held = _WHOLE_ITEM[self.channel] & (self.holders > MOST_FAMILIES)
+        for number, mask in enumerate(own):
+            mask[self.source[widely_held & (self.kind == number)]] = False
+        return {kind: int(np.count_nonzero(~mask)) for kind, mask in zip(KINDS, own, strict=True)}
+
     def explained(self, explanation: Explanation, references: References, nearest: int | None, top: int) -> Explanation:
-        common = _WHOLE_ITEM[self.channel] & (self.holders > MOST_FAMILIES)
-        counts = np.bincount(self.view[common], minlength=len(KINDS)).tolist()
-        explanation = replace(explanation, set_aside=dict(zip(KINDS.values(), counts, strict=True)))
+        explanation = replace(explanation, set_aside=self._set_aside(), composition=self.attribution.composition())
         if explanation.verdict.verdict == "unknown":
             explanation = replace(explanation, new=self.new(top))
         if nearest is None:
@@ -51,19 +69,19 @@ class ProgramEvidence:
     def new(self, top: int) -> list[Evidence]:
         """The largest functions, imports and strings that no known family holds."""
         unseen = _WHOLE_ITEM[self.channel] & (self.holders == 0)
-        novel = np.bincount(self.source, (self.holders == 0) & (self.view == 0))
+        novel = np.bincount(self.source, (self.holders == 0) & (self.kind == 0))
         found = []
-        for view, kind in reversed(list(enumerate(KINDS.values()))):
-            parts = self.source[unseen & (self.view == view)].tolist()
+        for number, kind in reversed(list(enumerate(KINDS))):
+            parts = self.source[unseen & (self.kind == number)].tolist()
             parts.sort(key=lambda part: -(novel[part] if kind == "function" else min(len(self._text(kind, part)), 60)))
             found += [replace(self._item(kind, part), families=0) for part in parts[:top]]
         return found
 
     def _shared(self, nearest: int, counterparts: dict[int, tuple[int, bool]], top: int) -> list[Evidence]:
-        shares = (self.recognizer.shares(self.tokens, nearest) / np.bincount(self.token))[self.token]
+        shares = self.recognizer.shares(self.query, nearest)[self.token] / np.bincount(self.token)[self.token]
         found = []
-        for view, kind in enumerate(KINDS.values()):
-            mine = (self.view == view) & (shares > 0)
+        for number, kind in enumerate(KINDS):
+            mine = (self.kind == number) & (shares > 0)
             if not mine.any():
                 continue
             weights = np.bincount(self.source[mine], shares[mine])
@@ -92,8 +110,10 @@ class ProgramEvidence:
         marks = references.landmarks[[row]]
         hits = np.flatnonzero(np.isin(self.tokens, marks.indices)[self.token])
         addresses = marks.data[np.searchsorted(marks.indices, self.tokens[self.token[hits]])]
-        identical = self.channel[hits] == 0
-        strengths = token_weights(self.holders[hits]) / np.bincount(self.token)[self.token[hits]]
+        identical = self.channel[hits] == UNIT_CHANNEL
+        strengths = (
+            self.recognizer.weights_of(self.tokens[self.token[hits]]) / np.bincount(self.token)[self.token[hits]]
+        )
         votes: dict[tuple[int, int], float] = {}
         for pair, strength in zip(
             zip(self.source[hits].tolist(), addresses.tolist(), strict=True), strengths, strict=True
@@ -125,5 +145,7 @@ class ProgramEvidence:
 
     def _text(self, kind: str, part: int) -> str:
         if kind == "function":
-            return f"{self.program.bounds[part + 1] - self.program.bounds[part]} instructions"
+            size = f"{self.program.bounds[part + 1] - self.program.bounds[part]} instructions"
+            name = self.program.names[part][:LONGEST_TEXT] if self.program.names else ""
+            return f"{name}, {size}" if name else size
         return (self.program.imports if kind == "import" else self.program.strings)[part][:LONGEST_TEXT]

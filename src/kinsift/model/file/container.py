@@ -31,8 +31,8 @@ def write(root: Any, path: Path) -> None:
     arrays[_TREE] = np.frombuffer(json.dumps(tree, separators=(",", ":")).encode(), np.uint8)
     # One key only: safetensors writes several in a random order.
     holds = tree.get("type") if isinstance(tree, dict) else None
-    facts = {"format": FORMAT_VERSION, "written_by": __version__, "holds": holds, "checksum": checksum(arrays)}
-    header = {_HEADER_KEY: json.dumps(facts)}
+    facts = {"format": FORMAT_VERSION, "written_by": __version__, "holds": holds}
+    header = {_HEADER_KEY: json.dumps(facts | {"checksum": _checksum(facts, arrays)})}
     with replacing(path) as partial:
         mode = partial.stat().st_mode
         try:
@@ -72,10 +72,16 @@ def read_tree(path: Path, *, in_place: bool = False) -> tuple[Any, Arrays]:
             arrays = mapped_arrays(path, file)
         else:
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
-        if checksum(arrays) != header["checksum"]:
+        if header.pop("checksum") != _checksum(header, arrays):
             raise ModelError(f"{path} is damaged: its checksum does not match")
         _log.debug("opening %s, of format %s", path, header["format"])
         return migrated(json.loads(arrays.pop(_TREE).tobytes()), arrays, header["format"])
+
+
+def _checksum(facts: dict[str, Any], arrays: Arrays) -> str:
+    """It covers the header's facts too, where there are more than the format's number."""
+    told = {_HEADER_KEY: np.frombuffer(json.dumps(facts).encode(), np.uint8)} if len(facts) > 1 else {}
+    return checksum(arrays | told)
 
 
 @contextmanager

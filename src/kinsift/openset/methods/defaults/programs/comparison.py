@@ -1,0 +1,47 @@
+"""One token set compared whole with another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kinsift.openset.methods.defaults.programs.shared_layer import SharedLayer
+from kinsift.openset.methods.defaults.programs.similarity import Similarity
+from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, TokenSet, locate
+
+
+class Comparer:
+    """Compares one query with any number of others. `weigh` gives the weights of tokens."""
+
+    def __init__(
+        self, query: TokenSet, weigh: Callable[[np.ndarray], np.ndarray], similarity: Similarity, layer: SharedLayer
+    ) -> None:
+        self.query, self.weigh, self.similarity, self.layer = query, weigh, similarity, layer
+        self.weights = weigh(query.tokens)
+        self.totals = similarity.totals(query.tokens, self.weights)
+
+    def similarity_to(self, other: TokenSet) -> float:
+        last = other.tokens[-1:]
+        if (last >> CHANNEL_SHIFT == IDENTITY_CHANNEL).any() and np.array_equal(last, self.query.tokens[-1:]):
+            return 1.0
+        return float(self.shares(other).sum())
+
+    def shares(self, other: TokenSet, other_totals: np.ndarray | None = None) -> np.ndarray:
+        """What each of the query's tokens adds to the similarity."""
+        tokens, weights, totals = self.query.tokens, self.weights, self.totals
+        theirs = other.tokens
+        if above := self.layer.above(self.query, other):
+            weights, theirs, other_totals = weights * above[0], theirs[above[1]], None
+            totals = self.similarity.totals(tokens, weights)
+        if other_totals is None:
+            other_totals = self.similarity.totals(theirs, self.weigh(theirs))
+        found = locate(tokens, theirs)[0]
+        shared = self.similarity.totals(tokens[found], weights[found])
+        evidence = self.similarity.evidence(shared[:, None], totals[:, None], other_totals[:, None])[:, 0]
+        # The channels share the similarity out in proportion to their evidence, and their tokens by weight.
+        of_channel = evidence * (1 - np.prod(1 - evidence)) / max(evidence.sum(), 1e-300)
+        per_weight = np.append(of_channel / shared.clip(1e-300), 0)
+        shares = np.zeros(len(tokens))
+        shares[found] = weights[found] * per_weight[tokens[found] >> CHANNEL_SHIFT]
+        return shares
