@@ -88,6 +88,9 @@ EDGE_ROWS = 'main,operator new\nmain,"f<int, char>"\noperator new,malloc\n'
         ("g.csv", "from,to,kind\n" + EDGE_ROWS.replace("\n", ",direct call\n")),
         ("g.edges", "a,b,count\n" + EDGE_ROWS.replace("\n", ",2\n") + "Total,,6\n"),
         ("g.csv", ";dst;src\n0;operator new;main\n1;f<int, char>;main\n2;malloc;operator new\n"),
+        ("g.csv", "Function,Called function\n" + EDGE_ROWS),
+        ("g.edgelist", 'Call graph\nmain "operator new"\nmain "f<int, char>"\n"operator new" malloc\n'),
+        ("g.edgelist", 'main "operator new" call\nmain "f<int, char>" jump\n"operator new" malloc call\n'),
         ("g.edgelist", "main\toperator new\nmain\tf<int, char>\noperator new\tmalloc\n"),
         ("g.edgelist", 'My call graph\nmain "operator new" 1\nmain "f<int, char>" 2\n"operator new" malloc 1\n'),
     ],
@@ -99,6 +102,7 @@ def test_edge_lists_keep_their_names(read, name, content):
 
 def test_a_table_with_a_source_and_a_target_stays_a_table(read):
     assert read("flows.csv", "src,dst,bytes,family\n1,2,300,f\n").kind == "table"
+    assert read("flows.csv", "src,dst,bytes,label\n1,2,300,f\n").kind == "table"
     assert read("pairs.csv", "x,y\n0,0\n1,1\n2,2\n").kind == "table"
 
 
@@ -106,6 +110,7 @@ def test_a_damaged_edge_list_is_refused(read):
     assert "cut short" in read("g.edgelist", EDGE_LIST[:-4]).failures[0].reason
     assert "line 2" in read("g.edgelist", "0 1\n2\n").failures[0].reason
     assert "put names in quotes" in read("g.edgelist", "main f\nmain operator new\n").failures[0].reason
+    assert "put names in quotes" in read("g.edgelist", "main,f\nmain,g<a, b>\nf,h\n").failures[0].reason
 
 
 def test_drebin_features_keep_their_columns(read):

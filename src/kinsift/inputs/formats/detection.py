@@ -61,7 +61,7 @@ def data_format(name: str, head: bytes, *, wanted: Kind | None, given: bool) -> 
     """None for whatever is left to the program reader. `given` is whether the user named this very file."""
     suffix = name.lower().removesuffix(".gz").rpartition(".")[2]
     if is_gzip(head):
-        return _TEXT_SUFFIXES.get(suffix)
+        return EDGE_LIST if wanted == "graph" and suffix in ("csv", "tsv") else _TEXT_SUFFIXES.get(suffix)
     if head.startswith(b"PAR1"):
         return PARQUET
     if head.startswith(b"\x93NUMPY") or (suffix == "npz" and head.startswith(b"PK")):
@@ -97,8 +97,7 @@ def _lists_edges(text: str, *, is_expected: bool) -> bool:
     rows = [cells for line in lines if (cells := edge_cells(line, layout.separator))]
     edges = [cells for line in lines[layout.start :] if (cells := edge_cells(line, layout.separator))]
     if layout.header:
-        names_family = not _TABLE_COLUMNS.isdisjoint(map(column_key, layout.header))
-        return is_expected or (len(layout.header) <= _WIDEST_EDGE_LIST and not names_family)
+        return is_expected or _heads_edges(layout)
     if not edges or not (_TABLE_COLUMNS | {"id"}).isdisjoint(map(column_key, rows[0])):
         return False
     if is_expected:
@@ -110,6 +109,13 @@ def _lists_edges(text: str, *, is_expected: bool) -> bool:
     if all(cell.isdigit() for cells in edges for cell in cells):
         return True
     return not any(map(is_number, first)) and recurs(first, edges[1:])
+
+
+def _heads_edges(layout: EdgeLayout) -> bool:
+    """Whether a header with a source and a target is no table's. Graph tools give their edges a label too."""
+    keys = set(map(column_key, layout.header))
+    is_labelled = bool(keys & _TABLE_COLUMNS or (keys & {"label", "class"} and not {"source", "target"} <= keys))
+    return len(keys) <= _WIDEST_EDGE_LIST and abs(layout.source - layout.target) == 1 and not is_labelled
 
 
 def plugin_format(head: bytes) -> Format | None:

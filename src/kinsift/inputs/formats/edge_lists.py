@@ -89,7 +89,9 @@ def _ends(lines: list[str], layout: EdgeLayout) -> Iterator[str]:
         if len(cells) <= max(layout.source, layout.target) or not (cells[layout.source] and cells[layout.target]):
             raise InputError(f"line {number} is not a source and a target: {line.strip()[:40]!r}")
         if _has_split_name(cells, layout):
-            raise InputError(f"line {number} has {len(cells)} cells: put names in quotes, or add a header line")
+            raise InputError(
+                f"line {number} has {len(cells)} cells: put names in quotes, or name the columns in a header"
+            )
         yield cells[layout.source]
         yield cells[layout.target]
 
@@ -102,8 +104,7 @@ def _is_total_or_units(cells: list[str]) -> bool:
 
 def _has_split_name(cells: list[str], layout: EdgeLayout) -> bool:
     """Whether further cells may be the rest of a name that holds the separator."""
-    further = [cell for cell in cells[len(layout.header) or 2 :] if cell]
+    further = [cell for cell in cells[layout.width :] if cell]
     if layout.header and layout.separator != " ":
         return bool(further)
-    numbered = is_number(cells[0]) and is_number(cells[1])
-    return layout.separator == " " and not numbered and not all(map(is_number, further))
+    return not all(map(is_number, further)) and not all(map(is_number, cells[:2]))
