@@ -126,14 +126,6 @@ def without_sections(data: bytes) -> bytes:
 VARIANTS = {"whole": bytes, "no-unwind": without_unwind_tables, "no-sections": without_sections}
 
 
-def stripped(path: Path) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "stripped")
-        tool = "strip" if lief.parse(str(path)).abstract.header.architecture.name.startswith("X86") else "llvm-strip"
-        subprocess.run([tool, path, "-o", copy], check=True)
-        return copy.read_bytes()
-
-
 def score(path: Path, named: list[tuple[int, str]], variant: str, verbose: bool) -> tuple[str, float, float]:
     """The file's format and processor, precision and recall."""
     data = path.read_bytes()

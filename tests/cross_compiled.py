@@ -52,6 +52,8 @@ def build(source: str, target: str, *flags: str) -> Path:
     """A shared library without any runtime or unwind tables, and with its symbols, which kinsift never reads."""
     _, triple, *options = TARGETS[target]
     options = [*_OPTIONS, *options, *flags]
+    if target in CLANG and target.startswith("powerpc"):
+        options += ["-mllvm", "-ppc-min-jump-table-entries=4"]  # as other compilers have it
     folder = compiled.CACHE / hashlib.sha256(repr((_PRELUDE + source, triple, options)).encode()).hexdigest()[:24]
     if not (folder / "module.so").exists():
         folder.mkdir(parents=True, exist_ok=True)

@@ -173,6 +173,11 @@ def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
     sized = [(_Tag.STRTAB, _Tag.STRSZ), (_Tag.RELA, _Tag.RELASZ), (_Tag.REL, _Tag.RELSZ), (_Tag.JMPREL, _Tag.PLTRELSZ)]
     tables = [(image.offset(tags[start]), tags.get(size, 0) % MAX_SPAN) for start, size in sized if start in tags]
     image.metadata += [(start, start + size) for start, size in tables if start >= 0]
+    unsized = [image.offset(tags[tag]) for tag in (_Tag.HASH, _Tag.GNU_HASH, _Tag.SYMTAB) if tag in tags]
+    if image.stubs is None and unsized and tables:
+        first, end = min(unsized), max(start + size for start, size in tables)
+        if first >= 0 and end <= min([*starts, image.entry or MAX_SPAN]):
+            image.metadata.append((first, end))
 
 
 def _read_relocations(image: Image, binary: Any) -> None:

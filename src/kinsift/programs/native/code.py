@@ -9,6 +9,8 @@ from importlib import import_module
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift._util.arrays import look_up, within
+from kinsift.programs.description import Operation
 from kinsift.programs.native.image import Image
 from kinsift.programs.program import MAX_INSTRUCTIONS, check_limit
 
@@ -62,6 +64,7 @@ class Frame:
     OPENS = 1
     USES = 2
     PROLOGUE = 3  # opens one, as only the top of a function does
+    LEAVES = 4  # a jump of a kind that compilers only use to reach another function
 
 
 @dataclass
@@ -132,6 +135,19 @@ def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
     """Decode each (start, end) piece from its first byte on."""
     decoder = import_module(f"kinsift.programs.native.{DECODERS[image.architecture]}")
     return decoder.sweep(image, pieces)
+
+
+def data_references(image: Image, code: Code) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
+    """The rows that refer to an address, that address, and whether they only read or write there.
+
+    A load from the GOT takes the address that it finds.
+    """
+    rows = np.flatnonzero((code.target >= 0) & (code.flow < Flow.NOP) & (code.operation != Operation.PART))
+    targets = code.target[rows].astype(np.int64)
+    in_got = within(image.got, targets)
+    targets[in_got] = look_up(image.pointers, targets[in_got])
+    is_access = (code.flow[rows] == Flow.ACCESS) & ~in_got
+    return rows[targets >= 0], targets[targets >= 0], is_access[targets >= 0]
 
 
 class Writes:

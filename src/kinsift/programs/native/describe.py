@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct, distinct_pairs, find, look_up, pairs, sorted_rows, within
+from kinsift._util.arrays import distinct, distinct_pairs, find, pairs, sorted_rows, within
 from kinsift.programs.description import Description, Operation
-from kinsift.programs.native.code import ON_STACK, Code, Flow
+from kinsift.programs.native.code import ON_STACK, Code, Flow, data_references
 from kinsift.programs.native.functions import Functions
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.operations import OF_FLOW
@@ -24,7 +24,8 @@ def describe(image: Image, code: Code, functions: Functions, switches: Switches,
     transfers = np.flatnonzero(code.flow >= Flow.CALL)
     operations[transfers] = OF_FLOW[code.flow[transfers]]
     operations[callees[operations[callees[:, 0]] == Operation.CALL_INDIRECT, 0]] = Operation.CALL
-    rows, referred = _references(image, code)
+    rows, referred, is_read = data_references(image, code)
+    rows, referred = rows[~is_read], referred[~is_read]  # not one variable, or one item of a table
     taken = find(functions.addresses, referred & ~int(image.architecture == "arm"))
     fields = np.flatnonzero((code.width > 0) & (code.width < ON_STACK) & (code.flow != Flow.SWITCH))
     return Description(
@@ -45,16 +46,6 @@ def constant_rows(values: NDArray[np.int64]) -> NDArray[np.int32]:
     is_wide = (values < -(2**31)) | (values >= 2**32)
     found = np.column_stack([np.r_[rows, rows[is_wide]], np.r_[values, values[is_wide] >> 32]]).astype(np.int32)
     return sorted_rows(found[found[:, 1] != 0])
-
-
-def _references(image: Image, code: Code) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows that refer to an address, and that address: for a load from the GOT, the one that it holds."""
-    rows = np.flatnonzero((code.target >= 0) & (code.flow < Flow.NOP) & (code.operation != Operation.PART))
-    referred = code.target[rows].astype(np.int64)
-    in_got = within(image.got, referred)
-    referred[in_got] = look_up(image.pointers, referred[in_got])
-    referred[~in_got & (code.flow[rows] == Flow.ACCESS)] = -1  # one variable, or one item of a table
-    return rows[referred >= 0], referred[referred >= 0]
 
 
 def _branches(code: Code, functions: Functions, switches: Switches, calls: NDArray) -> NDArray[np.int64]:

@@ -111,6 +111,9 @@ def _tied_to_previous(runs: Runs, cases: NDArray, tail_callable: NDArray) -> NDA
     is_local &= ~(to_head & runs.certain[target])
     is_unconditional = np.r_[code.flow[jumps] == Flow.JUMP, np.zeros(len(cases), bool)]
     is_tail_call = is_unconditional & to_head & tail_callable[target]
+    if runs.image.architecture in ("sh4", "powerpc"):
+        is_tail_call &= ~((target == source + 1) & runs.walled[target])  # it only skips literals
+    is_tail_call[: len(jumps)] |= code.frame[jumps] == Frame.LEAVES
     ties = is_local & ~is_tail_call
     earlier, later = np.minimum(source, target)[ties], np.maximum(source, target)[ties]
     return covered(len(runs), earlier + 1, later + 1)

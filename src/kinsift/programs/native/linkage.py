@@ -10,6 +10,7 @@ from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.image import Image
 
 _LONGEST_SETUP = 6
+_LONGEST_PLT_ENTRY = 32
 
 
 class Linkage:
@@ -49,11 +50,18 @@ class Linkage:
         address[rows] = look_up(self.image.pointers, place[rows])
         return np.where(imported >= 0, -1, address), imported
 
+    def _lazy_halves(self) -> NDArray[np.int64]:
+        """In a PLT, the code that binds an import on its first call lies between one thunk and the next."""
+        entries = self.thunks[find(self.slots[:, 0], self.thunks[:, 1]) >= 0, 0]
+        spans = np.column_stack([entries[:-1], entries[1:]])
+        return spans[np.diff(entries) <= _LONGEST_PLT_ENTRY] if self.image.format.startswith("elf") else pairs()
+
     def is_stub(self, addresses: NDArray) -> NDArray[np.bool_]:
         """The linker's code, which is no function of the program."""
         island = find(self.jump_islands[:, 0], addresses) >= 0
         if self.image.stubs is None:
-            return island | (find(distinct(self.thunks[:, 0]), addresses) >= 0)
+            entries = distinct(self.thunks[:, 0], self.slots[:, 0])
+            return island | (find(entries, addresses) >= 0) | within(self._lazy_halves(), addresses)
         is_stub = island | within(self.image.stubs, addresses)
         if self.image.architecture.startswith("powerpc"):  # there, stubs lie among the functions
             is_stub |= find(distinct(self.thunks[within(self.image.got, self.thunks[:, 1]), 0]), addresses) >= 0

@@ -77,7 +77,8 @@ def _drop_trailing_data(image: Image, code: Code) -> None:
     region_end = last_site + len(image.read(last_site, MAX_SPAN))
     evidence = np.r_[last_site, callees[sites <= last_site], image.extents[:, 1] - 1, image.entry or 0]
     last = evidence[evidence < region_end].max()
-    taken = code.targets((code.flow < Flow.NOP) & (code.address <= last))
+    stored = image.pointers[~image.is_code(image.pointers[:, 0]), 1]
+    taken = np.r_[code.targets((code.flow < Flow.NOP) & (code.address <= last)), stored]
     taken = taken[(taken > last) & (code.frame[code.row_at(taken)] != Frame.PROLOGUE)]
     code.keep((code.address < taken.min(initial=region_end)) | (code.address >= region_end))
 

@@ -26,6 +26,7 @@ _LONGEST = 22
 _NOPS = b"\x4e\x71" * 10  # as an extension word, this is an index in the brief format
 _JUMP_BY_TABLE = 0x4EFB
 _BOUND_WITHIN = 10
+_FLOAT_HALFWORDS = (2, 2, 6, 6, 1, 4, 1, 0)  # of an immediate, by its format
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
@@ -43,6 +44,7 @@ def _decode(image: Image, start: int, end: int, known_starts: NDArray) -> Code:
         Frame.PROLOGUE
     )  # link, movem to the stack
     code.frame[code.where(0xFFF8, 0x4E58)] = Frame.USES  # unlk
+    code.frame[code.where(0xFFFF, 0x60FF, 0x4EF9)] = Frame.LEAVES  # bra.l, jmp
     words = _Extensions(half, rows)
     _long_branches(code, words)
     operands, immediate = _operands(code, words)
@@ -89,6 +91,22 @@ def _fixed_length(word: int) -> int:
     return 0 if is_indexed and length > 1 and word >> 12 != 6 else 1 if word == 0 else length
 
 
+def _varying_length(words: list[int], row: int, content: bytes) -> int:
+    """The disassembler does not know every operand of the floating-point unit, so those lengths are worked out here."""
+    word, second = words[row : row + 2]
+    if word & 0xFFC0 != 0xF200:
+        return _disassemble(content[2 * row : 2 * row + _LONGEST])[0]
+    mode = word >> 3 & 7 if word & 0x38 != 0x38 else _SHORT + (word & 7)
+    if second >> 13 == 0 or mode < _DISPLACED:
+        return 2
+    if mode == _IMMEDIATE:
+        return 2 + (_FLOAT_HALFWORDS[second >> 10 & 7] if second >> 13 == 2 else 2)
+    extension = words[row + 2]
+    if mode in (_INDEXED, _PC_INDEXED) and extension & 0x100:
+        return 3 + max((extension >> 4 & 3) - 1, 0) + max((extension & 3) - 1, 0)
+    return 3 + (mode == _LONG)
+
+
 def _split(half: NDArray, fences: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Where each instruction begins, and its bytes. Decoding starts afresh at each fence, and skips jump tables."""
     words, content = half.tolist(), half.astype(">u2").tobytes()
@@ -98,7 +116,7 @@ def _split(half: NDArray, fences: NDArray) -> tuple[NDArray[np.int64], NDArray[n
     for row, end in pairwise(edges):
         while row < end:
             word = words[row]
-            length = _fixed_length(word) or _disassemble(content[2 * row : 2 * row + _LONGEST])[0]
+            length = _fixed_length(word) or _varying_length(words, row, content)
             if row + length > end:
                 break
             rows.append(row)

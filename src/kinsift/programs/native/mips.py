@@ -115,6 +115,7 @@ _LOADS = {26: 8, 27: 8, 32: 1, 33: 2, 34: 4, 35: 4, 36: 1, 37: 2, 38: 4, 39: 4, 
 _STORES = {40: 1, 41: 2, 42: 4, 43: 4, 44: 8, 45: 8, 46: 4, 63: 8}
 _FORMS = (
     Form(_OPCODE, 0, Rule.OTHER, _D, _S, second=_T),
+    Form(0xF4000000, _COP1 << 26),  # the disassembler does not know all of them
     Form(_OPCODE, 28 << 26, Rule.OTHER, _D, _S, second=_T),  # mul, clz
     Form(_OPCODE, 31 << 26, Rule.OTHER, _T, _S),  # ext, ins
     Form(_FUNCTION, 31 << 26 | 32, Rule.OTHER, _D, _T),  # seb, seh, wsbh

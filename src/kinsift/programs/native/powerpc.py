@@ -19,6 +19,7 @@ from kinsift.programs.native.risc import Control, Processor, Words, blocks, name
 
 _SP, _TOC, _LINK, _COUNT = 1, 2, 32, 33
 _BCTR, _READ_PC = 0x4E800420, 0x429F0005  # the second is bcl 20, 31, $+4
+_SKIP_LITERAL = _READ_PC + 4  # the same, past a word that holds the distance to the GOT
 _SETS_TOC = (0x3C4C0000, 0x3C400000)  # addis r2, r12 and lis r2
 _LONGEST_TRACEBACK_NAME = 256
 
@@ -58,7 +59,8 @@ def _data(image: Image, start: int, word: NDArray) -> NDArray[np.bool_]:
         zeros = zeros[np.r_[word, 1][zeros] == 0]
         sizes = integers(_traceback_size(image.read(start + 4 * row, 24)) for row in zeros.tolist())
         firsts, ends = np.r_[firsts, zeros], np.r_[ends, zeros + sizes]
-    return covered(len(word), firsts, ends)
+    literals = np.flatnonzero(word == _SKIP_LITERAL) + 1
+    return covered(len(word), np.r_[firsts, literals], np.r_[ends, literals + 1])
 
 
 def _traceback_size(table: memoryview) -> int:
@@ -149,6 +151,7 @@ _CONTROLS = (
     Control(0xFC000003, 0x48000000, Flow.JUMP, signed_at(2, 24, 4), 0x3FFFFFC),
     Control(0xFC000003, 0x48000001, Flow.CALL, signed_at(2, 24, 4), 0x3FFFFFC),
     Control(0xFFFFFFFF, _READ_PC, Flow.PLAIN),
+    Control(0xFFFFFFFF, _SKIP_LITERAL, Flow.JUMP, lambda words: 8),
     Control(0xFFFFFFFF, 0x4E800020, Flow.RETURN),
     Control(0xFFFFFFFF, 0x7FE00008, Flow.RETURN),  # trap
     Control(0xFFFFFFFF, _BCTR, Flow.JUMP_INDIRECT),
@@ -181,7 +184,7 @@ _FORMS = (
     Form(0xFC1FFFFF, 0x7C0802A6, Rule.ADD, _T, _LINK, upper=True),  # mflr
     Form(0xFC1FFFFF, 0x7C0803A6, Rule.ADD, _LINK, _T, upper=True),  # mtlr
     Form(0xFC1FFFFF, 0x7C0903A6, Rule.ADD, _COUNT, _T),  # mtctr
-    Form(0xFFFFFFFF, _READ_PC, Rule.SET, _LINK, number=4, pc=1, upper=True),
+    *(Form(0xFFFFFFFF, word, Rule.SET, _LINK, number=4, pc=1, upper=True) for word in (_READ_PC, _SKIP_LITERAL)),
     Form(0xFC0007FE, 0x4C000420, Rule.TRANSFER, NONE, _COUNT),
     Form(0xFFFFFFFF, 0x4E800021, Rule.TRANSFER, NONE, _LINK),
     *(Form(_OPCODE, number << 26, Rule.OTHER, _T, _A, _SIGNED) for number in (7, 8, 12, 13)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import capstone
@@ -41,6 +42,12 @@ def _decode(image: Image, start: int, end: int) -> Code:
     code.mark(jumps, Flow.SWITCH, switches[:, 1])
     decoded = code.folded(image, _PROCESSOR, 2)
 
+    # Within a function, bra reaches 4 KiB.
+    far = decoded.having(Flow.JUMP)
+    far = far[code.word[far - 1] >> 12 != 10]
+    is_absolute = code.word[far - 1] >> 12 == 4
+    decoded.frame[far[is_absolute | (np.abs(decoded.target[far] - decoded.address[far]) < 4000)]] = Frame.LEAVES
+
     rows = decoded.having(Flow.SWITCH)
     known = find(switches[:, 0], decoded.address[rows] - 2)  # the delay slot stands for the jump
     rows, (_, _, width, scale) = rows[known >= 0], switches[known[known >= 0]].T
@@ -75,12 +82,22 @@ def _data(image: Image, start: int, half: NDArray) -> tuple[NDArray[np.bool_], N
         if kind == 12 and 0x61F3 in half[row + 1 : row + 3]:
             continue
         size = 1 if kind == 9 else 2
+        if kind == 12 and _loads_double(half[row + 1 : row + 1 + _LONGEST_DISPATCH].tolist()):
+            size = 4
         if kind == 12 and (switch := _switch(image, start, half, row, literal)):
             switches.append(switch[:4])
             size = min(switch[4], len(is_data) - literal)
         is_data[literal : literal + size] = b"\1" * size
     found = np.array(switches, np.int64).reshape(-1, 4)
-    return np.frombuffer(is_data, bool, len(half)), found[np.argsort(found[:, 0])]
+    # No code is as short as the holes that doubles and alignment leave in a pool.
+    filled = re.sub(rb"(?<=\x01)\0{1,2}(?=\x01)", lambda hole: b"\1" * len(hole[0]), is_data)
+    return np.frombuffer(filled, bool, len(half)), found[np.argsort(found[:, 0])]
+
+
+def _loads_double(following: list[int]) -> bool:
+    """Whether fmov @r0+ comes before the next mova."""
+    first = next((word for word in following if word & 0xF0FF == 0xF009 or word & 0xFF00 == _MOVA), 0)
+    return first >> 12 == 15
 
 
 def _switch(image: Image, start: int, half: NDArray, row: int, table: int) -> tuple[int, int, int, int, int] | None:

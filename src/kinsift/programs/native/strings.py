@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import covered, distinct, find, integers, pairs, spread, within
-from kinsift.programs.description import Operation
+from kinsift._util.arrays import covered, distinct, find, integers, pairs, spread
 from kinsift.programs.literals import SHORTEST
-from kinsift.programs.native.code import Code, Flow
+from kinsift.programs.native.code import Code, Flow, data_references
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.stack_strings import find_stack_strings
 
@@ -46,15 +45,15 @@ def find_strings(image: Image, code: Code) -> Strings:
 
 def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The instructions that refer to a span of addresses, directly or through a table of pointers, and that span."""
-    rows = np.flatnonzero((code.flow < Flow.NOP) & (code.target >= 0) & (code.operation != Operation.PART))
+    rows, targets, is_read = data_references(image, code)
     if not len(spans) or not len(rows):
         return integers(), integers()
-    targets = code.target[rows].astype(np.int64)
     # A table reaches up to the next place that any instruction refers to, or to the end of its section.
     edges = distinct(targets, integers(region.end for region in image.regions), integers([image.span]))
+    ends = edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)]
+    ends[is_read] = targets[is_read] + 1  # one variable
     first = image.pointers[:, 0].searchsorted(targets)
-    last = image.pointers[:, 0].searchsorted(edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)])
-    counts = np.clip(last - first, 0, np.where(within(image.got, targets), 1, _MOST_POINTERS))
+    counts = np.clip(image.pointers[:, 0].searchsorted(ends) - first, 0, _MOST_POINTERS)
     is_direct = np.arange(len(rows) + counts.sum()) < len(rows)
     rows = np.concatenate([rows, np.repeat(rows, counts)])
     targets = np.concatenate([targets, image.pointers[spread(first, counts), 1]])

@@ -19,6 +19,7 @@ from kinsift.programs.native.reaching import Reaching
 
 _LONGEST_CHAIN = 8
 _LONGEST_DISPATCH = 4  # instructions from the load of a table's entry to the jump
+_BESIDE = 64  # bytes from an instruction, within which data is a literal
 _FAR = -0x4000
 _LOWEST_ADDRESS = 0x1000  # below it, a number in a program at address 0 is just a number
 
@@ -209,13 +210,17 @@ class _Folding:
         self.value[rows] = self._fitted(self.value[self.first[rows]] - self.value[self.second[rows]])
 
     def _load(self, rows: NDArray[np.int64]) -> None:
-        """Only what the GOT holds is known: any other data may have changed."""
+        """Only what the GOT and the code hold is known: any other data may have changed."""
         image = self.image
         rows = rows[self.first[rows] != self.stack_row]
         kind, address = self._added(rows)
         rows, places = rows[kind == _ADDRESS], image.offsets(address[kind == _ADDRESS])
         self.place[rows] = places
-        in_got = within(image.got, places)
+        is_literal = (places >= 0) & (np.abs(places - self.code.address[rows]) < _BESIDE) & image.is_code(places)
+        if is_literal.any():
+            literals = image.gather(places[is_literal], f"i{image.word}")
+            self._settle(rows[is_literal], np.full(len(literals), _NUMBER), literals)
+        in_got = within(image.got, places) & ~is_literal
         rows, places = rows[in_got], places[in_got]
         pointed = look_up(image.pointers, places)
         stored = np.where(pointed >= 0, pointed + self.base, image.gather(places, f"i{image.word}"))
