@@ -33,7 +33,7 @@ def test_a_script_gives_its_names_imports_strings_and_constants():
     assert program.opaque is None
     assert set(program.names) == {"", "Ledger::__init__", "Ledger::add", "Ledger::save", "::Ledger", "::main"}
     assert {"json", "dumps", "urlopen", "os.path"} <= set(program.imports)
-    assert not {"entries", "Ledger", "add"} & set(program.imports)
+    assert not {"entries", "Ledger", "save", "print", "append"} & set(program.imports)
     expected = {"https://example.org/rates", "entry ", " of the ledger", "amount", "utf-8", "encoding"}
     assert set(program.strings) == expected
     assert set(program.constants[:, 1]) == {99991, 70000, 2**40}

@@ -14,6 +14,7 @@ from kinsift.programs.bytecode.methods import link
 from kinsift.programs.bytecode.names import function_name
 from kinsift.programs.bytecode.python.bundle import ENTRY, Bundle, decode_module
 from kinsift.programs.bytecode.python.functions import Function, Module
+from kinsift.programs.bytecode.python.libraries import BUILT_IN
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance, check_limit
 from kinsift.programs.tokens import name_hash
@@ -99,7 +100,7 @@ def _callees(
     def callee(package: str, name: str) -> int | str | None:
         if name in anywhere:
             return anywhere[name][0] if len(anywhere[name]) == 1 else in_module.get((package, name))
-        return None if name in assigned else name
+        return None if name in assigned or name in BUILT_IN else name
 
     return [callee(package, name) for package, names in zip(packages, used, strict=True) for name in names]
 

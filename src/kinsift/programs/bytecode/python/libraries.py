@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 
 # Listed so that the answer does not depend on the version that runs kinsift.
@@ -46,6 +47,11 @@ _POPULAR = """
     webdriver_manager yarl zipp zmq zope zstandard
 """
 POPULAR = frozenset(_POPULAR.split())
+
+# Every app uses the built-in functions and the methods of the built-in types, so they tell nothing as imports.
+_BUILT_IN_TYPES = (str, bytes, bytearray, int, list, dict, set)
+_NOT_ALWAYS_THERE = ("PythonFinalizationError", "WindowsError", "exit", "is_integer", "quit", "resize")
+BUILT_IN = frozenset(dir(builtins)).union(_NOT_ALWAYS_THERE, *map(dir, _BUILT_IN_TYPES))
 
 
 def is_runtime(top_level: str) -> bool:
