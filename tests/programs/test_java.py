@@ -34,7 +34,6 @@ def test_a_class_gives_its_calls_strings_and_constants():
     assert [program.imports[index] for index in program.import_calls[:, 1]] == [
         "java.lang.Thread::<init>",
         "java.lang.Thread::setName",
-        "java.io.PrintStream::println",
         "java.util.function.IntUnaryOperator::applyAsInt",
     ]
     assert program.strings == ("entry ", " of the ledger")

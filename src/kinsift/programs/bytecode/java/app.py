@@ -14,7 +14,7 @@ from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.java import instructions as jvm
 from kinsift.programs.bytecode.java.class_file import ClassFile
 from kinsift.programs.bytecode.java.jar import own_classes
-from kinsift.programs.bytecode.java.libraries import before_shading
+from kinsift.programs.bytecode.java.libraries import BUILT_IN, before_shading
 from kinsift.programs.bytecode.java.names import lineage, method_name, package_of
 from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.literals import keep_strings, string_uses
@@ -98,14 +98,16 @@ def _decode(bodies: Sequence[bytes]) -> tuple[jvm.Instructions, np.ndarray]:
     return jvm.Instructions(code, positions[real]), np.searchsorted(real, bounds)
 
 
-def _callee(method: tuple[str, str], defined: Mapping[tuple[str, str], int], parents: Mapping[str, str]) -> int | str:
+def _callee(
+    method: tuple[str, str], defined: Mapping[tuple[str, str], int], parents: Mapping[str, str]
+) -> int | str | None:
     """A function's index, or an import's name. Its descriptor is left out, as that may name the app's classes."""
     owner, signature = method
     for ancestor in lineage(owner, parents):
         if (ancestor, signature) in defined:
             return defined[ancestor, signature]
-    if ancestor.startswith("["):  # an array, whose type may name a class of the app
-        ancestor = "java/lang/Object"
+    if ancestor in BUILT_IN or ancestor.startswith("["):  # the latter is an array
+        return None
     package, simple_name = package_of(ancestor), ancestor.rpartition("/")[2]
     return f"{_unshaded(package)}.{simple_name}::{signature.partition('(')[0]}".removeprefix(".")
 
