@@ -6,14 +6,17 @@ import pytest
 import typer
 from compiled import lay_out
 from scipy import sparse
+from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from typer.testing import CliRunner
 
 from kinsift import OpenSetClassifier
 from kinsift.cli.evaluate import evaluate as command
-from kinsift.errors import EvaluationWarning
+from kinsift.errors import EvaluationWarning, SettingError
 from kinsift.evaluation import baselines
 from kinsift.evaluation.api import evaluate
-from kinsift.evaluation.splits import make_splits, one_per_group
+from kinsift.evaluation.splits import make_splits, one_per_group, time_cutoff
 from kinsift.features.leaks import leaking_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinsift.evaluation.api.EvaluationWarning")
@@ -42,7 +45,7 @@ def test_splits_never_leak(seed, dated):
     rng = np.random.default_rng(seed)
     families, groups = rng.integers(9, size=300), rng.integers(2000, size=300)
     dates = np.array([f"2020-01-{day:02}" for day in rng.integers(1, 29, 300)]) if dated else None
-    splits = make_splits(families, groups, dates, 3, seed)
+    splits = make_splits(families, groups, dates >= time_cutoff(dates) if dated else None, 3, seed)
     held_out = [set(families[split.test]) - set(families[split.train]) for split in splits]
     assert sorted(family for part in held_out for family in part) == list(range(9))
     for split in splits:
@@ -95,6 +98,30 @@ def test_a_method_that_cannot_run_costs_only_itself():
     result = evaluate(*blobs(), methods, splits=1, baselines=False)
     assert [record["method"] for record in result.summary] == ["fine"]
     assert "unfit was left out: views apply only to programs" in result.warnings[-1]
+
+
+def test_a_pipeline_is_fitted_on_each_split_with_its_extra_samples():
+    x, y = blobs()
+    exposed = OpenSetClassifier("outlier-exposure", options={"steps": 20})
+    methods = {
+        "plain": exposed,
+        "unchanged": make_pipeline(FunctionTransformer(), exposed),
+        "blinded": make_pipeline(FunctionTransformer(lambda rows: rows[:, :1]), exposed),
+    }
+    result = evaluate(x, y, methods, splits=1, baselines=False, background=-x)
+    plain, unchanged, blinded = ({**run, "method": "", "seconds": 0} for run in result.runs)
+    assert plain == unchanged
+    assert blinded["oscr"] < plain["oscr"] - 0.2
+
+
+def test_any_estimator_with_score_samples_is_ranked_at_a_calibrated_threshold():
+    density = make_pipeline(StandardScaler(), KernelDensity(bandwidth=0.5))
+    [record] = evaluate(*blobs(size=80), density, splits=3, baselines=False, false_unknown_rate=0.2).summary
+    assert record["method"] == "Pipeline"
+    assert record["oscr"] > 0.99
+    assert 0.08 < record["known_rejected"] < 0.3
+    with pytest.raises(SettingError, match="StandardScaler cannot be evaluated"):
+        evaluate(*blobs(), StandardScaler())
 
 
 def test_refusals_name_the_cause():

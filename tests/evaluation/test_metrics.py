@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from kinsift.evaluation.metrics import auc_at_fpr, auroc, mean_interval, open_set_metrics, oscr
+from kinsift.evaluation.metrics import auc_at_fpr, auroc, fpr_at_tpr, mean_interval, open_set_metrics, oscr
 
 
 def test_a_worked_example():
@@ -17,6 +17,7 @@ def test_a_worked_example():
         {
             "auroc": 7 / 8,
             "auc_at_10_fpr": 0.05,
+            "fpr_at_95_tpr": 0.25,
             "oscr": 5 / 8,
             "f1_known": 0.5,
             "f1_unknown": 0.5,
@@ -41,6 +42,8 @@ def test_areas_agree_with_scikit_learn_and_with_the_curve_under_ties(seed):
     assert auroc(novelty, unknown) == pytest.approx(roc_auc_score(unknown, novelty))
     standardised = roc_auc_score(unknown, novelty, max_fpr=0.1)  # McClish's rescaling, undone below
     assert auc_at_fpr(novelty, unknown) == pytest.approx(0.005 + (2 * standardised - 1) * 0.095)
+    thresholds = [cut for cut in novelty if np.mean(novelty[unknown] >= cut) >= 0.95]
+    assert fpr_at_tpr(novelty, unknown) == pytest.approx(np.mean(novelty[~unknown] >= max(thresholds)))
     accepted = novelty <= np.array([-np.inf, *np.unique(novelty)])[:, None]
     curve = np.trapezoid((accepted & right)[:, ~unknown].mean(1), accepted[:, unknown].mean(1))
     assert oscr(novelty, unknown, right) == pytest.approx(curve)

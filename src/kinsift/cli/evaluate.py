@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+from contextlib import redirect_stdout
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from kinsift._util.atomic import replacing
+from kinsift._util.destinations import Output
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import read_extra, with_reading_options
+from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 
-# Three narrow tables fit a terminal, where one would not.
+if TYPE_CHECKING:
+    from kinsift.evaluation.result import Evaluation
+
+_SCORES = Output("a file of kinsift's evaluation scores", rb"method,split,id,date,family,unknown,")
+_PLOT_MAKER = "plotted by kinsift evaluate"
+_PLOT = Output("a plot by kinsift evaluate", rb"\x89PNG.{29}.{4}tEXtSoftware\0" + _PLOT_MAKER.encode())
+
+# Narrow tables fit a terminal, where one wide one would not.
 _TABLES = (
-    ("auroc", "auc_at_10_fpr", "oscr"),
+    ("auroc", "oscr"),
+    ("auc_at_10_fpr", "fpr_at_95_tpr"),
     ("f1_known", "f1_unknown", "f1_overall"),
     ("known_rejected", "known_misnamed", "unknown_named"),
 )
@@ -26,6 +39,11 @@ class SplitBy(StrEnum):
     time = "time"
 
 
+class Period(StrEnum):
+    month = "month"
+    year = "year"
+
+
 @with_reading_options
 def evaluate(
     inputs: opt.Inputs,
@@ -35,6 +53,10 @@ def evaluate(
     ] = None,
     splits: Annotated[int, typer.Option(min=1, help="How many times to hold families out.")] = 6,
     split_by: Annotated[SplitBy, typer.Option(help="auto is by time if most samples have dates.")] = SplitBy.auto,
+    cut_date: Annotated[str | None, typer.Option(metavar="DATE", help="Train before it, and test from it on.")] = None,
+    by: Annotated[Period | None, typer.Option(help="Give the figures for each test period, and their area.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the figures for each test period.")] = None,
+    scores: Annotated[Path | None, typer.Option(metavar="CSV", help="Write each test sample's score.")] = None,
     baselines: Annotated[bool, typer.Option(help="Also measure a nearest neighbour and a forest.")] = True,
     format: opt.OutputFormat = opt.Format.table,
     views: opt.Views = None,
@@ -54,6 +76,12 @@ def evaluate(
     from kinsift.model.recipe import Recipe
     from kinsift.openset.methods.registry import METHODS
 
+    if by or plot:
+        if split_by == SplitBy.random:
+            raise SettingError("--by and --plot need a split by time, not a random one")
+        split_by = SplitBy.time
+    protocol = Protocol(splits, cast(Any, split_by.value), seed, false_unknown_rate, baselines, cut_date)
+    _check_outputs(scores, plot, [*inputs, labels])
     names = [name.strip() for names in method or ["default"] for name in names.split(",")]
     recipes = {
         name: Recipe(
@@ -77,7 +105,7 @@ def evaluate(
             batch,
             np.array([origin.family for origin in batch.origins]),
             recipes,
-            Protocol(splits, split_by, seed, false_unknown_rate, baselines),
+            protocol,
             extra=read_extra(batch.kind, neediest, background, unlabelled, reading, progress),
             device=device,
             progress=progress,
@@ -85,10 +113,59 @@ def evaluate(
     for warning in result.warnings:
         say(f"warning: {warning}")
     say(f"{result.description} Figures are means, with 95% intervals.")
-    _write(result.summary, format)
+    if scores:
+        _write_scores(result, scores)
+    if plot:
+        _draw(result, by or Period.month, plot)
+    if format == opt.Format.table or not by:
+        _write_summary(result.summary, format)
+    if by:
+        _write_periods(result, by, format)
 
 
-def _write(summary: list[dict[str, Any]], format: opt.Format) -> None:
+def _check_outputs(scores: Path | None, plot: Path | None, inputs: list[Path | None]) -> None:
+    if scores:
+        _SCORES.check(scores, inputs)
+    if plot:
+        import kinsift.evaluation.time_plot  # noqa: F401 - without matplotlib, say so before the work
+
+        _PLOT.check(plot, inputs)
+    if scores and plot and scores.resolve() == plot.resolve():
+        raise SettingError("--scores and --plot must be different files")
+
+
+def _write_scores(result: Evaluation, path: Path) -> None:
+    from kinsift.outputs.records import write_records
+
+    table = result.scores.drop(columns="row")
+    columns = list(table.columns)
+    records = (dict(zip(columns, row, strict=True)) for row in table.itertuples(index=False))
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file, redirect_stdout(file):
+        write_records(records, "csv", columns)
+
+
+def _draw(result: Evaluation, period: Any, path: Path) -> None:
+    from kinsift.evaluation.time_plot import time_curves
+
+    figure = time_curves(result.by_period(period))
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png", metadata={"Software": _PLOT_MAKER})
+
+
+def _write_periods(result: Evaluation, period: Any, format: opt.Format) -> None:
+    """Each method's periods, then its area under their curve."""
+    from kinsift.outputs.records import write_records
+
+    periods, records = result.by_period(period), []
+    for area in result.area_under_time(period):
+        own = [record for record in periods if record["method"] == area["method"]]
+        records += [*own, own[0] | area | {"period": "area", "samples": sum(record["samples"] for record in own)}]
+    if format == opt.Format.table:
+        print()
+    write_records(records, format, list(records[0]))
+
+
+def _write_summary(summary: list[dict[str, Any]], format: opt.Format) -> None:
     from kinsift.outputs.records import write_records
 
     if format != opt.Format.table:

@@ -3,183 +3,211 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kinsift._util.progress import Progress, silent
+from kinsift._util.setting_types import (
+    Count,
+    CountOrZero,
+    Share,
+    check_settings,
+)
 from kinsift.errors import InputError, KinsiftError, SettingError
 from kinsift.evaluation.baselines import BASELINES
-from kinsift.evaluation.metrics import METRICS, mean_interval, open_set_metrics
+from kinsift.evaluation.metrics import open_set_metrics
+from kinsift.evaluation.result import Evaluation
 from kinsift.evaluation.splits import UNKNOWN_PARTS, Split, make_splits, one_per_group, time_cutoff
+from kinsift.evaluation.trial import Answers, Trial
+from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.kinds import kind_named
 from kinsift.model.model import ExtraData
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
-from kinsift.model.train import train
-from kinsift.openset.calibration import calibrate
-from kinsift.openset.recognizer import HeldOut, Vectors
-from kinsift.samples import Batch
-
-SPLIT_KINDS = ("auto", "random", "time")
+from kinsift.samples import Batch, Origin
 
 
 @dataclass(frozen=True)
 class Protocol:
-    splits: int = 6
-    split_by: str = "auto"  # time, where most samples have dates
-    seed: int = 0
-    false_unknown_rate: float = 0.05  # of the baselines
+    splits: Count = 6
+    split_by: Literal["auto", "random", "time"] = "auto"  # by time where most samples have dates
+    seed: CountOrZero = 0
+    false_unknown_rate: Share = 0.05  # of the baselines, and of other libraries' estimators
     baselines: bool = True
+    cut_date: str | None = None  # the first of the test period. By default it holds the latest quarter of the samples
 
-    def check(self) -> None:
-        if self.split_by not in SPLIT_KINDS:
-            raise SettingError(f"the split must be {', '.join(SPLIT_KINDS)}, not {self.split_by!r}")
-        if self.splits < 1:
-            raise SettingError("there must be at least one split")
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if self.cut_date is not None and self.split_by == "random":
+            raise SettingError("a cut date needs a split by time, not a random one")
+        self.iso_cut_date()
 
-
-@dataclass
-class Evaluation:
-    """`runs` holds one record per method and split. `warnings` say what may flatter or limit the figures."""
-
-    description: str = ""
-    runs: list[dict[str, Any]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    def iso_cut_date(self) -> str | None:
+        if self.cut_date is None:
+            return None
+        [origin], _ = with_iso_dates([Origin("", date=self.cut_date)])
+        if origin.date is None:
+            raise SettingError(f"the cut date {self.cut_date!r} is not a date, or could be two: write it as 2024-01-31")
+        return origin.date
 
     @property
-    def summary(self) -> list[dict[str, Any]]:
-        """One record per method, best AUROC first: each figure's mean, and `_low` and `_high` for its interval."""
-        records = []
-        for method in dict.fromkeys(run["method"] for run in self.runs):
-            runs = [run for run in self.runs if run["method"] == method]
-            record = {"method": method, "baseline": method in BASELINES, "splits": len(runs)}
-            for name, highest in METRICS.items():
-                interval = mean_interval([run[name] for run in runs], highest)
-                record |= zip((name, f"{name}_low", f"{name}_high"), interval, strict=True)
-            records.append(record | {"seconds": float(np.mean([run["seconds"] for run in runs]))})
-        records.sort(key=lambda record: -record["auroc"])
-        return [{"rank": rank} | record for rank, record in enumerate(records, 1)]
+    def demands_time(self) -> bool:
+        return self.split_by == "time" or self.cut_date is not None
+
+
+class Prepared(NamedTuple):
+    """The samples that take part, and their splits."""
+
+    batch: Batch
+    rows: np.ndarray  # where each sample lay in the batch that was given
+    families: np.ndarray  # each sample's, as a position in `names`
+    names: np.ndarray
+    splits: list[Split]
 
 
 def compare(
     batch: Batch,
     labels: np.ndarray,
-    recipes: Mapping[str, Recipe],
+    methods: Mapping[str, Recipe | Any],
     protocol: Protocol,
     *,
     extra: ExtraData | None = None,
     device: str = "auto",
     progress: Progress = silent,
 ) -> Evaluation:
-    """A method that cannot be trained on this input is left out with a warning."""
-    protocol.check()
+    """A method is a recipe or a scikit-learn estimator. One that refuses this input is left out with a warning."""
     result = Evaluation()
     progress("finding duplicates", 0, 0)
-    if all(recipe.is_default and recipe.views is None for recipe in recipes.values()):
+    if all(isinstance(method, Recipe) and method.is_default and method.views is None for method in methods.values()):
         kind = kind_named(batch.kind)
-        batch = replace(
-            batch, samples=kind.condensed(kind.default_featurizer(), batch.samples)
-        )  # once, for every split
-    batch, families, splits = prepare(batch, labels, protocol, result)
-    names = [*recipes, *(BASELINES if protocol.baselines else ())]
+        condensed = kind.condensed(kind.default_featurizer(), batch.samples)  # once, for every split
+        batch = replace(batch, samples=condensed)
+    prepared = prepare(batch, labels, protocol, result)
+    names = list(dict.fromkeys([*methods, *(BASELINES if protocol.baselines else ())]))
     refusals: dict[str, str] = {}
-    for number, split in enumerate(splits):
-        trial = _Trial(batch.take(split.train.tolist()), families[split.train], batch.take(split.test.tolist()))
-        unknown = ~np.isin(families[split.test], trial.labels)
+    scores: list[tuple[str, pd.DataFrame]] = []
+    for number, split in enumerate(prepared.splits):
+        trial = _trial(prepared, split, protocol, extra or ExtraData())
+        truth = prepared.families[split.test]
+        unknown = ~np.isin(truth, trial.labels)
+        tested = _tested_samples(prepared, split).assign(unknown=unknown)
         for position, name in enumerate(names):
             if name in refusals:
                 continue
-            progress(f"evaluating {name}", number * len(names) + position, len(splits) * len(names))
+            progress(f"evaluating {name}", number * len(names) + position, len(prepared.splits) * len(names))
             try:
-                if name in recipes:
-                    score = partial(trial.method, recipes[name], extra, device)
-                else:
-                    score = partial(trial.baseline, name, trial.vectors, protocol)
-                start = time.perf_counter()
-                found = score()
-                seconds = time.perf_counter() - start
-                figures = open_set_metrics(families[split.test], unknown, *found)
+                answers, seconds = _timed(_answerer(trial, name, methods.get(name), device))
+                figures = open_set_metrics(truth, unknown, *answers)
             except (KinsiftError, ModuleNotFoundError) as error:
                 refusals[name] = f"{name} was left out: {error}"
                 continue
-            result.runs.append({"method": name, "split": number} | figures | {"seconds": seconds})
-    if refusals.keys() >= set(recipes or names):
+            run = {"method": name, "split": number}
+            result.runs.append(run | figures | {"seconds": seconds})
+            named = answers._replace(nearest=prepared.names[answers.nearest])
+            scores.append((name, pd.DataFrame(run | dict(tested) | named._asdict())))
+    if refusals.keys() >= set(methods or names):
         raise SettingError("; ".join(refusals.values()) or "there is nothing to evaluate")
     result.runs = [run for run in result.runs if run["method"] not in refusals]
+    result.scores = pd.concat([part for name, part in scores if name not in refusals], ignore_index=True)
     result.warnings += refusals.values()
     return result
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """Each way of scoring returns the nearest labels, the novelty scores and the rejections."""
-
-    train: Batch
-    labels: np.ndarray
-    test: Batch
-
-    def method(self, recipe: Recipe, extra: ExtraData | None, device: str) -> tuple[np.ndarray, ...]:
-        model = train(self.train, self.labels, recipe, extra=extra, device=device)
-        judged = model.judge(self.test.samples)
-        return model.families[judged.nearest], judged.novelty, judged.rejected
-
-    @cached_property
-    def vectors(self) -> list[Vectors]:
-        featurizer = Recipe().build(self.train.kind)[0].fit(self.train.samples)
-        return [featurizer.transform(part.samples) for part in (self.train, self.test)]
-
-    def baseline(self, name: str, vectors: list[Vectors], protocol: Protocol) -> tuple[np.ndarray, ...]:
-        train, test = vectors
-        scores = BASELINES[name](train, self.labels, test, protocol.seed)
-        threshold = calibrate(HeldOut(scores.held_out), protocol.false_unknown_rate).threshold
-        return scores.nearest, scores.novelty, scores.novelty > threshold
+def _trial(prepared: Prepared, split: Split, protocol: Protocol, extra: ExtraData) -> Trial:
+    train, test = prepared.batch.take(split.train.tolist()), prepared.batch.take(split.test.tolist())
+    return Trial(train, prepared.families[split.train], test, extra, protocol.seed, protocol.false_unknown_rate)
 
 
-def prepare(
-    batch: Batch, labels: np.ndarray, protocol: Protocol, result: Evaluation
-) -> tuple[Batch, np.ndarray, list[Split]]:
-    """The samples that take part, their families as numbers, and the splits. Describes them in `result`."""
-    kind, usable = kind_named(batch.kind), np.ones(len(labels), bool)
-    if opaque := list(kind.opaque_reasons(batch.samples)):
+def _answerer(trial: Trial, name: str, method: Any, device: str) -> Callable[[], Answers]:
+    """A baseline's features are made here, so that they are not timed: several share them."""
+    if method is None:
+        return partial(trial.by_baseline, name, trial.vectors)
+    if isinstance(method, Recipe):
+        return partial(trial.by_recipe, method, device)
+    return partial(trial.by_estimator, method)
+
+
+def _timed(answer: Callable[[], Answers]) -> tuple[Answers, float]:
+    start = time.perf_counter()
+    return answer(), time.perf_counter() - start
+
+
+def _tested_samples(prepared: Prepared, split: Split) -> pd.DataFrame:
+    origins = [prepared.batch.origins[row] for row in split.test]
+    return pd.DataFrame(
+        {
+            "row": prepared.rows[split.test],
+            "id": [origin.id for origin in origins],
+            "date": pd.Series([origin.date for origin in origins], dtype=object),
+            "family": prepared.names[prepared.families[split.test]],
+        }
+    )
+
+
+def prepare(batch: Batch, labels: np.ndarray, protocol: Protocol, result: Evaluation) -> Prepared:
+    """Choose the samples that take part, and split them. Describes both in `result`."""
+    dates = np.array([origin.date or "" for origin in batch.origins])
+    usable, by_time = _usable_rows(batch, dates, protocol, result)
+    if len(usable) < len(labels):
+        batch, labels, dates = batch.take(usable.tolist()), labels[usable], dates[usable]
+    names, families = np.unique(labels, return_inverse=True)
+    if len(names) < UNKNOWN_PARTS:
+        raise InputError(f"evaluation holds families out, so it needs at least {UNKNOWN_PARTS}; there are {len(names)}")
+    rows, groups = _distinct(batch, families, dates if by_time else None, result)
+    batch, families = batch.take(rows.tolist()), families[rows]
+    result.warnings += kind_named(batch.kind).warnings_for_evaluation(batch.samples, families)
+    splits = _splits(families, groups, dates[rows] if by_time else None, protocol, result)
+    tested = f"samples from {result.cut_date} on" if result.cut_date else "those and a quarter of each other family"
+    result.description = (
+        f"{len(rows)} distinct samples in {len(names)} families. "
+        f"Each of {len(splits)} splits holds out a third of the families, and tests on {tested}."
+    )
+    return Prepared(batch, usable[rows], families, names, splits)
+
+
+def _usable_rows(batch: Batch, dates: np.ndarray, protocol: Protocol, result: Evaluation) -> tuple[np.ndarray, bool]:
+    """Also whether they are to be split by time."""
+    usable = np.ones(len(dates), bool)
+    if opaque := list(kind_named(batch.kind).opaque_reasons(batch.samples)):
         usable[opaque] = False
         result.warnings.append(f"{len(opaque)} opaque samples (packed, or nearly without code) were left out")
-    dates = np.array([origin.date or "" for origin in batch.origins])
-    by_time = protocol.split_by == "time" or (protocol.split_by == "auto" and _are_dated(dates[usable], result))
+    by_time = protocol.demands_time or (protocol.split_by == "auto" and _are_dated(dates[usable], result))
     if by_time and (undated := usable & (dates == "")).any():
         if undated.sum() == usable.sum():
             raise SettingError("a split by time needs dates: add a `date` column to the table or the label file")
         result.warnings.append(f"{undated.sum()} samples without a date were left out")
         usable &= ~undated
-    if not usable.all():
-        batch, labels, dates = batch.take(np.flatnonzero(usable).tolist()), labels[usable], dates[usable]
-    names, families = np.unique(labels, return_inverse=True)
-    if len(names) < UNKNOWN_PARTS:
-        raise InputError(f"evaluation holds families out, so it needs at least {UNKNOWN_PARTS}; there are {len(names)}")
+    return np.flatnonzero(usable), by_time
 
-    rows, groups = _distinct(batch, families, dates if by_time else None, result)
-    batch, families, dates = batch.take(rows.tolist()), families[rows], dates[rows]
-    result.warnings += kind.warnings_for_evaluation(batch.samples, families)
-    splits = make_splits(families, groups, dates if by_time else None, protocol.splits, protocol.seed)
-    if not splits and by_time and protocol.split_by == "auto":
+
+def _splits(
+    families: np.ndarray, groups: np.ndarray, dates: np.ndarray | None, protocol: Protocol, result: Evaluation
+) -> list[Split]:
+    """By time if there are dates, in which case the cut date is noted in `result`."""
+    late = None
+    if dates is not None:
+        result.cut_date = protocol.iso_cut_date() or time_cutoff(dates)
+        late = dates >= result.cut_date
+        if protocol.cut_date and (late.all() or not late.any()):
+            raise SettingError(f"the cut date must part the samples, which run from {min(dates)} to {max(dates)}")
+    splits = make_splits(families, groups, late, protocol.splits, protocol.seed)
+    if not splits and late is not None and not protocol.demands_time:
         result.warnings.append("the split is random: too few families have samples both early and late")
-        by_time, splits = False, make_splits(families, groups, None, protocol.splits, protocol.seed)
+        result.cut_date = None
+        return _splits(families, groups, None, protocol, result)
     if not splits:
-        need = "both early and late" if by_time else "that differ"
+        need = "that differ" if late is None else "both early and late"
         raise InputError(f"no split has both known and unknown test samples: more families need samples {need}")
     if len(splits) < protocol.splits:
         result.warnings.append(
             f"only {len(splits)} of {protocol.splits} splits had both known and unknown test samples"
         )
-    tested = f"samples from {time_cutoff(dates)} on" if by_time else "those and a quarter of each other family"
-    result.description = (
-        f"{len(rows)} distinct samples in {len(names)} families. "
-        f"Each of {len(splits)} splits holds out a third of the families, and tests on {tested}."
-    )
-    return batch, families, splits
+    return splits
 
 
 def _are_dated(dates: np.ndarray, result: Evaluation) -> bool:
@@ -197,9 +225,8 @@ def _distinct(
     featurizer = Recipe().build(batch.kind)[0].fit(batch.samples)
     references = References.of(featurizer.transform(batch.samples), families, batch.origins)
     groups = references.duplicate_groups()
-    rows = one_per_group(
-        families, groups, np.lexsort((families, references.digests, *([] if dates is None else [dates])))
-    )
+    sort_keys = [families, references.digests] if dates is None else [families, references.digests, dates]
+    rows = one_per_group(families, groups, order=np.lexsort(sort_keys))
     if repeats := len(families) - len(rows):
         result.warnings.append(
             f"{repeats} of {len(families)} samples are duplicates and were counted once. "

@@ -13,6 +13,7 @@ from kinsift.errors import InputError
 METRICS = {
     "auroc": 1.0,
     "auc_at_10_fpr": 0.1,
+    "fpr_at_95_tpr": 1.0,
     "oscr": 1.0,
     "f1_known": 1.0,
     "f1_unknown": 1.0,
@@ -45,6 +46,20 @@ def auc_at_fpr(novelty: np.ndarray, unknown: np.ndarray, limit: float = 0.1) -> 
     return float(np.trapezoid([*true[:cut], edge], [*false[:cut], limit]))
 
 
+def fpr_at_tpr(novelty: np.ndarray, unknown: np.ndarray, caught: float = 0.95) -> float:
+    """The share of known samples rejected by the highest threshold that rejects this share of the unknown ones."""
+    false, true, _ = roc_curve(unknown, stats.rankdata(novelty), drop_intermediate=False)
+    return float(false[np.searchsorted(true, caught)])
+
+
+def area_under_time(times: np.ndarray, values: np.ndarray) -> float | None:
+    """The mean height of the line through those values that are not NaN. None if all are."""
+    times, values = times[~np.isnan(values)], values[~np.isnan(values)]
+    if len(values) < 2:
+        return float(values[0]) if len(values) else None
+    return float(np.trapezoid(values, times) / (times[-1] - times[0]))
+
+
 def open_set_metrics(
     truth: ArrayLike, unknown: ArrayLike, nearest: ArrayLike, novelty: ArrayLike, rejected: ArrayLike
 ) -> dict[str, float]:
@@ -65,6 +80,7 @@ def open_set_metrics(
     return {
         "auroc": auroc(novelty, unknown),
         "auc_at_10_fpr": auc_at_fpr(novelty, unknown),
+        "fpr_at_95_tpr": fpr_at_tpr(novelty, unknown),
         "oscr": oscr(novelty, unknown, right),
         "f1_known": float(f1[1:].mean()),
         "f1_unknown": float(f1[0]),

@@ -36,11 +36,13 @@ def time_cutoff(dates: np.ndarray) -> str:
 
 
 def make_splits(
-    families: np.ndarray, groups: np.ndarray, dates: np.ndarray | None, count: int, seed: int
+    families: np.ndarray, groups: np.ndarray, late: np.ndarray | None, count: int, seed: int
 ) -> list[Split]:
-    """Up to `count` splits: those with no known or no unknown test sample are dropped. Families are numbers."""
+    """Up to `count` splits: those with no known or no unknown test sample are dropped.
+
+    Families are numbers. For a split by time, `late` marks the samples of the test period.
+    """
     rng = np.random.default_rng(seed)
-    late = None if dates is None else dates >= time_cutoff(dates)
     splits = []
     for _, held_out in zip(range(count), _held_out_families(np.unique(families), rng), strict=False):
         unknown = np.isin(families, held_out)

@@ -23,8 +23,9 @@ from kinsift._util.setting_types import (
 from kinsift.api.estimator import OpenSetClassifier
 from kinsift.api.inputs import given, kind_of, labelled
 from kinsift.errors import InputError, KinsiftError, SettingError
-from kinsift.evaluation.comparison import Evaluation, Protocol, compare, prepare
+from kinsift.evaluation.comparison import Protocol, compare, prepare
 from kinsift.evaluation.metrics import oscr
+from kinsift.evaluation.result import Evaluation
 from kinsift.evaluation.splits import Split
 from kinsift.kinds import kind_named
 from kinsift.model.file import container as model_file
@@ -190,8 +191,8 @@ class _CandidateTrainer:
 
     def __init__(self, batch: Batch, labels: np.ndarray, plain: Recipe, steps: int, device: str) -> None:
         self._kind, self._plain, self._steps, self._device = batch.kind, plain, steps, device
-        batch, families, splits = prepare(batch, labels, Protocol(SEARCH_SPLITS, seed=plain.seed), Evaluation())
-        self._trials = [_Trial.of(batch, families, split, plain) for split in splits]
+        prepared = prepare(batch, labels, Protocol(SEARCH_SPLITS, seed=plain.seed), Evaluation())
+        self._trials = [_Trial.of(prepared.batch, prepared.families, split, plain) for split in prepared.splits]
         digest = xxhash.xxh3_64(f"{plain.encoder} {plain.seed} {steps}".encode())
         for trial in self._trials:
             for x, y in ((trial.training.x, trial.training.y), (trial.test, trial.truth)):
