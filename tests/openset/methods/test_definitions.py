@@ -57,7 +57,7 @@ def toy_set():
 
 
 def fitted(name, data=None, **options):
-    method = METHODS[name].build(**options)
+    method = METHODS[name].build(**options if name == "osnn" else options | {"distance_guard": False})
     method.fit(data or toy_set(), RUN)
     return method
 
@@ -144,6 +144,12 @@ def test_srosr_errors_are_those_of_scikit_learns_lasso():
         assert errors == pytest.approx([np.linalg.norm(query - (code * (y == k)) @ atoms) for k in range(4)], abs=0.05)
 
 
+def test_srosrs_published_rule_passes_most_known_samples_unless_a_threshold_is_given():
+    known = draw("table", range(4), 50, np.random.default_rng(1))[0]
+    usual, authors = (fitted("srosr", **options).recognize(known) for options in ({}, {"threshold": 0.09}))
+    assert usual.published_rejects.mean() < 0.12 < authors.published_rejects.mean()
+
+
 def test_an_excluded_atom_takes_no_part_in_a_sparse_code():
     codes = srosr.Lasso(np.eye(3), 0.1, rounds=40, rho=0.3, relaxation=1.7).solve(
         np.array([[0.8, 0.6, 0.05]]), np.array([[True, False, False]])
@@ -202,6 +208,7 @@ def test_odns_three_thresholds():
     detector = odn.TripletThresholds().fit([[4, -2, -2], [-2, 4, -2]], [0, 1])
     cases = {(4.5, 4, -8.5): False, (3, -1, -2): False, (3, 1, -4): True, (1.9, -1, -0.9): True, (5, -11, 6): True}
     assert list(detector.recognize(list(cases)).published_rejects) == list(cases.values())
+    assert detector.novelty_score([[3, -1, -2], [5, -11, 6]]) == pytest.approx([-4 / 3, 1 / 3])
 
 
 def test_odn_enrolment_keeps_old_weights_and_starts_new_ones_as_asked():

@@ -22,7 +22,6 @@ from kinsift.openset.methods.registry import METHODS
 from kinsift.openset.recognizer import Recognizer
 
 STEPS, FEW_STEPS = 60, 2
-DISTANCE_DETECTORS = ("centroid", "knn", "mahalanobis")
 
 
 @cache
@@ -202,10 +201,9 @@ def test_a_class_of_one_sample_gives_finite_scores(case):
     assert np.isfinite(model.novelty_score(data.test)).all()
 
 
+# The presets are the papers' exact recipes, and OpenMax's own score does not grow with distance.
 @pytest.mark.parametrize(
-    "case",
-    [Case("default", "table"), Case("default", "sparse"), *(Case("default", "table", d) for d in DISTANCE_DETECTORS)],
-    ids=str,
+    "case", [case for case in CASES if case.kind in ("table", "sparse") and case.method != "openmax"], ids=str
 )
 def test_far_points_are_unknown(case):
     model, data = fitted(case), toy(case.kind)

@@ -1,9 +1,12 @@
 """The surveyed methods as users meet them: on every kind of input, by their published rules, and in enrolment."""
 
+import re
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
+from running import records
 from scipy import sparse
 from toy_samples import draw, toy
 
@@ -88,6 +91,13 @@ def test_one_sample_per_class_does_not_make_everything_known(name):
     model = fit(name, data, 60 if name in GENERATING else 20, data.x[::30], data.y[::30])
     assert np.isfinite(model.novelty_score(data.test)).all()
     assert "unknown" in model.predict(data.test[data.is_unseen])
+
+
+def test_the_list_and_the_manual_mark_the_same_methods_as_not_confirmed():
+    marked = {record["name"] for record in records("methods") if record["confirmed"] == "no"}
+    section = (Path(__file__).parents[3] / "docs" / "methods.md").read_text().partition("## What is not confirmed")[2]
+    assert marked == set(re.findall(r"`([a-z-]+)`", "".join(re.findall(r"^\| `.*?\|", section, re.MULTILINE))))
+    assert "odn" in marked and "odin" not in marked
 
 
 def test_a_wrong_option_is_named():

@@ -3,6 +3,8 @@ import copy
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from kinsift import OpenSetClassifier, load
@@ -73,6 +75,17 @@ def test_own_modules_are_copied_and_needed_again_on_load(tmp_path):
         load(tmp_path / "model").novelty_score(data.x)
     with pytest.raises(ValueError, match="do not fit this encoder"):
         load(tmp_path / "model", encoder=nn.Linear(20, 5)).novelty_score(data.x)
+
+
+def test_with_few_labels_the_default_detector_beats_a_plain_distance_on_pictures():
+    digits = load_digits()
+    x, y = (digits.images * 15).astype(np.uint8), digits.target
+    training = np.concatenate([np.flatnonzero(y == digit)[:8] for digit in range(6)])
+    areas = []
+    for detector in (None, "knn"):
+        model = OpenSetClassifier(encoder="cnn", detector=detector, options={"steps": 60}).fit(x[training], y[training])
+        areas.append(roc_auc_score(y[200:] >= 6, model.novelty_score(x[200:])))
+    assert areas[0] > max(areas[1], 0.8)
 
 
 def test_mistakes_are_named():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -35,6 +36,29 @@ class Net(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def has_frozen_encoder(self) -> bool:
+        return not any(parameter.requires_grad for parameter in self.encoder.parameters())
+
+    def train(self, mode: bool = True) -> Self:
+        """The frozen parts of a pretrained encoder keep their statistics, and drop nothing."""
+        super().train(mode)
+        for module in self.encoder.modules():
+            trainable = [parameter.requires_grad for parameter in module.parameters()]
+            if trainable and not any(trainable):
+                module.eval()
+        return self
+
+    def without_encoder(self) -> Net:
+        """The layers after the encoder, shared with this net."""
+        rest = copy.copy(self)
+        rest._modules = self._modules | {"scale": nn.Identity(), "encoder": nn.Identity()}
+        return rest
+
+    def encoded(self, x: Vectors) -> np.ndarray:
+        """The encoder's own output, before it is normalised."""
+        return self.evaluate(x, lambda batch: (self.encoder(self.scale(batch)).flatten(1),))[0]
 
     def placed(self, device: torch.device) -> Self:
         for parameter in self.to(device).parameters():
@@ -79,11 +103,8 @@ class Net(nn.Module):
     def width_of(encoder: nn.Module, x: Vectors) -> int:
         """The size of a user's encoder's output. This moves it to the CPU and fills in its lazy layers."""
         try:
-            return Net(encoder, 1, 1, None).cpu().eval()._width(x)
+            return Net(encoder, 1, 1, None).cpu().eval().encoded(x).shape[1]
         except (RuntimeError, TypeError, AttributeError) as error:
             raise InputError(
                 f"the encoder must turn a float32 batch of shape {('N', *x.shape[1:])} into one tensor: {error}"
             ) from error
-
-    def _width(self, x: Vectors) -> int:
-        return self.evaluate(x, lambda batch: (self.encoder(batch).flatten(1),))[0].shape[1]

@@ -13,6 +13,7 @@ from kinsift._util.setting_types import (
     Count,
     NonNegative,
 )
+from kinsift.errors import SettingError
 from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.methods.networks.network import Network
@@ -34,6 +35,8 @@ class AdversarialAutoencoder(Network):
     adversarial_weight: NonNegative = 0.02
 
     def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        if net.has_frozen_encoder:
+            raise SettingError(f"{self.title} pre-trains the encoder, so it cannot take a frozen one")
         samples = data.x if data.unlabelled is None else stacked(data.x, data.unlabelled)
         net.fit_scale(samples)
         self.pretrain(net, samples, run)

@@ -25,6 +25,7 @@ from kinsift._util.setting_types import (
     check_settings,
 )
 from kinsift.openset.detectors.detector import unfitted
+from kinsift.openset.distance_guard import DistanceGuarded
 from kinsift.openset.methods.defaults.vectors.forest import Forest
 from kinsift.openset.numerics.dense_views import Columns
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
@@ -42,7 +43,7 @@ def confidence_features(probabilities: np.ndarray) -> np.ndarray:
 
 
 @dataclass(kw_only=True)
-class Cow(Recognizer):
+class Cow(DistanceGuarded, Recognizer):
     bags: Count = 30
     trees_per_bag: Count = 4
 
@@ -79,13 +80,15 @@ class Cow(Recognizer):
         self.bandwidths = np.maximum(self.points.std(0) * len(validation) ** (-1 / 6), _LEAST_BANDWIDTH)  # Scott's rule
         known = self._novelty(probabilities, groups[validation, None] != groups[validation])
         self.threshold = float(np.quantile(known, KEPT_SHARE))
-        return HeldOut(known)
+        self.fit_guard(x, y, known)
+        return HeldOut(self.guarded(x[validation], known), rows=rows[validation])
 
     def recognize(self, x: Vectors) -> Recognition:
         novelty, nearest = np.empty(x.shape[0]), np.empty(x.shape[0], np.intp)
         for block in blocks(x.shape[0], _BLOCK):
             probabilities = self._probabilities(flat(x[block]))
             novelty[block], nearest[block] = self._novelty(probabilities), probabilities.argmax(1)
+        novelty = self.guarded(x, novelty)
         return Recognition(novelty, nearest, published_rejects=novelty > self.threshold)
 
     def embed(self, x: Vectors) -> Vectors:

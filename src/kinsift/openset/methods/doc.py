@@ -6,7 +6,8 @@ sample that lies below every class's threshold
 
     t_k = max(0.5, 1 - alpha * sigma_k)
 
-The paper's network reads text; any encoder serves here. Checked against the survey and public re-implementations.
+The paper's network reads text; any encoder serves here. Checked against the authors' code, whose example takes an alpha
+of 1, and tests only the threshold of the class with the highest probability.
 """
 
 from __future__ import annotations

@@ -7,7 +7,8 @@ A network trained on a labelled reference set goes on to descend
 and the novelty is the distance to the nearest template, an embedded training sample. The paper leaves the threshold
 open. It has one target class, and one known class here gives its method, though with no pretrained ImageNet network
 and no frozen layers. With several, one network serves them all: each is made compact, and they join the reference
-set, since each is a reference to the others. Checked against the survey and summaries of the paper.
+set, since each is a reference to the others. The form of the compactness loss is checked against the authors'
+code, which scales it differently, so its weight is not confirmed.
 """
 
 from __future__ import annotations

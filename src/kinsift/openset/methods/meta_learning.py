@@ -17,6 +17,7 @@ from kinsift._util.setting_types import (
     Count,
     Positive,
 )
+from kinsift.errors import SettingError
 from kinsift.openset.encoders.batches import Batch, Rows, Stream
 from kinsift.openset.encoders.layers import BATCH_NORMS
 from kinsift.openset.encoders.net import Net
@@ -68,6 +69,8 @@ class MetaLearner(Network):
         return super().fit(data, run)
 
     def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        if net.has_frozen_encoder:
+            raise SettingError(f"{self.title} adapts the encoder, so it cannot take a frozen one")
         super().train_net(net, data, run)
         for module in net.modules():  # an episode is too small and odd a batch to normalise by
             module.training = not isinstance(module, BATCH_NORMS)

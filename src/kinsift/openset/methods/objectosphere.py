@@ -5,7 +5,7 @@ It adds to the entropic loss J_E a term on the length of the embedding F:
     J_R = J_E + lambda * max(xi - |F|, 0)^2 for a known sample,        J_E + lambda * |F|^2 for a background sample
 
 The novelty is minus the paper's scaled softmax, max softmax * |F|. The paper leaves the threshold open, and picks xi
-and lambda for each data set. The loss is checked against the survey and pytorch-ood; the score is not confirmed.
+and lambda for each data set. The loss is checked against pytorch-ood, and the score against the authors' code.
 """
 
 from __future__ import annotations

@@ -7,7 +7,7 @@ An ordinary classifier scores a sample after one small step towards higher confi
 The published threshold passes 95% of known samples. The step is taken on feature vectors or pixels, only to score
 them, and epsilon is in units of the training values' standard deviation. The paper tunes it on outliers; here it is
 fixed. After classes change, the step still follows the output layer that was first trained.
-Checked against the survey and pytorch-ood, not the paper itself.
+Checked against the authors' code and pytorch-ood.
 """
 
 from __future__ import annotations

@@ -9,10 +9,12 @@ mean "unknown"; enrolled families are added likewise. Each class has three thres
 samples: accept = the mean top activation, reject = epsilon * accept, gap = rho * the mean lead over the runner-up. The
 published rule passes a sample whose top activation is above accept, or above reject with a lead above gap. So
 
-    novelty(x) = -max(top / accept, min(top / reject, lead / gap))
+    novelty(x) = -max(top / accept, min(top / reject, lead / gap))        where lead > 0
+    novelty(x) = -lead / gap                                              otherwise
 
-and the rule rejects above -1. Only the output layer is trained for new classes, and activations are centred. Checked
-against the abstract and summaries only: how the thresholds are set, and the constants, are not confirmed.
+and the rule rejects above -1. The second line is the case in which a background class wins, so that the best known
+class has no lead. Only the output layer is trained for new classes, and activations are centred. Checked against the
+abstract and summaries only: how the thresholds are set, and the constants, are not confirmed.
 """
 
 from __future__ import annotations

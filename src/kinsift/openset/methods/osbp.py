@@ -8,7 +8,7 @@ The output layer descends cross-entropy + L_adv and the encoder cross-entropy - 
 sample to the known classes or push it away from them. The novelty is the log-odds of p, and the published rule rejects
 when the unknown class wins. It learns from the very samples that it will judge, so it needs unknowns among them.
 The paper reverses the gradient at full strength; at 0.3, short runs no longer swing between the two outcomes.
-Checked against the survey and public re-implementations.
+Checked against the authors' code.
 """
 
 from __future__ import annotations

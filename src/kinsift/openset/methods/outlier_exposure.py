@@ -3,7 +3,7 @@
     loss = cross-entropy(known) + lambda * H(uniform, softmax(background))        novelty(x) = -max softmax
 
 Lambda is 0.5, as for the paper's images. The paper sets no threshold, and reports results where 95% of one side pass.
-This is its variant that trains from scratch. Checked against the survey's formula; the constant is not confirmed.
+This is its variant that trains from scratch. Checked against the authors' code.
 """
 
 from __future__ import annotations

@@ -145,6 +145,7 @@ class Preset(ChosenNetwork):
             "batch_size": setting.batch_size,
             "learning_rate": setting.learning_rate,
             "schedule": setting.schedule,
+            "distance_guard": False,
         }
         network = PaperNetwork(**published | self.overrides, shift=self.shift)
         if self.dropout is not None:

@@ -6,9 +6,11 @@ of its matched errors and H of the lower tail of the sums of its non-matched err
 
     novelty(x) = G(r_k) + w H(-sum_{j != k} r_j)
 
-Checked against the authors' code, whose tail (a quarter), w (0.3) and threshold (0.09) these are. Departures: the
-tails are Weibull where theirs are generalised Pareto; the code is a lasso on a sample of the training set; errors for
-the tails come from leaving one sample out; a constant coordinate is added, so that a row's length counts.
+Checked against the authors' code, whose tail (a quarter) and w (0.3) these are. Departures: the tails are Weibull where
+theirs are generalised Pareto; the code is a lasso on a sample of the training set; errors for the tails come from
+leaving one sample out; a constant coordinate is added, so that a row's length counts. Their threshold of 0.09 belongs
+to their tails and their data, and they ask the user to set it. So the published rule here passes 95% of known samples,
+unless a `threshold` is given.
 """
 
 from __future__ import annotations
@@ -28,10 +30,12 @@ from kinsift._util.setting_types import (
     check_settings,
 )
 from kinsift.openset.detectors.detector import unfitted
+from kinsift.openset.distance_guard import DistanceGuarded
 from kinsift.openset.numerics.extreme_values import WeibullTails
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.openset.thinning import by_class
 from kinsift.openset.training.samples import (
+    KEPT_SHARE,
     blocks,
     check_classes,
     dense,
@@ -65,13 +69,13 @@ class Lasso:
 
 
 @dataclass(kw_only=True)
-class SparseRepresentation(Recognizer):
+class SparseRepresentation(DistanceGuarded, Recognizer):
     most_atoms: Count = 600
     penalty: NonNegative = 0.02
     lift: NonNegative = 0.1  # the constant coordinate, as a share of a typical row's length
     tail: Annotated[Positive, between(0, 1)] = 0.25
     weight: NonNegative = 0.3
-    threshold: float = 0.09
+    threshold: NonNegative | None = None
     tie_break: NonNegative = 0.01  # the models reach 1 soon after the tail, and the error itself orders the rest
     admm_rounds: Count = 40
     admm_rho: Positive = 0.3
@@ -82,40 +86,55 @@ class SparseRepresentation(Recognizer):
     constant: float = learned(float)  # its square
     matched: WeibullTails | None = learned()
     unmatched: WeibullTails | None = learned()
+    published_threshold: float = learned(float)
 
     def __post_init__(self) -> None:
         check_settings(self)
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         check_classes(data)
-        rng, everything = np.random.default_rng(run.seed), np.arange(len(data.y))
-        chosen = by_class(everything, data.y, self.most_atoms, self.most_atoms, rng)
-        self.atoms = flat(data.x[chosen]).astype(float)
-        self.starts = np.unique(data.y[chosen], return_index=True)[1]
+        rng = np.random.default_rng(run.seed)
+        atoms = by_class(np.arange(len(data.y)), data.y, self.most_atoms, self.most_atoms, rng)
+        self.atoms = flat(data.x[atoms]).astype(float)
+        self.starts = np.unique(data.y[atoms], return_index=True)[1]
         self.constant = self.lift**2 * float(np.median(squared_lengths(self.atoms))) + 1e-12
         vars(self).pop("_coder", None)
-        validation = rng.permutation(everything)[:_MOST_VALIDATED]
-        excluded = data.groups[validation, None] == data.groups[chosen]
-        # A sample whose whole class is excluded is no longer a known one.
-        usable = ((data.y[validation, None] == data.y[chosen]) & ~excluded).any(1)
-        if usable.sum() >= _FOLDS:
-            validation, excluded = validation[usable], excluded[usable]
-        errors, y = self.errors(data.x[validation], excluded if usable.sum() >= _FOLDS else None), data.y[validation]
-        fold_of, scores = np.arange(len(y)) % _FOLDS, []
+        rows, errors = self._errors_of_left_out(data, atoms, rng)
+        y = data.y[rows]
+        fused, fold_of = np.empty(len(y)), np.arange(len(y)) % _FOLDS
         for fold in np.unique(fold_of):
-            self._fit_tails(errors[fold_of != fold], y[fold_of != fold])
-            scores.append(self._judge(errors[fold_of == fold]).novelty)
+            tested = fold_of == fold
+            self._fit_tails(errors[~tested], y[~tested])
+            fused[tested] = self._fused_tails(errors[tested])
         self._fit_tails(errors, y)
-        return HeldOut(np.concatenate(scores))
+        self.published_threshold = float(np.quantile(fused, KEPT_SHARE)) if self.threshold is None else self.threshold
+        scores = fused + self.tie_break * errors.min(1)
+        self.fit_guard(data.x, data.y, scores)
+        return HeldOut(self.guarded(data.x[rows], scores), rows=rows)
+
+    def _errors_of_left_out(
+        self, data: TrainingSet, atoms: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows, and their errors when each is coded without itself and its duplicates."""
+        rows = rng.permutation(len(data.y))[:_MOST_VALIDATED]
+        excluded = data.groups[rows, None] == data.groups[atoms]
+        # A sample whose whole class is excluded is no longer a known one.
+        usable = ((data.y[rows, None] == data.y[atoms]) & ~excluded).any(1)
+        if usable.sum() < _FOLDS:
+            return rows, self.errors(data.x[rows])
+        return rows[usable], self.errors(data.x[rows[usable]], excluded[usable])
 
     def recognize(self, x: Vectors) -> Recognition:
-        return self._judge(self.errors(x))
+        errors = self.errors(x)
+        fused = self._fused_tails(errors)
+        novelty = self.guarded(x, fused + self.tie_break * errors.min(1))
+        return Recognition(novelty, errors.argmin(1), published_rejects=fused > self.published_threshold)
 
     def embed(self, x: Vectors) -> Vectors:
         return flat(x)
 
     def errors(self, x: Vectors, excluded: np.ndarray | None = None) -> np.ndarray:
-        """r_k for each row and class, without the atoms that are excluded to the row."""
+        """r_k for each row and class, without the atoms that are excluded for the row."""
         lasso, within_classes = self._coder
         squares = np.empty((x.shape[0], len(self.starts)))
         for block in blocks(x.shape[0], _BLOCK):
@@ -146,8 +165,7 @@ class SparseRepresentation(Recognizer):
         tails = [np.sort(sample)[-int(np.ceil(self.tail * len(sample))) :] for sample in samples]
         return WeibullTails.fit(tails, len(values), origin=max(values.std() / 10, 1e-9))
 
-    def _judge(self, errors: np.ndarray) -> Recognition:
+    def _fused_tails(self, errors: np.ndarray) -> np.ndarray:
         assert self.matched and self.unmatched
         least, nearest = errors.min(1), errors.argmin(1)
-        fused = self.matched.cdf(least, nearest) + self.weight * self.unmatched.cdf(least - errors.sum(1), nearest)
-        return Recognition(fused + self.tie_break * least, nearest, published_rejects=fused > self.threshold)
+        return self.matched.cdf(least, nearest) + self.weight * self.unmatched.cdf(least - errors.sum(1), nearest)

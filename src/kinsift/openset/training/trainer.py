@@ -88,6 +88,8 @@ class Update:
         for parameter in parameters:
             parameter.grad = None
         loss = self.loss(*batches)
+        if not loss.requires_grad:  # on a frozen encoder's embeddings, only their normalisation has learned
+            return loss
         loss.backward(inputs=parameters)
         if self.largest_gradient is not None:
             torch.nn.utils.clip_grad_norm_(parameters, self.largest_gradient)

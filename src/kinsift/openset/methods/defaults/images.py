@@ -108,7 +108,7 @@ class ImageDefault(ChosenNetwork):
 
         steps = min(self.steps or _PILOT_STEPS, _PILOT_STEPS)
         pilot = TurnedImages.with_effort(EFFORTS["light"], steps=steps, turns=1, holdout=0)
-        pilot.fit(_even_sample(data, ~held), replace(run, progress=progress))
+        pilot.fit(_part(data, _even_sample(data, ~held)), replace(run, progress=progress))
         x, y = data.x[held], data.y[held]
         accuracy = float(np.mean(pilot.recognize(x).nearest == y))
         mirrored_accuracy = float(np.mean(pilot.recognize(x[..., ::-1]).nearest == y))
@@ -203,7 +203,9 @@ class TurnedImages(NetworkMethod):
         """On the images that the net never saw and a sample of the rest, which keeps it to seconds."""
         seen = np.isin(fingerprints(data.x), self.seen)
         unseen = ~np.isin(data.groups, data.groups[seen])
-        return super().refit(_even_sample(data, seen, unseen), run)
+        rows = _even_sample(data, seen, unseen)
+        held_out = super().refit(_part(data, rows), run)
+        return replace(held_out, rows=rows[held_out.rows])
 
     def _fit_detector(self, outputs: Outputs, y: np.ndarray, own_head: bool) -> None:
         self.uses_logits = own_head
@@ -225,7 +227,7 @@ class TurnedImages(NetworkMethod):
         return Recognition(found.novelty**2 - confidence, outputs.logits.argmax(1))
 
 
-def _even_sample(data: TrainingSet, *masks: np.ndarray) -> TrainingSet:
+def _even_sample(data: TrainingSet, *masks: np.ndarray) -> np.ndarray:
     """Out of each mask, an even share of the reference count from each class, evenly spaced."""
     quota = max(_REFERENCES // data.n_classes, _NEIGHBOURS)
     rows = []
@@ -234,8 +236,11 @@ def _even_sample(data: TrainingSet, *masks: np.ndarray) -> TrainingSet:
             members = np.flatnonzero(mask & (data.y == label))
             places = np.linspace(0, len(members) - 1, min(quota, len(members)))
             rows.append(members[places.astype(int)])
-    kept = np.sort(np.concatenate(rows))
-    return TrainingSet(data.x[kept], data.y[kept], data.groups[kept])
+    return np.sort(np.concatenate(rows))
+
+
+def _part(data: TrainingSet, rows: np.ndarray) -> TrainingSet:
+    return TrainingSet(data.x[rows], data.y[rows], data.groups[rows])
 
 
 def image_default(**options: Any) -> ImageDefault:

@@ -19,6 +19,7 @@ from kinsift._util.setting_types import Count, NonNegative, Positive, at_least, 
 from kinsift.errors import InputError, ModelError
 from kinsift.openset.capabilities import HasNetwork
 from kinsift.openset.detectors.detector import Detector, unfitted
+from kinsift.openset.distance_guard import DistanceGuarded
 from kinsift.openset.encoders.batches import ReadsPackedRows, Stream
 from kinsift.openset.encoders.net import Net
 from kinsift.openset.encoders.registry import VECTOR_ENCODERS, build_encoder, encoder_arguments
@@ -45,7 +46,7 @@ class Outputs(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class NetworkMethod(Recognizer, HasNetwork):
+class NetworkMethod(DistanceGuarded, Recognizer, HasNetwork):
     """Trains on all but a held-out share of the samples, then fits the detector on all of them.
 
     A method writes `train_net` and `new_detector`. With layers or scores of its own it overrides `build` or `outputs`.
@@ -180,15 +181,25 @@ class NetworkMethod(Recognizer, HasNetwork):
         head_is_valid = self.trains_head and self._has_same_classes(data, prints, seen)
         own_head = head_is_valid or not self.reads_logits
         self.before_detector(outputs, data.y, seen)
-        scores = []
+        rows, scores = self._cross_validated(outputs, data, seen, own_head)
+        self._fit_detector(outputs, data.y, own_head)
+        if not len(rows):  # Training scores stand in. They are too low, so they err towards "unknown".
+            rows, scores = np.arange(len(data.y)), self._score(outputs).novelty
+        points = self.guarded_points(data.x, outputs)
+        self.fit_guard(points, data.y, scores)
+        self.after_detector(outputs, seen)
+        return HeldOut(self.guarded(points[rows], scores), rows=rows)
+
+    def _cross_validated(
+        self, outputs: Outputs, data: TrainingSet, seen: np.ndarray, own_head: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the net never saw, and their scores by detectors that were fitted without them."""
+        rows, scores = [np.empty(0, np.intp)], [np.empty(0)]
         for tested in _validation_folds(data, seen):
             self._fit_detector(outputs.take(~tested), data.y[~tested], own_head)
+            rows.append(np.flatnonzero(tested))
             scores.append(self._score(outputs.take(tested)).novelty)
-        self._fit_detector(outputs, data.y, own_head)
-        self.after_detector(outputs, seen)
-        if not scores:  # Training scores stand in. They are too low, so they err towards "unknown".
-            return HeldOut(self._score(outputs).novelty)
-        return HeldOut(np.concatenate(scores))
+        return np.concatenate(rows), np.concatenate(scores)
 
     def _has_same_classes(self, data: TrainingSet, prints: np.ndarray, seen: np.ndarray) -> bool:
         """Whether the classes are still numbered as when the net was trained."""
@@ -209,6 +220,10 @@ class NetworkMethod(Recognizer, HasNetwork):
     def reads_logits(self) -> bool:
         return self.fitted_detector.reads == "logits"
 
+    def guarded_points(self, x: Vectors, outputs: Outputs) -> Vectors:
+        """Where the distance guard takes the samples to lie. A packed row is no point, so its embedding stands in."""
+        return outputs.embeddings if isinstance(self.net.encoder, ReadsPackedRows) else x
+
     def fit_head(self, embeddings: np.ndarray, y: np.ndarray) -> LinearHead:
         return LinearHead.fit(embeddings, y)
 
@@ -222,7 +237,9 @@ class NetworkMethod(Recognizer, HasNetwork):
         return Outputs(*self.net.evaluate(x))
 
     def recognize(self, x: Vectors) -> Recognition:
-        return self._score(self.outputs(x))
+        outputs = self.outputs(x)
+        found = self._score(outputs)
+        return replace(found, novelty=self.guarded(self.guarded_points(x, outputs), found.novelty))
 
     def embed(self, x: Vectors) -> np.ndarray:
         return self.outputs(x).embeddings

@@ -129,6 +129,9 @@ class Classifier(NetworkMethod):
     def outputs(self, x: Vectors) -> Outputs:
         return super().outputs(self.narrowed(x))
 
+    def guarded_points(self, x: Vectors, outputs: Outputs) -> Vectors:
+        return self.narrowed(x)
+
     def narrowed(self, x: Vectors) -> Vectors:
         """A very wide table is folded into a sketch: a generator, or a first layer, of its width is slow and huge."""
         return self.sketch.sketch(x) if self.sketch and x.shape[1] == self.sketch.width else x

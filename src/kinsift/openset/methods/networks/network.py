@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
@@ -64,8 +64,13 @@ class Network(NetworkMethod):
             self.new_detector()  # to refuse a wrong name or option before any work
 
     def default_detector(self) -> tuple[str, dict[str, Any]]:
-        """Its name and options."""
-        return "knn", {}
+        """Its name and options. The embeddings of a single class surround the origin, so their angles say nothing."""
+        return "knn", {"normalize": self.embeddings_shrink and self.n_classes > 1}
+
+    @property
+    def embeddings_shrink(self) -> bool:
+        """Whether they are shorter off the training set, as `benchmarks/default_detectors.py` finds for images."""
+        return len(self.shape) == 3
 
     def new_detector(self) -> Detector:
         if isinstance(self.detector, Detector):
@@ -85,6 +90,9 @@ class Network(NetworkMethod):
         return CUSTOM not in (self.encoder, self.loss)
 
     def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
+        if net.has_frozen_encoder:  # then each sample need pass through it only once
+            data = replace(data, x=net.eval().encoded(data.x))
+            net = net.without_encoder().train()
         loss, loss_parameters = self.objective(net)
         update = Update(loss, [self.optimizer([*net.parameters(), *loss_parameters])])
         self.optimize([update], [self.stream(net, data)], run, static=self.has_static_loss)

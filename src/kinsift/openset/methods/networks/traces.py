@@ -45,6 +45,10 @@ class TraceNetwork(Network, Attends):
     def default_encoder(self) -> str:
         return "lstm"
 
+    @property
+    def embeddings_shrink(self) -> bool:
+        return True
+
     def sample_shape(self, x: Vectors) -> tuple[int, ...]:
         """The number of tokens: padding, those of training, and some that all others share."""
         highest = max(int(trace.max(initial=0)) for trace in unpack_traces(x))

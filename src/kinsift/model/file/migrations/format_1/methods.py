@@ -46,9 +46,16 @@ _ENCODER_ARGUMENTS: dict[str, Fields] = {
 }
 _NODE_ARGUMENTS: Fields = {"hidden": 64, "layers": 3, "dropout": 0.5, "structure": False}
 
-_NETWORK_STATE = (
-    "shape n_classes encoder_name encoder_arguments embedding_size weights seen seen_classes head fitted_detector"
-)
+_NO_GUARD: Fields = {
+    "distance_guard": False,
+    "guard_columns": None,
+    "guard_means": None,
+    "guard_radius": 0.0,
+    "guard_floor": 0.0,
+}
+_GUARD_STATE = "guard_columns guard_means guard_radius guard_floor"
+_ARCHITECTURE = "shape n_classes encoder_name encoder_arguments embedding_size"
+_NETWORK_STATE = f"{_ARCHITECTURE} weights seen seen_classes head fitted_detector {_GUARD_STATE}"
 
 
 def _without(fields: Fields, names: str) -> Fields:
@@ -63,6 +70,7 @@ def _any_network(fields: Fields) -> Fields:
     """Format 1 left the encoder's name and arguments to the code, and fitted the detector in its setting's place."""
     name = fields["encoder"] or ("cnn" if len(fields["shape"]["tuple"]) == 3 else "mlp")
     return _without(fields, "detector") | {
+        **_NO_GUARD,
         "encoder_name": name,
         "encoder_arguments": {"dict": _ENCODER_ARGUMENTS[name] | fields["encoder_options"]["dict"]},
         "embedding_size": fields["dimension"],
@@ -133,12 +141,17 @@ def _few_shot_nearest(fields: Fields, _: Arrays) -> Fields:
     return fields | {"k": 3, "rank": fields["k"]}
 
 
+def _srosr(fields: Fields, _: Arrays) -> Fields:
+    return fields | {"published_threshold": fields["threshold"]}
+
+
 def _detector(type: str, state: str = "", rewrite: Any = None) -> Upgrade:
     return Upgrade(type, f"classes width {state}", rewrite=rewrite)
 
 
-_COW_STATE = "columns forests n_classes points point_classes bandwidths threshold"
-_SROSR_CONSTANTS = {"tie_break": 0.01, "admm_rounds": 40, "admm_rho": 0.3, "admm_relaxation": 1.7}
+_COW_STATE = f"columns forests n_classes points point_classes bandwidths threshold {_GUARD_STATE}"
+_SROSR_STATE = f"atoms starts constant matched unmatched published_threshold {_GUARD_STATE}"
+_SROSR_CONSTANTS = _NO_GUARD | {"tie_break": 0.01, "admm_rounds": 40, "admm_rho": 0.3, "admm_relaxation": 1.7}
 
 UPGRADES = {
     "Centroid": _detector("centroid", "means"),
@@ -188,10 +201,10 @@ UPGRADES = {
     "ProjectedNetwork": _classifier("projected-network"),
     "CoRepresentation": _classifier("rlcn"),
     "RandomProjection": Upgrade("random-projection", "kept matrix network", rewrite=_random_projection),
-    "Cow": Upgrade("cow", _COW_STATE),
-    "CowPerClass": Upgrade("cow-pc", _COW_STATE, {"fewest_points": 5}),
+    "Cow": Upgrade("cow", _COW_STATE, _NO_GUARD),
+    "CowPerClass": Upgrade("cow-pc", _COW_STATE, _NO_GUARD | {"fewest_points": 5}),
     "NearestNeighbourRatio": Upgrade("osnn", "x y threshold"),
-    "SparseRepresentation": Upgrade("srosr", "atoms starts constant matched unmatched", _SROSR_CONSTANTS),
+    "SparseRepresentation": Upgrade("srosr", _SROSR_STATE, _SROSR_CONSTANTS, rewrite=_srosr),
     "TraceTokens": Upgrade("packed-traces", "vocabulary", {"run_length": 3, "repeat_base": 16}),
     "Genome": Upgrade("genome"),
     "Candidate": Upgrade("candidate"),
