@@ -3,8 +3,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from sklearn.datasets import load_digits
-from sklearn.metrics import roc_auc_score
+from scipy.spatial.distance import cdist
 from torch import nn
 
 from kinsift import OpenSetClassifier, load
@@ -77,15 +76,16 @@ def test_own_modules_are_copied_and_needed_again_on_load(tmp_path):
         load(tmp_path / "model", encoder=nn.Linear(20, 5)).novelty_score(data.x)
 
 
-def test_with_few_labels_the_default_detector_beats_a_plain_distance_on_pictures():
-    digits = load_digits()
-    x, y = (digits.images * 15).astype(np.uint8), digits.target
-    training = np.concatenate([np.flatnonzero(y == digit)[:8] for digit in range(6)])
-    areas = []
-    for detector in (None, "knn"):
-        model = OpenSetClassifier(encoder="cnn", detector=detector, options={"steps": 60}).fit(x[training], y[training])
-        areas.append(roc_auc_score(y[200:] >= 6, model.novelty_score(x[200:])))
-    assert areas[0] > max(areas[1], 0.8)
+@pytest.mark.parametrize(
+    ("shape", "classes", "by_angle"), [((1, 8, 8), 2, True), ((1, 8, 8), 1, False), ((9,), 2, False)]
+)
+def test_the_default_detector_compares_pictures_of_several_classes_by_angle(shape, classes, by_angle):
+    x, queries = np.random.default_rng(0).random((2, 20, *shape), np.float32)
+    model = network(steps=5)
+    model.fit(TrainingSet(x, np.arange(20) % classes, np.arange(20)), CPU)
+    embedded = model.embed(queries), model.embed(x)
+    distances = np.sqrt(2 * cdist(*embedded, "cosine")) if by_angle else cdist(*embedded)
+    assert model.recognize(queries).novelty == pytest.approx(distances.min(1), rel=1e-3)
 
 
 def test_mistakes_are_named():

@@ -16,7 +16,7 @@ import torch
 
 from kinsift._util.atomic import replacing
 from kinsift._util.progress import Progress, silent
-from kinsift.errors import InputError, SettingError
+from kinsift.errors import SettingError
 from kinsift.evaluation.metrics import open_set_metrics
 from kinsift.evaluation.paper.datasets import Dataset
 from kinsift.evaluation.paper.published import METHODS
@@ -41,7 +41,7 @@ class Protocol:
 
     def recipe(self, method: str) -> Recipe:
         if method not in METHODS:
-            raise InputError(f"{method!r} is not one of the paper's methods: {', '.join(METHODS)}")
+            raise SettingError(f"{method!r} is not one of the paper's methods: {', '.join(METHODS)}")
         return Recipe(method, options={"budget": self.budget, "holdout": 0} | self.options)
 
 

@@ -73,6 +73,7 @@ class NodeNetwork(Network):
             raise InputError(f"a graph may have up to {MOST_NODES:,} nodes")
         held_out = self.fit_holding_out(self.holdout, data, run)
         self.fit_holding_out(0, data, run)
+        self.guard_floor = float(held_out.known.max())  # the threshold comes from the first fit
         return held_out
 
     def build(self) -> Net:
