@@ -1,10 +1,15 @@
 """Rebuild the built-in knowledge of common code from the packages in sources.csv: scripts/knowledge/build.py WORK
 
-It needs Debian's apt-get, micromamba, pip, npm and the `test` extra. WORK keeps what was fetched and read, so a second
+It needs Debian's apt-get, micromamba, pip, npm, gcc, MinGW-w64 and the `test` extra.
+WORK keeps what was fetched and read, so a second
 run does only what is new.
 """
 
 from __future__ import annotations
+from dataclasses import replace
+from literals import SOURCE_SUFFIXES, source_texts
+from kinsift.programs.literals import keep_strings
+from kinsift.programs.program import without_code
 
 import argparse
 import sys
@@ -24,6 +29,7 @@ from kinsift.programs.program import Program, Provenance, UnreadableProgram
 from kinsift.programs.read import read_program
 
 FEWEST_PROJECTS = 3
+_NO_CODE = without_code("source", "", "")
 # These tell which library a function is from. A token of another channel that many projects hold is merely popular.
 NAMING_CHANNELS = ("functions", "strings")
 
@@ -52,12 +58,17 @@ def source_keys(source: Source, work: Path) -> tuple[np.ndarray, np.ndarray]:
     files = source.files(work)
     cached = work / "keys" / f"{files[0].parent.name}.npz"
     if not cached.exists():
-        found = [(np.empty(0, np.uint32),) * 2]
+        found = []
+        texts = set()
         for file in files:
+            if file.suffix in SOURCE_SUFFIXES:
+                texts |= source_texts(file.name, file.read_text(errors="replace"))
+                continue
             try:
                 found.append(program_keys(read_program(file.read_bytes()), source.role))
             except UnreadableProgram as error:
                 print(f"{source.package}: {file.name}: {error}", file=sys.stderr)
+        found.append(program_keys(replace(_NO_CODE, strings=keep_strings(sorted(texts), ())), source.role))
         cached.parent.mkdir(exist_ok=True)
         np.savez(cached, *(np.unique(np.concatenate(part)) for part in zip(*found, strict=True)))
     with np.load(cached) as arrays:

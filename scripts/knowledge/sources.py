@@ -10,6 +10,7 @@ from pathlib import Path
 
 from linking import is_unlinked, linked
 from registries import Package, members
+from tours import compiled_tours
 
 MANIFEST = Path(__file__).with_name("sources.csv")
 
@@ -25,7 +26,8 @@ class Source:
     role: str
     component: str
     package: Package
-    members: str  # a regular expression
+    members: str  # a regular expression; source files among them give their literals
+    tour: str = ""  # the toolchain that these files are, if a tour is to be compiled with it
 
     def files(self, work: Path) -> list[Path]:
         """The programs, fetched and linked unless an earlier run has done so."""
@@ -43,6 +45,8 @@ class Source:
         found = list(members(self.package, self.members, work))
         if not found:
             raise OSError(f"no file matches {self.members}")
+        if self.tour:
+            return list(compiled_tours(self.tour, found))
         programs = [(name, data) for name, data in found if not is_unlinked(data)]
         if unlinked := [data for _, data in found if is_unlinked(data)]:
             programs.append(("linked", linked(unlinked)))
@@ -54,6 +58,6 @@ def read_sources(path: Path = MANIFEST) -> list[Source]:
         rows = list(csv.DictReader(file))
     packages = (Package(row["registry"], row["package"], row["version"], row["platform"]) for row in rows)
     return [
-        Source(row["role"], row["component"], package, row["members"])
+        Source(row["role"], row["component"], package, row["members"], row["tour"])
         for row, package in zip(rows, packages, strict=True)
     ]

@@ -14,7 +14,7 @@ _STANDARD = re.compile(
     r"|(?:^|library/)(?:core|std|alloc|backtrace|panic_unwind)/src/|^src/lib(?:core|std|alloc)/"
 )
 _THIRD_PARTY = re.compile(r"/registry/src/|/git/checkouts/|(?:^|/)vendor/|-\d+\.\d+\.\d+[^/]*/src/|/build/[\w-]+/out/")
-_SOURCE_FILE = re.compile(r"[\w./:@+~ -]*/[\w-]+\.rs")
+_SOURCE_FILE = re.compile(r"[\w./:@+~ -]*/[\w-]+\.rs|[\w-]+\.rs$")
 _FEWEST_STANDARD_PATHS = 3
 
 
@@ -37,8 +37,12 @@ def describe_rust(program: Program) -> Program:
     for function, string in program.string_uses[of_string[strings] == Provenance.OWN].tolist():
         name = paths[string].rpartition("src/")[2]  # without the crate's folder, which bears the project's name
         names[function] = max(names[function], name)
-    described = replace(program, provenance=provenance, names=tuple(names), runtime="Rust")
-    return described.without_strings(of_string != Provenance.UNTOLD)
+    # Later compilers put a format string's pieces in one run, each behind a byte that holds its length.
+    texts = tuple(text[1:] if ord(text[0]) == len(text) - 1 else text for text in program.strings)
+    described = replace(program, provenance=provenance, names=tuple(names), strings=texts, runtime="Rust")
+    first_places = {text: at for at, text in reversed(list(enumerate(texts)))}
+    is_repeat = np.array([first_places[text] != at for at, text in enumerate(texts)])
+    return described.without_strings((of_string != Provenance.UNTOLD) | is_repeat)
 
 
 def _amid_libraries(of_string: np.ndarray) -> np.ndarray:
@@ -66,4 +70,4 @@ def _provenance(path: str) -> int:
         return Provenance.RUNTIME
     if _THIRD_PARTY.search(path):
         return Provenance.LIBRARY
-    return Provenance.OWN if "src/" in path else Provenance.UNTOLD
+    return Provenance.OWN if "src/" in path or "/" not in path else Provenance.UNTOLD

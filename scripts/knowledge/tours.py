@@ -1,0 +1,46 @@
+"""Toolchains that compile their library anew for each program. A tour is a program of ours that uses much of it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+FOLDER = Path(__file__).with_name("tours")
+_MINGW = ["--os:windows", "--gcc.exe:x86_64-w64-mingw32-gcc", "--gcc.linkerexe:x86_64-w64-mingw32-gcc"]
+_NIM_BUILDS = ([], ["-d:release"], _MINGW, [*_MINGW, "-d:release"], [*_MINGW, "-d:release", "--opt:size"])
+_ZIG_TARGETS = ("x86_64-linux-musl", "x86-linux-musl", "aarch64-linux-musl", "arm-linux-musleabihf")
+_ZIG_TARGETS += ("mipsel-linux-musleabi", "x86_64-windows-gnu", "x86-windows-gnu")
+
+
+def compiled_tours(toolchain: str, files: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+    """Unpack the toolchain "nim" or "zig", and compile its tour in several ways. The results are read, never run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        for name, data in files:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(data)
+        compiler = next(path for path in root.rglob(toolchain) if path.is_file())
+        compiler.chmod(0o755)
+        caches = {"ZIG_GLOBAL_CACHE_DIR": str(root / "cache"), "ZIG_LOCAL_CACHE_DIR": str(root / "cache")}
+        for number, command in enumerate((_nim_commands if toolchain == "nim" else _zig_commands)(root)):
+            done = subprocess.run([compiler, *command], cwd=root, env=os.environ | caches, capture_output=True, check=False)
+            if done.returncode:
+                raise OSError(f"{toolchain} failed: {done.stderr.decode(errors='replace')[-300:]}")
+            yield f"tour-{number}", (root / "tour.exe").read_bytes()
+
+
+def _nim_commands(root: Path) -> Iterator[list[str]]:
+    library = next(root.rglob("system.nim")).parent
+    paths = [f"--path:{library / part}" for part in ("pure", "pure/collections", "pure/concurrency", "posix", "windows")]
+    paths += [f"--path:{library / part}" for part in ("core", "impure", "wrappers", "deprecated/pure", "pure/unidecode")]
+    for number, options in enumerate(_NIM_BUILDS):
+        places = [f"--lib:{library}", *paths, f"--nimcache:{root}/cache{number}", f"--out:{root}/tour.exe"]
+        yield ["c", "--hints:off", "--parallelBuild:1", "--passL:-lm", *places, *options, str(FOLDER / "tour.nim")]
+
+
+def _zig_commands(root: Path) -> Iterator[list[str]]:
+    for target in _ZIG_TARGETS:
+        yield ["cc", "-target", target, "-O2", "-w", "-s", str(FOLDER / "tour.c"), "-o", "tour.exe"]
