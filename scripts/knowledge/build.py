@@ -6,26 +6,25 @@ run does only what is new.
 """
 
 from __future__ import annotations
-from dataclasses import replace
-from literals import SOURCE_SUFFIXES, source_texts
-from kinsift.programs.literals import keep_strings
-from kinsift.programs.program import without_code
 
 import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import xxhash
+from literals import SOURCE_SUFFIXES, source_texts
 from sources import Source, read_sources
 
 from kinsift.features.channels import CHANNELS, Tokenizer
 from kinsift.features.common.knowledge import FOLDER, POPULAR, Knowledge, keys_of, package_tokens
-from kinsift.programs.program import Program, Provenance, UnreadableProgram
+from kinsift.programs.literals import keep_strings
+from kinsift.programs.program import Program, Provenance, UnreadableProgram, without_code
 from kinsift.programs.read import read_program
 
 FEWEST_PROJECTS = 3

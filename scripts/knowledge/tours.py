@@ -26,7 +26,9 @@ def compiled_tours(toolchain: str, files: Iterable[tuple[str, bytes]]) -> Iterat
         compiler.chmod(0o755)
         caches = {"ZIG_GLOBAL_CACHE_DIR": str(root / "cache"), "ZIG_LOCAL_CACHE_DIR": str(root / "cache")}
         for number, command in enumerate((_nim_commands if toolchain == "nim" else _zig_commands)(root)):
-            done = subprocess.run([compiler, *command], cwd=root, env=os.environ | caches, capture_output=True, check=False)
+            done = subprocess.run(
+                [compiler, *command], cwd=root, env=os.environ | caches, capture_output=True, check=False
+            )
             if done.returncode:
                 raise OSError(f"{toolchain} failed: {done.stderr.decode(errors='replace')[-300:]}")
             yield f"tour-{number}", (root / "tour.exe").read_bytes()
@@ -34,8 +36,12 @@ def compiled_tours(toolchain: str, files: Iterable[tuple[str, bytes]]) -> Iterat
 
 def _nim_commands(root: Path) -> Iterator[list[str]]:
     library = next(root.rglob("system.nim")).parent
-    paths = [f"--path:{library / part}" for part in ("pure", "pure/collections", "pure/concurrency", "posix", "windows")]
-    paths += [f"--path:{library / part}" for part in ("core", "impure", "wrappers", "deprecated/pure", "pure/unidecode")]
+    paths = [
+        f"--path:{library / part}" for part in ("pure", "pure/collections", "pure/concurrency", "posix", "windows")
+    ]
+    paths += [
+        f"--path:{library / part}" for part in ("core", "impure", "wrappers", "deprecated/pure", "pure/unidecode")
+    ]
     for number, options in enumerate(_NIM_BUILDS):
         places = [f"--lib:{library}", *paths, f"--nimcache:{root}/cache{number}", f"--out:{root}/tour.exe"]
         yield ["c", "--hints:off", "--parallelBuild:1", "--passL:-lm", *places, *options, str(FOLDER / "tour.nim")]

@@ -32,7 +32,6 @@ def test_the_demo_fetches_trains_classifies_and_reports(index, monkeypatch):
     rows = [
         ("train", "alder", 0),
         ("train", "birch", 0),
-        ("goodware", "fir", 0),
         ("new", "alder", 1),
         ("unseen", "elm", 0),
     ]

@@ -25,12 +25,11 @@ def demo(
     from kinsift.outputs.records import write_records
 
     wanted, model, new, page = pins(), folder / "model.kinsift", folder / "new", folder / "report.html"
-    say(f"Fetching {len(wanted)} benign programs: modules of PyPI projects stand in for malware families.")
+    say(f"Fetching {len(wanted)} benign programs: PyPI projects in C, Go and Rust stand in for malware families.")
     with progress_display() as progress:
         fetch_all(wanted, folder, progress)
-    _announce(f"train {folder / 'train'} --goodware {folder / 'goodware'} -o {model}", "old releases")
-    say("Only one trained family is written in Rust, so goodware has to show that Rust's runtime is not that family's.")
-    train([folder / "train"], model, background=[folder / "goodware"])
+    _announce(f"train {folder / 'train'} -o {model}", "old releases")
+    train([folder / "train"], model)
 
     _announce(f"classify {model} {new}", "later releases, and families that it has not seen")
     tested = {pin.sha256: pin for pin in wanted if pin.role in ("new", "unseen")}

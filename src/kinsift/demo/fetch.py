@@ -1,4 +1,4 @@
-"""Fetching the demo's programs: native modules of PyPI projects, taken out of their wheels and never run."""
+"""Fetching the demo's programs: executables and modules from PyPI, taken out of their wheels and never run."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class FetchError(KinsiftError):
 class Pin:
     """One program, and what pip needs to pick its wheel."""
 
-    role: str  # train, goodware, new (a later release of a trained family) or unseen
+    role: str  # train, new (a later release of a trained family) or unseen
     family: str
     package: str
     version: str
@@ -44,7 +44,7 @@ class Pin:
 
     def path(self, folder: Path) -> Path:
         name = f"{self.family}-{self.version}-{self.format}.bin"
-        return folder / {"train": f"train/{self.family}", "goodware": "goodware"}.get(self.role, "new") / name
+        return folder / (f"train/{self.family}" if self.role == "train" else "new") / name
 
 
 def pins() -> list[Pin]:
