@@ -31,10 +31,13 @@ FEWEST_PROJECTS = 3
 _NO_CODE = without_code("source", "", "")
 # These tell which library a function is from. A token of another channel that many projects hold is merely popular.
 NAMING_CHANNELS = ("functions", "strings")
+# These have too many tokens to keep all of every library's. They keep what three components of any role hold.
+PLENTIFUL_CHANNELS = ("flow steps",)
+NAMING, OTHER, PLENTIFUL = range(3)
+Keys = tuple[np.ndarray, ...]  # of the naming, the other and the plentiful channels
 
 
-def program_keys(program: Program, role: str) -> tuple[np.ndarray, np.ndarray]:
-    """The keys of the naming channels and packages, and those of the other channels."""
+def program_keys(program: Program, role: str) -> Keys:
     tokenizer, told = Tokenizer(program), program.provenance
     # A toolchain's package holds applications too, such as the `go` command. Only its runtime is taken from them.
     functions = np.ones(len(program.addresses), bool)
@@ -43,17 +46,17 @@ def program_keys(program: Program, role: str) -> tuple[np.ndarray, np.ndarray]:
         functions, strings = told == Provenance.RUNTIME, ~strings
         strings[program.string_uses[functions[program.string_uses[:, 0]], 1]] = True
     packages = {package for package, kept in zip(program.packages, functions, strict=False) if kept}
-    naming = [package_tokens([package for package in packages if "." in package])]
-    others = []
+    parts = [[package_tokens([package for package in packages if "." in package])], [], []]
     for name, channel in CHANNELS.items():
         if channel.source != "import":
-            tokens, sources = tokenizer.tokens(name)
+            tokens, sources = tokenizer.tokens(name, functions)
             kept = (functions if channel.source == "function" else strings)[sources]
-            (naming if name in NAMING_CHANNELS else others).append(tokens[kept])
-    return np.unique(keys_of(np.concatenate(naming))), np.unique(keys_of(np.concatenate(others)))
+            group = NAMING if name in NAMING_CHANNELS else PLENTIFUL if name in PLENTIFUL_CHANNELS else OTHER
+            parts[group].append(tokens[kept])
+    return tuple(np.unique(keys_of(np.concatenate(part))) for part in parts)
 
 
-def source_keys(source: Source, work: Path) -> tuple[np.ndarray, np.ndarray]:
+def source_keys(source: Source, work: Path) -> Keys:
     files = source.files(work)
     cached = work / "keys" / f"{files[0].parent.name}.npz"
     if not cached.exists():
@@ -71,29 +74,30 @@ def source_keys(source: Source, work: Path) -> tuple[np.ndarray, np.ndarray]:
         cached.parent.mkdir(exist_ok=True)
         np.savez(cached, *(np.unique(np.concatenate(part)) for part in zip(*found, strict=True)))
     with np.load(cached) as arrays:
-        return arrays["arr_0"], arrays["arr_1"]
+        return tuple(arrays.values())
 
 
-def assemble(found: Iterable[tuple[Source, tuple[np.ndarray, np.ndarray]]]) -> Knowledge:
+def assemble(found: Iterable[tuple[Source, Keys]]) -> Knowledge:
     """A runtime's claim comes first. What several libraries hold, or three projects, is popular."""
-    parts: dict[tuple[str, str], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    parts: dict[tuple[str, str], list[Keys]] = defaultdict(list)
     for source, keys in found:
         parts[source.role, source.component].append(keys)
 
     def keys_in(component: tuple[str, str], *columns: int) -> np.ndarray:
         return np.unique(np.concatenate([keys[column] for keys in parts[component] for column in columns]))
 
-    def held_by(count: int, role: str, *columns: int) -> np.ndarray:
-        held = np.concatenate([keys_in(component, *columns) for component in parts if component[0] == role])
+    def held_by(count: int, roles: str, *columns: int) -> np.ndarray:
+        held = np.concatenate([keys_in(component, *columns) for component in parts if component[0] in roles.split()])
         keys, holders = np.unique(held, return_counts=True)
         return keys[holders >= count]
 
     runtimes, libraries = ([each for each in parts if each[0] == role] for role in ("runtime", "library"))
     numbers = {component: number for number, component in enumerate(runtimes + libraries, POPULAR + 1)}
-    claims = [(keys_in(runtime, 0, 1), numbers[runtime]) for runtime in runtimes]
-    claims += [(held_by(2, "library", 0, 1), POPULAR), (held_by(FEWEST_PROJECTS, "project", 1), POPULAR)]
-    claims += [(keys_in(library, 0, 1), numbers[library]) for library in libraries]
-    claims += [(held_by(FEWEST_PROJECTS, "project", 0), POPULAR)]
+    claims = [(keys_in(runtime, NAMING, OTHER), numbers[runtime]) for runtime in runtimes]
+    claims += [(held_by(2, "library", NAMING, OTHER), POPULAR), (held_by(FEWEST_PROJECTS, "project", OTHER), POPULAR)]
+    claims += [(keys_in(library, NAMING, OTHER), numbers[library]) for library in libraries]
+    claims += [(held_by(FEWEST_PROJECTS, "project", NAMING), POPULAR)]
+    claims += [(held_by(FEWEST_PROJECTS, "runtime library project", PLENTIFUL), POPULAR)]
     keys, first = np.unique(np.concatenate([keys for keys, _ in claims]), return_index=True)
     components = np.concatenate([np.full(len(keys), number, np.uint8) for keys, number in claims])[first]
     names = ["", "popular code", *(name for _, name in numbers)]

@@ -222,7 +222,9 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         samples = self._given(X)
         probabilities = np.full((samples.count, len(self.classes_)), 1 / len(self.classes_))
         if len(samples.rows):
-            probabilities[samples.rows] = family_probabilities(self.model_, self.model_.judge(samples.batch.samples))
+            probabilities[samples.rows] = family_probabilities(
+                self.model_, self.model_.judge(samples.batch.samples, samples.batch.origins)
+            )
         return probabilities
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -401,7 +403,7 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         count, rows = samples.count, samples.rows
         novelty, nearest, rejected = np.full(count, np.inf), np.full(count, -1), np.ones(count, bool)
         if len(rows) or not count:
-            judged = self.model_.judge(samples.batch.samples)
+            judged = self.model_.judge(samples.batch.samples, samples.batch.origins)
             novelty[rows], nearest[rows], rejected[rows] = judged.novelty, judged.nearest, judged.rejected
         return novelty, nearest, rejected
 

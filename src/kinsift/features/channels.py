@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
+from kinsift.features.functions.flow import flow_steps
+from kinsift.features.functions.numbers import number_runs
+from kinsift.features.functions.outline import Found, Outline
+from kinsift.features.functions.prints import function_prints
 from kinsift.features.hashing import combine, hash_texts, mix
 from kinsift.openset.token_sets import CHANNEL_SHIFT
 from kinsift.programs.program import Program
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{4,}")
-
-# Hashes, and for each the function, import or string that it came from.
-Found = tuple[np.ndarray, np.ndarray]
 
 
 class Tokenizer:
@@ -31,16 +32,27 @@ class Tokenizer:
         self.program, self.shortest_function, self.pair_sampling = program, shortest_function, pair_sampling
         self.sizes = np.diff(program.bounds)
         self._found: dict[str, Found] = {}
+        self._outline: Outline | None = None
 
     def tokens(self, name: str, wanted: np.ndarray | None = None) -> Found:
         """A channel's tokens with their repeats, and the function, import or string behind each.
 
         `wanted` is a mask of the functions whose tokens are needed. A costly channel may leave out the others'.
         """
+        channel = CHANNELS[name]
+        if channel.is_neutral:
+            hashes, sources = channel.find(self._outline_of(wanted))
+            return as_tokens(hashes, channel.number), sources.astype(np.int32)
         if name not in self._found:
-            hashes, sources = CHANNELS[name].find(self)
-            self._found[name] = as_tokens(hashes, CHANNELS[name].number), sources.astype(np.int32)
+            hashes, sources = channel.find(self)
+            self._found[name] = as_tokens(hashes, channel.number), sources.astype(np.int32)
         return self._found[name]
+
+    def _outline_of(self, wanted: np.ndarray | None) -> Outline:
+        wanted = np.ones(len(self.sizes), bool) if wanted is None else wanted
+        if self._outline is None or not np.array_equal(self._outline.wanted, wanted):
+            self._outline = Outline(self.program, wanted)
+        return self._outline
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -113,8 +125,9 @@ class Channel(NamedTuple):
     number: int  # saved models hold it
     view: str
     source: Literal["function", "import", "string"]
-    find: Callable[[Tokenizer], Found]
+    find: Callable[[Any], Found]  # from the tokenizer, or from the outline if the channel is neutral
     locates: bool = False  # whether such a token can tell one function from another
+    is_neutral: bool = False  # whether it is the same on every processor
 
 
 CHANNELS = {
@@ -128,6 +141,9 @@ CHANNELS = {
     "words": Channel(7, "strings", "string", Tokenizer._words),
     # A name is text, and whoever hides strings strips names too.
     "names": Channel(8, "strings", "function", Tokenizer._names, locates=True),
+    "number runs": Channel(9, "code", "function", number_runs, locates=True, is_neutral=True),
+    "flow steps": Channel(10, "code", "function", flow_steps, is_neutral=True),
+    "function prints": Channel(11, "code", "function", function_prints, locates=True, is_neutral=True),
 }
 
 

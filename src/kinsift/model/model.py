@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +25,7 @@ from kinsift.model.recall import Recall
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.calibration import Calibration
-from kinsift.openset.capabilities import HasNetwork
+from kinsift.openset.capabilities import HasNetwork, MatchesTokens
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.samples import Kind, Origin
 
@@ -148,11 +149,26 @@ class Model:
     def fitted_reading(self, reading: ReadOptions) -> ReadOptions:
         return self.input_kind.reading(reading, self.featurizer)
 
-    def judge(self, samples: Any) -> Judgement:
+    def judge(self, samples: Any, origins: Sequence[Origin] = ()) -> Judgement:
+        """With `origins`, a training file is recognised by its hash, even where its features have changed since."""
         x = self.featurizer.transform(samples)
         opaque = np.zeros(x.shape[0], bool)
         opaque[list(self.input_kind.opaque_reasons(samples))] = True
-        return self.judge_vectors(x, opaque)
+        judgement = self.judge_vectors(x, opaque)
+        for row, origin in enumerate(origins if isinstance(self.recognizer, MatchesTokens) else ()):
+            if (family := self._families_by_hash.get(origin.sha256)) is not None and not opaque[row]:
+                judgement.novelty[row], judgement.nearest[row], judgement.runner_up[row] = 0, family, -1
+                judgement.rejected[row], judgement.confidence[row] = False, 1
+        return judgement
+
+    @cached_property
+    def _families_by_hash(self) -> dict[str | None, int]:
+        """Without the files that stand under two labels."""
+        held = set(
+            zip(self.references.sha256, np.searchsorted(self.families, self.references.labels).tolist(), strict=True)
+        )
+        labels_of_file = Counter(sha256 for sha256, _ in held)
+        return {sha256: family for sha256, family in held if sha256 and labels_of_file[sha256] == 1}
 
     def judge_vectors(self, x: Vectors, opaque: np.ndarray | None = None) -> Judgement:
         found = self.recognizer.recognize(x)

@@ -15,7 +15,7 @@ from kinsift.errors import InputError, UnfitSamplesError
 from kinsift.model.file.container import check_unchanged
 from kinsift.model.model import Judgement, Model
 from kinsift.openset.recognizer import Vectors
-from kinsift.samples import Batch, Origin, take_rows
+from kinsift.samples import Batch, Origin
 
 NOT_BENIGN = '"unknown" means like no family in the model. It does not mean benign.'
 
@@ -153,7 +153,8 @@ def _judged_parts(model: Model, batch: Batch) -> Iterator[tuple[Batch, Judgement
     rows, judgement = np.arange(len(batch.origins)), None
     while len(rows) and judgement is None:
         try:
-            judgement = model.judge(take_rows(batch.samples, rows) if refused else batch.samples)
+            fit = batch.take(rows.tolist()) if refused else batch
+            judgement = model.judge(fit.samples, fit.origins)
         except UnfitSamplesError as error:
             refused |= {int(rows[position]): reason for position, reason in error.reasons.items()}
             rows = np.delete(rows, list(error.reasons))

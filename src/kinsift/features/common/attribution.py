@@ -32,6 +32,8 @@ class AttributionSettings:
     unknown_hash: tuple[float, float, float] = (-2.3, -0.6, -0.1)  # in the exact, near and far state
     unreached: float = -0.22  # in the far state, for a function that no chain of calls from common code leads to
     long_function: int = 24  # instructions, from which a known hash counts in full
+    known_print: float = 1.0  # a hash of a function that other processors and compilers often share
+    unknown_print: float = -0.1
     known_string: float = 2.5
     unknown_string: float = -1.5
     long_string: int = 24  # characters, from which a string counts in full
@@ -142,6 +144,7 @@ class Attribution:
         is_unknown = ~is_known & (self.tokenizer.sizes >= self.tokenizer.shortest_function)
         trust = np.minimum(self.tokenizer.sizes / settings.long_function, 1)
         direct = settled + settings.known_hash * trust * is_known + self._from_strings() + self._from_constants()
+        direct += self._from_prints((settled == 0) & ~is_known)
         anchors = direct >= settings.known_string
         evidence = direct + self._from_callers(anchors)
         exact, near, far = (evidence + odds * is_unknown for odds in settings.unknown_hash)
@@ -192,6 +195,11 @@ class Attribution:
         return np.minimum(
             self.settings.known_constant * np.bincount(users, telling, self.count), self.settings.strongest
         )
+
+    def _from_prints(self, wanted: NDArray[np.bool_]) -> np.ndarray:
+        tokens, functions = self.tokenizer.tokens("function prints", wanted)
+        odds = np.where(self._look_up(tokens) == NOT_KNOWN, self.settings.unknown_print, self.settings.known_print)
+        return np.bincount(functions, odds, self.count)
 
     def _from_callers(self, anchors: NDArray[np.bool_]) -> np.ndarray:
         """Libraries do not call their users, but for `main`. Since that has one caller, it passes nothing on."""

@@ -22,6 +22,7 @@ from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, Tr
 from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, IDENTITY_CHANNEL, TokenSet, locate
 
 EMBEDDING_WIDTH = 512
+USUAL_NAMED = 0.02  # the share of strangers that reach the least similarity, among benign programs
 
 
 @dataclass
@@ -79,6 +80,7 @@ class TokenNeighbours(Recognizer, MatchesTokens):
             loosest=1 - self.least_similarity,
             ceiling=1 - self.least_similarity,
             floor=1 - self.ample_similarity,
+            usual_named=USUAL_NAMED,
             rows=tested[known],
             nearest=found.nearest[known],
             margins=found.margin[known],
