@@ -1,0 +1,88 @@
+"""How often the default's `known` verdicts are wrong, and how many samples it calls ambiguous instead.
+
+python benchmarks/default_verdicts.py SHARED [--tasks ...] [--seeds ...]
+
+SHARED holds referee/ and data/. The tasks are those of default_accuracy.py, and MLRan by time. There the latest
+quarter of the distinct ransomware rows is tested, the others train with their dates, and a third of the families are
+withheld. Counts are summed over the seeds.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from default_accuracy import TASKS, read_malapi
+from sklearn.metrics import roc_auc_score
+
+from kinsift import OpenSetClassifier
+
+BY_TIME = "mlran-by-time"
+
+
+def split_by_time(shared, seed):
+    table = pd.read_csv(shared / "data" / "mlran" / "features.csv.gz").query("family != 'goodware'")
+    table = table.sort_values("date", kind="stable").drop_duplicates("dup_group")
+    is_late = table.date >= table.date.iloc[len(table) * 3 // 4]
+    families = np.random.default_rng(seed).permutation(sorted(set(table.family)))
+    train, test = table[~is_late & table.family.isin(families[len(families) // 3 :])], table[is_late]
+    x_train, x_test = (part.iloc[:, 4:].to_numpy(np.float32) for part in (train, test))
+    return (x_train, train.family.to_numpy(str), x_test, test.family.to_numpy(str)), train.date
+
+
+def counts(split, dates):
+    model = OpenSetClassifier().fit(split.x_train, split.y_train, **({} if dates is None else {"dates": dates}))
+    verdicts = pd.DataFrame(verdict.record() for verdict in model.classify(split.x_test))
+    known, strangers = verdicts[~split.is_unknown], verdicts[split.is_unknown]
+    is_named = known.verdict == "known"
+    return {
+        "auroc": roc_auc_score(split.is_unknown, verdicts.score),
+        "samples": len(known),
+        "rejected": (known.verdict == "unknown").sum(),
+        "ambiguous": (known.verdict == "ambiguous").sum(),
+        "named": is_named.sum(),
+        "wrong": (is_named & (known.family != split.y_test[~split.is_unknown])).sum(),
+        "strangers_accepted": (strangers.verdict != "unknown").mean(),
+        "strangers_named": (strangers.verdict == "known").mean(),
+    }
+
+
+def summary(runs):
+    sums, means = runs.sum(), runs.mean()
+    return {
+        "auroc": means.auroc,
+        "rejected": sums.rejected / sums.samples,
+        "ambiguous": sums.ambiguous / sums.samples,
+        "names wrong": sums.wrong / sums.named,
+        "in the worst seed": (runs.wrong / runs.named).max(),
+        "names": sums.named,
+        "strangers known or ambiguous": means.strangers_accepted,
+        "strangers known": means.strangers_named,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shared", type=Path)
+    parser.add_argument("--tasks", nargs="+", choices=[*TASKS, BY_TIME], default=[*TASKS, BY_TIME])
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+    args = parser.parse_args()
+    sys.path.insert(0, str(args.shared / "referee"))
+    import tasks
+
+    def split_and_dates(task, seed):
+        if task == BY_TIME:
+            parts, dates = split_by_time(args.shared, seed)
+            return tasks.Split(*parts), dates
+        if task == "malapi2019":
+            return tasks.split_by_class(*read_malapi(args.shared), seed), None
+        return tasks.TASKS[task](seed), None
+
+    for task in args.tasks:
+        figures = summary(pd.DataFrame(counts(*split_and_dates(task, seed)) for seed in args.seeds))
+        print(f"{task}: {', '.join(f'{name} {value:.4g}' for name, value in figures.items())}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
