@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kinsift import OpenSetClassifier, load
 from kinsift.api.inputs import kind_of
-from kinsift.errors import UnreadableInputWarning
+from kinsift.errors import SettingError, UnreadableInputWarning
 
 EXCEPTIONS = {"check_classifiers_classes": "it trains on the label -1, which is the default label for unknowns"}
 RNG = np.random.default_rng(0)
@@ -169,3 +169,9 @@ def test_the_heavier_of_two_labels_of_a_sample_wins(weights, expected):
     x, y = np.vstack([X, np.full((2, 3), 9)]), [*Y, 0, 1]
     model = OpenSetClassifier().fit(x, y, sample_weight=[np.mean(weights)] * 60 + weights)
     assert model.predict(x[-1:]).tolist() == [expected]
+
+
+@pytest.mark.parametrize("settings", [{"options": 3}, {"options": {1: 2}}, {"false_unknown_rate": None}])
+def test_a_parameter_of_the_wrong_type_is_named(settings):
+    with pytest.raises(SettingError, match=next(iter(settings))):
+        OpenSetClassifier(**settings).fit(X, Y)

@@ -1,7 +1,11 @@
 """Thinning keeps every variant, and a model always knows its own samples."""
 
+import shutil
+
 import numpy as np
+import pandas as pd
 import pytest
+from compiled import lay_out, program
 from running import kinsift
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
@@ -92,3 +96,24 @@ def test_a_sample_is_removed_by_its_id_and_enrolled_again_from_its_features():
     assert (
         enroll_references(without, sample, sample.labels[0]).after.calibration.threshold == model.calibration.threshold
     )
+
+
+def test_a_family_of_programs_keeps_its_unrelated_variants_when_it_is_thinned(tmp_path):
+    for target in ("elf64", "pe32"):
+        lay_out(tmp_path / "train", ["alder"], range(4), target)
+    for variant in ("birch", "cedar"):
+        shutil.copy(program(variant), tmp_path / "train" / "alder")
+    said = kinsift("train", tmp_path / "train", "-o", tmp_path / "m", "--option", "max_rows=6").stderr
+    assert "samples of the largest families were left out" in said
+    later = [program(family, 1) for family in ("birch", "cedar", "dogwood")]
+    assert load(tmp_path / "m").predict(later).tolist() == ["alder", "alder", "unknown"]
+
+
+def test_a_row_with_stray_text_does_not_stop_the_thinning(tmp_path):
+    table = pd.DataFrame(X[:, :6]).add_prefix("c").assign(family=Y).astype(object)
+    table.loc[[5, 3001], "c2"] = "oops"
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    kinsift("train", tmp_path / "rows.csv", "-o", tmp_path / "m", "--option", "max_rows=400", "--option", "trees=5")
+    references = load(tmp_path / "m").model_.references
+    assert references.x.shape[1] == 6
+    assert references.weights.sum() == pytest.approx(len(Y), abs=20)

@@ -16,6 +16,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from kinsift._util.setting_types import check_values
 from kinsift.api.analyst import AnalystMixin
 from kinsift.api.inputs import Given, checked_labels, given, kind_of, labelled
 from kinsift.api.weights import copies_for
@@ -337,6 +338,8 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         return tags
 
     def _recipe(self) -> Recipe:
+        checked = ("options", "false_unknown_rate", "max_unknown_named")
+        check_values(type(self), {name: getattr(self, name) for name in checked})
         views = self.views.split(",") if isinstance(self.views, str) else self.views
         seed = self.random_state
         return Recipe(

@@ -121,7 +121,6 @@ class Recipe:
 
     def _packed_parts(self, kind: InputKind) -> tuple[Featurizer, Recognizer]:
         """For an encoder that reads whole graphs or traces."""
-        from kinsift.openset.methods.networks.assembly import assembled
         from kinsift.openset.methods.networks.graphs import GraphNetwork
         from kinsift.openset.methods.networks.traces import TraceNetwork
 
@@ -131,7 +130,7 @@ class Recipe:
             takes = "traces" if reads_traces else "graphs or programs"
             raise SettingError(f"the {self.encoder} encoder takes {takes}, not {kind.plural}")
         network = TraceNetwork if reads_traces else GraphNetwork
-        return featurizer, assembled(network, self.encoder, self.loss, self.detector, **options)
+        return featurizer, network.from_options(self.encoder, self.loss, self.detector, **options)
 
 
 def _name_of(part: Any) -> str | None:

@@ -122,7 +122,7 @@ def test_large_classes_are_cut_first():
     assert list(np.diff(model.ensemble.starts)) == [20, 20, 3]
 
 
-@pytest.mark.parametrize("options", [{"trees": 0}, {"max_rows": "many"}])
+@pytest.mark.parametrize("options", [{"trees": 0}, {"max_rows": "many"}, {"neighbours": 5}])
 def test_senseless_options_are_refused(options):
     with pytest.raises(ValueError, match="whole number"):
         vector_default(**options)

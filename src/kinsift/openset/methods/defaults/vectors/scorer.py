@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import entr
 
+from kinsift._util.setting_types import check_settings
 from kinsift.openset.methods.defaults.vectors.ensemble import METRICS, Ensemble
 from kinsift.openset.methods.defaults.vectors.local_kernel import LocalFit, LocalKernel
 from kinsift.openset.methods.defaults.vectors.settings import ScoringSettings
@@ -52,7 +53,7 @@ class Scorer:
     """An ensemble with its training rows laid out for search."""
 
     def __init__(self, ensemble: Ensemble, settings: ScoringSettings) -> None:
-        settings.check()
+        check_settings(settings)  # they may come from a file, and compiled code trusts them
         self.ensemble = ensemble
         self.settings = settings
         chunks = np.array_split(ensemble.rows, 1 + len(ensemble.rows) // (8 * CHUNK))
