@@ -5,14 +5,14 @@ import compiled
 import numpy as np
 import pytest
 
-from kinsift.features.functions.flow import flow_steps
+from kinsift.features.functions.flow import flow_steps, import_steps
 from kinsift.features.functions.numbers import number_runs, stored_text
 from kinsift.features.functions.outline import Outline, magnitude, windows
 from kinsift.features.functions.prints import function_prints
 from kinsift.programs.program import without_code
 from kinsift.programs.read import read_program
 
-FINDERS = [number_runs, flow_steps, function_prints]
+FINDERS = [number_runs, flow_steps, function_prints, import_steps]
 
 
 @cache

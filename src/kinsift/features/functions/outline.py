@@ -13,7 +13,7 @@ from kinsift.features.hashing import combine, mix
 from kinsift.programs.description import Description, Operation
 from kinsift.programs.program import Program
 
-# Hashes, and for each the function that it came from.
+# Hashes, and for each the function, import or string that it came from.
 Found = tuple[np.ndarray, np.ndarray]
 
 # Compilers choose these operations' small constants: they scale indices and test single bits.
@@ -31,6 +31,15 @@ class Facts(NamedTuple):
 
     def where(self, kept: np.ndarray) -> Facts:
         return Facts(self.instructions[kept], self.values[kept], self.functions[kept])
+
+
+class Blocks(NamedTuple):
+    """Basic blocks, in code order."""
+
+    starts: NDArray[np.int64]
+    functions: NDArray[np.int64]
+    following: NDArray[np.int64]  # the block that each falls into, or -1
+    branches: NDArray[np.int64]  # two rows: source and target blocks
 
 
 class Outline:
@@ -71,6 +80,19 @@ class Outline:
         keys = np.sort(functions << 32 | values & 0xFFFFFFFF)
         keys = keys[np.diff(keys, prepend=-1) > 0]
         return keys & 0xFFFFFFFF, keys >> 32
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        operations, bounds = self.description.operations, self.program.bounds
+        starts = self.description.block_starts(bounds)
+        firsts = starts.searchsorted(bounds)
+        counts = np.diff(firsts)[self.functions]
+        kept, functions = spread(firsts[self.functions], counts), self.functions.repeat(counts)
+        starts, ends = starts[kept], np.append(starts, len(operations))[kept + 1]
+        falls = (operations[ends - 1] < Operation.JUMP) & (ends < bounds[functions + 1])
+        following = np.where(falls, np.arange(len(starts)) + 1, -1)
+        branches = starts.searchsorted(self.facts(self.description.branches)[:2], "right") - 1
+        return Blocks(starts, functions, following, branches)
 
     @cached_property
     def all_calls(self) -> NDArray[np.int32]:

@@ -21,21 +21,9 @@ from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS
 
 @dataclass(frozen=True)
 class Similarity:
-    strengths: tuple[float, ...] = (
-        1.0,
-        0.5,
-        0.3,
-        0.5,
-        0.5,
-        0.1,
-        1.0,
-        0.7,
-        1.0,
-        0.5,
-        0.5,
-        0.5,
-    )  # by channel; later ones have none
-    floors: tuple[float, ...] = (10.0, 40.0, 20.0, 20.0, 20.0, 20.0, 10.0, 20.0, 10.0, 30.0, 60.0, 15.0)
+    # By channel; later ones have no strength.
+    strengths: tuple[float, ...] = (1.0, 0.5, 0.3, 0.5, 0.5, 0.1, 1.0, 0.7, 1.0, 0.4, 0.4, 0.3, 0.3)
+    floors: tuple[float, ...] = (10.0, 40.0, 20.0, 20.0, 20.0, 20.0, 10.0, 20.0, 10.0, 30.0, 60.0, 20.0, 60.0)
     growth: float = 0.3  # later versions grow, so what only the larger set holds costs less than in a cosine
     rarity: float = 3.0
     most_classes: int = 8  # a token that more of them hold weighs nothing
