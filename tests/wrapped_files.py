@@ -241,7 +241,7 @@ WRAPPERS = {
     "inno": inno,
     "sfx": self_extractor,
     "sfx-rar": lambda members: stub(b"RarSFX") + rar(members),
-    "sfx-zip": lambda members: stub(b"UnZipSFX ") + zipped(members),
+    "sfx-zip": lambda members: stub(b"UnZipSFX %d.%d") + zipped(members),
     "sfx-cab": lambda members: with_resource(stub(b"wextract_cleanup"), cab(members)),
     "script": makeself,
     "nuitka": nuitka,

@@ -111,6 +111,14 @@ def test_in_training_a_wrapper_stands_for_its_payload(tmp_path, labelled_by):
     assert (lines["bare"]["family"], lines["other"]["contains"]) == ("alder", [])
 
 
+def test_a_self_extractor_of_an_unknown_maker_is_not_learned(model, tmp_path):
+    files = {f"{release}": code("fir") + zipped({"a.exe": code("elm", release)}) for release in range(3)}
+    kinsift("enroll", model, written(tmp_path / "elm", files), "--family", "elm")
+    new = {"relative": files["1"], "stranger": code("fir") + zipped({"a.exe": code("ginkgo")})}
+    lines = by_id("classify", model, written(tmp_path / "new", new))
+    assert [(lines[id]["verdict"], lines[id]["contains"]) for id in new] == [("unknown", ["elm"]), ("unknown", [])]
+
+
 def test_enrolment_takes_the_payload(model, tmp_path):
     setups = {f"{release}": inno({"a.exe": code("elm", release), "x.pyd": code("fir")}) for release in range(3)}
     kinsift("enroll", model, written(tmp_path / "elm", setups), "--family", "elm")

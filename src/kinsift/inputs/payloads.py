@@ -19,7 +19,7 @@ def payloads(pieces: Iterable[Piece]) -> Iterator[Piece]:
         if empty and not origin.wrapped:
             yield _without_payload(empty)
             empty = None
-        if not origin.wrapped and verdict == "container":
+        if not origin.wrapped and (verdict == "container" or origin.companion):
             empty = piece
         elif not origin.wrapped or not (origin.companion or verdict in ("container", "unsupported")):
             empty = None
@@ -48,6 +48,8 @@ def _outermost_sample(origin: Origin) -> str:
 
 
 def _without_payload(piece: Piece) -> Piece:
+    if piece.batch.origins:  # a carrier that was taken for a self-extractor
+        return piece
     (failure,) = piece.batch.failures
     bare = replace(failure, reason="a wrapper that holds no program of its authors' own")
     return replace(piece, batch=replace(piece.batch, failures=[bare]))

@@ -66,18 +66,19 @@ def _open_zip(members: Members) -> None:
     file = members.file
     try:
         with zips.listed(file, members) as archive:
-            if not (type := zips.closed_type(archive.namelist())):
+            names = archive.namelist()
+            if not (type := zips.closed_type(names)):
                 zips.open_zip(file, archive, members)
                 return _finish_archive(members)
     except Exception:
         if members.count or not file.id.lower().endswith(".apk"):
             raise
-        type = "apk"  # apps bend the format on purpose; their reader is more lenient
+        type, names = "apk", []  # apps bend the format on purpose; their reader is more lenient
     closed = typed(file, type)
-    if type == "apk":
+    if zips.carries_programs(names):
         members.own_line = replace(closed, details=replace(hashed(closed), has_members=True))
         with suppress(UnreadableProgram):  # reading its code will meet the same fault
-            zips.open_native_libraries(file, members)
+            zips.open_app(file, members)
     if not members.count:
         members.report(closed)
 

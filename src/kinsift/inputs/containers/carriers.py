@@ -29,28 +29,33 @@ def open_executable(members: Members) -> None:
     file = members.file
     members.limits.check_file_size(file.size)
     data = file.read()
-    image = data
     if upx.may_be_packed(data):
         file = replace(file, details=hashed(file))
         if is_stored(file, members.options):
             return members.report(file)
         if unpacked := upx.unpack(data):
-            image, file = unpacked, File.described(replace(file.origin, packer="UPX"), unpacked)
+            file = File.described(replace(file.origin, packer="UPX"), unpacked)
+    image = file.read()
     found = survey(image)
     if not (found.stub or found.spans):
         return members.report(file)
-    origin = replace(hashed(file), type=executable_type(data))
-    members.file = replace(file, details=origin)
+    members.file = replace(file, details=replace(hashed(file), type=executable_type(data)))
     if found.stub and found.stub.opener:
-        return _open_wrapper(found.stub, data, members)
-    found = replace(found, spans=_with_ends(found, image, members))
-    own_code = blanked(image, found.spans)
-    origin = replace(origin, has_members=True, remark=unread_remark(own_code, len(image)))
+        _open_wrapper(found.stub, data, members)  # its offsets count in the file as it is, packed or not
+    else:
+        _open_carved(replace(found, spans=_with_ends(found, image, members)), image, members)
+
+
+def _open_carved(found: Survey, image: bytes, members: Members) -> None:
+    file, own_code = members.file, blanked(image, found.spans)
+    origin = replace(file.origin, has_members=True, remark=unread_remark(own_code, len(image)))
     stub = found.stub or (LAUNCHER if _launches_app(found, image, members) else None)
     if stub:
         members.own_line = container_line(replace(file, details=origin), stub.type, stub.title)
     elif is_program(File.described(origin, own_code)):
-        members.own_line = File.described(origin, own_code)
+        # With an archive appended, it may well be the self-extractor of a maker whom we do not know.
+        may_be_stock = any(span.format in _PLAIN_ARCHIVES and found.is_appended(span) for span in found.spans)
+        members.own_line = File.described(replace(origin, companion=origin.companion or may_be_stock), own_code)
     else:
         members.own_line = container_line(replace(file, details=origin), "script", "a script that carries files")
     _add_spans(found, image, members)

@@ -24,7 +24,7 @@ _ARCHIVES = {
     "iso": re.compile(rb"(?s).{32768}[\0-\2](?:CD001|BEA01)\x01"),
     "eml": re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:From [^\n]*\n)?(?>(?:%b)*?%b[^\n]*\n){2}" % (_MAIL_LINE, _MAIL_FIELD)),
 }
-_ZLIB = re.compile(rb"\x78[\x01\x5e\x9c\xda]")
+_ZLIB = re.compile(rb"\x78[\x01\x5e]")
 _STREAMED_GZIP = re.compile(r"(?i)\.(csv|tsv|jsonl|ndjson)\.gz$")
 _EXECUTABLES = {
     "pe": re.compile(rb"MZ"),
@@ -58,7 +58,9 @@ def may_carry(head: bytes) -> bool:
 
 
 def _is_zlib(head: bytes) -> bool:
-    """Its two first bytes say too little, so the rest must inflate."""
+    """Text and code may begin as the rarer settings do, so with those the rest must inflate."""
+    if head.startswith((b"\x78\x9c", b"\x78\xda")):
+        return True
     try:
         return bool(_ZLIB.match(head) and zlib.decompressobj().decompress(head, HEAD_BYTES))
     except zlib.error:

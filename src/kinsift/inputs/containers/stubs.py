@@ -53,13 +53,17 @@ STUBS = (
     Stub(
         "sfx",
         "a 7-Zip self-extractor",
-        (b"7-Zip SFX ", b"7zSFX [<command>]", b";!@Install@!UTF-8!", _wide("7-Zip self-extracting"), _wide("7z.sfx")),
+        (b"7-Zip SFX ", b"7zSFX [<command>]", b"!@Install@!UTF-8!", _wide("7-Zip self-ext"), _wide(".sfx.exe")),
     ),
     Stub("sfx", "a WinRAR self-extractor", (b"\\sfxrar", b"\\sfxzip", b"RAR SFX archive", b"RarSFX", _wide("RarSFX"))),
-    Stub("sfx", "a zip self-extractor", (b"UnZipSFX ", b"WinZip Self-Extractor", _wide("WinZip Self-Extractor"))),
+    Stub("sfx", "a zip self-extractor", (b"UnZipSFX %d.%d", b"WinZip Self-Extractor", _wide("WinZip Self-Extractor"))),
     Stub("sfx", "a cabinet self-extractor", (b"wextract_cleanup", b"_SFX_CAB_EXE_PATH", _wide("_SFX_CAB_EXE_PATH"))),
     Stub("installer", "a WiX bundle", (b".wixburn",)),
-    Stub("installer", "an InstallShield installer", (b"ISSetupStream", b"InstallShield\0", _wide("ISSetup.dll"))),
+    Stub(
+        "installer",
+        "an InstallShield installer",
+        (b"ISSetupStream", b"ISSetupDLLOp", b"InstallShield Silent", _wide("InstallShield Silent")),
+    ),
     Stub("installer", "an Advanced Installer package", (b"ADVINSTSFX",)),
     Stub(
         "launcher",

@@ -23,7 +23,7 @@ _COMPILED_CIPHER_BYTES = 1 << 20
 _SHORTEST_ENTRY = 46
 _TAIL_BYTES = (64 << 10) + 100  # the longest comment, and the records before it
 _BLOCK_BYTES = 16 << 20
-_NATIVE_LIBRARY = re.compile(r"(lib|assets)/.*\.so")
+_CARRIED_BY_APP = re.compile(r"(?i)lib/.*\.so|(assets|res/raw)/.*\.(so|apk|dex)|.*\.exe")
 _zip_crypto_bytes = 0  # met by this worker
 
 
@@ -71,11 +71,15 @@ def open_zip(file: File, archive: Any, members: Members) -> None:
         members.add(entry.filename, entry.file_size, partial(_read, archive, entry, members.passwords))
 
 
-def open_native_libraries(file: File, members: Members) -> None:
-    """Of an Android app. Most are other people's, so they are companions."""
+def carries_programs(names: list[str]) -> bool:
+    return bool(app_format(names)) and any(map(_CARRIED_BY_APP.fullmatch, names))
+
+
+def open_app(file: File, members: Members) -> None:
+    """The other programs in an Android, Java or Python app. Many are other people's, so they are companions."""
     members.limits.check_file_size(file.size)
     archive = Archive(file.read())
-    for name in filter(_NATIVE_LIBRARY.fullmatch, archive.names):
+    for name in filter(_CARRIED_BY_APP.fullmatch, archive.names):
         members.add_bytes(name, archive.read(name), companion=True)
 
 
