@@ -44,7 +44,7 @@ APPS = {  # two releases to train on, and a later one to recognise
     "pyflakes": ("from pyflakes.api import main; main()", "3.0.1", "3.1.0", "3.2.0"),
     "pycodestyle": ("import pycodestyle; pycodestyle._main()", "2.10.0", "2.11.1", "2.12.1"),
     "tabulate": ("import tabulate; tabulate._main()", "0.8.9", "0.8.10", "0.9.0"),
-    "docopt_ng": ("import docopt; docopt.docopt('x')", "0.9.0"),
+    "vulture": ("from vulture.core import main; main()", "2.11"),
 }
 
 
