@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,12 @@ from compiled import program
 from input_files import zipped
 from program_samples import mapped
 from running import kinsift, records
-from wrapped_files import holding, inno, mail, pyinstaller, stub
+from wrapped_files import holding, inno, mail, pyinstaller, stub, with_resource
 
 import kinsift as library
+from kinsift.analysis.service import Service
+from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.walk import File
 
 
 def code(family, release=0):
@@ -69,7 +73,9 @@ def test_a_carrier_is_judged_on_its_own_code_alone(world, tmp_path):
 
 def test_the_reason_says_how_much_was_not_read(world, tmp_path):
     noise = random.Random(0).randbytes(3 * len(code("alder")))
-    lines = by_id("classify", world / "model", written(tmp_path, {"a": code("alder") + noise, "b": code("alder")}))
+    files = {"a": code("alder") + noise, "b": code("alder"), "c": with_resource(code("alder"), noise)}
+    lines = by_id("classify", world / "model", written(tmp_path, files))
+    assert lines["c"]["reason"].startswith("about 7")
     assert lines["a"]["reason"].startswith(("about 74%", "about 75%")) and lines["b"]["reason"] is None
 
 
@@ -143,6 +149,15 @@ def test_the_estimator_gives_one_answer_for_each_path(world, tmp_path):
             "alder",
             "unknown",
         ]
+
+
+def test_the_service_gives_the_commands_lines(world, tmp_path):
+    data = mail({"setup.exe": inno({"a.exe": code("birch") + code("alder")})})
+    path = written(tmp_path, {"m": data}) / "m"
+    with closing(Service(world / "model", ReadOptions(jobs=1))) as service:
+        lines = [verdict.record() for verdict in service.classify(File(str(path), data, len(data), given=True))]
+    assert lines == records("classify", world / "model", path)
+    assert [line["contains"] for line in lines] == [["alder", "birch"], ["alder", "birch"], ["alder"], None]
 
 
 def test_a_python_app_is_one_program(tmp_path):

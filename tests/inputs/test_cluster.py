@@ -12,6 +12,7 @@ import psutil
 import pytest
 from compiled import lay_out, program
 from input_files import TABLE, zipped
+from wrapped_files import mail
 
 from kinsift import OpenSetClassifier
 from kinsift.errors import InputError
@@ -34,7 +35,8 @@ class Cluster:
 
     def _start(self, module, *arguments):
         command = [sys.executable, "-m", f"distributed.cli.{module}", "--scheduler-file", "scheduler.json"]
-        environment = os.environ | {"KINSIFT_CACHE": str(self.store), "PYTHONPATH": str(Path(__file__).parents[1])}
+        path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+        environment = os.environ | {"KINSIFT_CACHE": str(self.store), "PYTHONPATH": path}
         self.processes.append(
             subprocess.Popen(
                 [*command, *LOOPBACK, *arguments], cwd=self.folder, env=environment, stderr=subprocess.DEVNULL
@@ -85,10 +87,12 @@ def test_the_cluster_gives_the_local_verdicts_in_the_local_order(dask, model, tm
     members = {path.name: path.read_bytes() for path in pile(tmp_path, 20).iterdir()}
     (tmp_path / "large.zip").write_bytes(zipped(members, "infected"))
     (tmp_path / "small.zip").write_bytes(zipped({"x": members["000"]}))
+    (tmp_path / "wrapped.eml").write_bytes(mail(members | {"carrier": members["002"] + members["001"]}))
     monkeypatch.setattr(cluster, "_CHUNK_BYTES", 30_000)
     monkeypatch.chdir(tmp_path)
     local = list(classify_paths(model.model_, [Path()], ReadOptions()))
-    assert {verdict.verdict for verdict in local} == {"known", "unknown", "error"}
+    assert {verdict.verdict for verdict in local} == {"known", "unknown", "unsupported", "container"}
+    assert {verdict.contains for verdict in local} == {None, ("alder", "birch"), ("birch",)}
     assert [verdict.id for verdict in local[:20]] == sorted(members)
     assert list(classify_paths(model.model_, [Path()], ReadOptions(scheduler=dask.address))) == local
 

@@ -38,6 +38,7 @@ def read_options(
     base_address: opt.BaseAddress = None,
     labels: Path | None = None,
     scheduler: opt.Scheduler = None,
+    labels_by_order: opt.LabelsByOrder = False,
     max_file_size: Annotated[int, _limit("Of a program or member, in MiB.")] = Limits.file_bytes // MIB,
     max_unpacked_size: Annotated[int, _limit("Of all that one file holds, in MiB.")] = Limits.unpacked_bytes // MIB,
     max_expansion: Annotated[int, _limit("Bytes unpacked for each byte of a file.")] = Limits.expansion,
@@ -61,14 +62,19 @@ def read_options(
         seconds=max_seconds,
         memory_bytes=max_memory * MIB,
     )
-    return ReadOptions(jobs, not no_cache, labels, tuple(passwords or ()), base, limits, scheduler=scheduler)
+    tried = tuple(passwords or ())
+    return ReadOptions(
+        jobs, not no_cache, labels, tried, base, limits, scheduler=scheduler, labels_by_order=labels_by_order
+    )
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the reading options in place of the command's last parameter, `reading`, and hand it the result."""
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
     offered = inspect.signature(read_options, eval_str=True).parameters.values()
-    shared = [each for each in offered if each.name != "labels"]
+    takes_labels = any(each.name == "labels" for each in own)
+    left_out = ("labels",) if takes_labels else ("labels", "labels_by_order")
+    shared = [each for each in offered if each.name not in left_out]
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:

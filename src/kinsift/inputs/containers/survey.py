@@ -18,6 +18,8 @@ from kinsift.programs.native.packing import compressed_share
 _MUCH = 1 / 3
 _FEWEST_UNREAD_BYTES = 16 << 10
 _SECTOR = 512
+_SECTORS_SAMPLED = 32
+_FEW_ZEROS = 12  # in a sector, where random bytes have two
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,18 @@ def unread_remark(data: bytes, file_size: int) -> str | None:
     if len(data) < _FEWEST_UNREAD_BYTES or not (layout := layout_of(data)):
         return None
     end = min(layout.end, len(data))
-    overlay = np.frombuffer(data, np.uint8)[end:]
-    sectors = overlay[: len(overlay) // _SECTOR * _SECTOR].reshape(-1, _SECTOR)
-    unread = _SECTOR * np.count_nonzero(sectors.any(axis=1)) - len(layout.certificates)
-    if unread + end - layout.code_bytes > _MUCH * file_size:
+    image, overlay = _sectors(memoryview(data)[:end]), _sectors(memoryview(data)[end:])
+    unread = _SECTOR * np.count_nonzero(overlay.any(axis=1)) - len(layout.certificates) if len(overlay) else 0
+    # Encoded data has hardly a zero, and counting those is much quicker than measuring entropy.
+    sampled = image[:: len(image) // _SECTORS_SAMPLED + 1]
+    dense = np.count_nonzero((sampled == 0).sum(axis=1) < _FEW_ZEROS) / max(len(sampled), 1)
+    if unread + dense * end > _MUCH * file_size:
         unread += int(compressed_share(memoryview(data)[:end]) * end)
     if unread < max(_FEWEST_UNREAD_BYTES, _MUCH * file_size):
         return None
     share = min(unread / file_size, 1)
     return f"about {share:.0%} of the file ({describe_size(int(unread))}) is appended or encoded data that was not read"
+
+
+def _sectors(data: memoryview) -> np.ndarray:
+    return np.frombuffer(data, np.uint8, len(data) // _SECTOR * _SECTOR).reshape(-1, _SECTOR)
