@@ -124,6 +124,18 @@ def test_any_estimator_with_score_samples_is_ranked_at_a_calibrated_threshold():
         evaluate(*blobs(), StandardScaler())
 
 
+def test_an_estimator_need_not_be_scikit_learns():
+    class Flat:
+        def fit(self, x, y):
+            pass
+
+        def score_samples(self, x):
+            return np.zeros(len(x))
+
+    [record] = evaluate(*blobs(), Flat(), splits=1, baselines=False).summary
+    assert (record["method"], record["auroc"]) == ("Flat", 0.5)
+
+
 def test_refusals_name_the_cause():
     x, y = blobs()
     with pytest.raises(ValueError, match="at least 3"):

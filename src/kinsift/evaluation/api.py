@@ -101,10 +101,10 @@ def _recipe_or_estimator(name: str, estimator: Any) -> Any:
         recipe.check()
         return recipe
     # scikit-learn declares this capability by the method's presence alone.
-    gives_scores = isinstance(estimator, BaseEstimator) and hasattr(estimator, "score_samples")
+    gives_scores = hasattr(estimator, "score_samples") and not isinstance(estimator, type)
     if not (ends_in_classifier(estimator) or gives_scores):
         raise SettingError(
             f"{name} cannot be evaluated: give an OpenSetClassifier, a Pipeline that ends in one, "
-            "or a scikit-learn estimator with score_samples"
+            "or an estimator with fit and score_samples"
         )
     return estimator

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from kinsift.api.estimator import OpenSetClassifier
@@ -31,6 +31,12 @@ class Answers(NamedTuple):
 
 def ends_in_classifier(estimator: Any) -> bool:
     return isinstance(estimator, Pipeline) and isinstance(estimator[-1], OpenSetClassifier)
+
+
+def _fitted(estimator: Any, x: Any, y: np.ndarray) -> Any:
+    fresh = clone(estimator, safe=False)  # an object without `get_params` is copied whole
+    fresh.fit(x, y)
+    return fresh
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ class Trial:
         extra = {"background": self.extra.background, "unlabelled": self.extra.unlabelled}
         extra = {name: transformers.transform(samples) for name, samples in extra.items() if samples is not None}
         classifier.set_params(unknown_label=None)  # the labels here are numbers from 0
-        classifier.fit(x, self.labels, background_labels=self.extra.background_labels, **extra)
+        dates = [origin.date for origin in self.train.origins]
+        classifier.fit(x, self.labels, dates=dates, background_labels=self.extra.background_labels, **extra)
         test = transformers.transform(self.test.samples)
         rejected = classifier.predict(test) == classifier.unknown_label_
         return Answers(classifier.predict_nearest(test), classifier.novelty_score(test), rejected)
@@ -79,12 +86,12 @@ class Trial:
         """A first fit gives the threshold. Where the estimator names no family, the nearest neighbour does."""
         held = held_out_rows(self.labels, np.arange(len(self.labels)), _CALIBRATING_SHARE, self.seed)
         kept, held = np.flatnonzero(~held), np.flatnonzero(held)
-        first = clone(estimator).fit(take_rows(self.train.samples, kept), self.labels[kept])
+        first = _fitted(estimator, take_rows(self.train.samples, kept), self.labels[kept])
         threshold = self._threshold(-first.score_samples(take_rows(self.train.samples, held if len(held) else kept)))
-        fitted = clone(estimator).fit(self.train.samples, self.labels)
+        fitted = _fitted(estimator, self.train.samples, self.labels)
         novelty = -np.asarray(fitted.score_samples(self.test.samples), float)
         nearest = nearest_neighbour(self.vectors[0], self.labels, self.vectors[1], self.seed).nearest
-        if is_classifier(fitted):
+        if isinstance(fitted, BaseEstimator) and is_classifier(fitted):
             predicted = fitted.predict(self.test.samples)
             nearest = np.where(np.isin(predicted, self.labels), predicted, nearest).astype(self.labels.dtype)
         return Answers(nearest, novelty, novelty > threshold)
