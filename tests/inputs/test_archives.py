@@ -11,6 +11,7 @@ from input_files import seven_zipped, tarred, zipped
 
 from kinsift.inputs.containers.unpacker import unpack
 from kinsift.inputs.options import Limits, ReadOptions
+from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File
 
 MEMBERS = {"alder/one.exe": b"first" * 99, "birch/deep/two.exe": b"second" * 99, "empty": b""}
@@ -82,6 +83,14 @@ def test_a_solid_archive_too_large_to_hold_comes_out_member_by_member(tmp_path, 
     monkeypatch.setattr("kinsift.inputs.containers.seven_zip._AT_ONCE_BYTES", 100)
     monkeypatch.setattr("kinsift.inputs.containers.seven_zip._USUAL_RATIO", 0)
     assert unpacked(by_tool(tmp_path, ["7z", "a", "-t7z", "-pinfected", *options])) == MEMBERS
+
+
+@pytest.mark.parametrize("options", ["-t7z -m0=LZMA2:c=64k", "-t7z -mf=BCJ2 -pinfected", "-tzip -mm=xz"])
+def test_an_archive_that_invites_several_decoding_threads_is_read(tmp_path, options):
+    members = {name: random.Random(name).randbytes(1000) * 3000 for name in "ab"}
+    data = by_tool(tmp_path, ["7z", "a", "-mx1", "-mmt4", *options.split()], members)
+    with Reader(ReadOptions(jobs=1, limits=Limits(seconds=30))) as reader:
+        assert {file.name: file.content for file in reader.unpack(File("set", data, len(data)))} == members
 
 
 def test_a_member_reads_as_the_bare_file_and_is_labelled_by_its_folder(read, alder):

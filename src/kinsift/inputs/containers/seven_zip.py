@@ -54,6 +54,9 @@ class Archive:
         self._source = str(file.content) if is_large else file.read()
         self._reader = self._opened(_handler(format, file.read(DISC_HEAD_BYTES)))
         self._output = self._most_output = 0
+        if format in ("7z", "zip"):
+            # The library keeps the interpreter's lock, so a callback from a decoder's own thread would wait for ever.
+            self._reader.use_format_property("mt", pybit7z.BitPropVariant(False))
         self._reader.set_ratio_callback(self._note_output)
         self._reader.set_progress_callback(lambda _: self._output <= self._most_output)
         self._at_once_bytes = max(_AT_ONCE_BYTES, min(_USUAL_RATIO * file.size, members.limits.memory_bytes // 3))
