@@ -21,6 +21,8 @@ _SP = 15
 _MOVA, _BRAF = 0xC700, 0x0023
 _LONGEST_DISPATCH = 8  # instructions from a mova to its braf
 _BOUND_WITHIN = 24
+_FLOATS_WITHIN = 96
+_SETS_R0 = (0x50, 0x60, 0x90, 0xC7, 0xD0, 0xE0)  # the first bytes of moves
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
@@ -42,11 +44,10 @@ def _decode(image: Image, start: int, end: int) -> Code:
     code.mark(jumps, Flow.SWITCH, switches[:, 1])
     decoded = code.folded(image, _PROCESSOR, 2)
 
-    # Within a function, bra reaches 4 KiB.
-    far = decoded.having(Flow.JUMP)
-    far = far[code.word[far - 1] >> 12 != 10]
-    is_absolute = code.word[far - 1] >> 12 == 4
-    decoded.frame[far[is_absolute | (np.abs(decoded.target[far] - decoded.address[far]) < 4000)]] = Frame.LEAVES
+    # Within a function, a jump is a bra, or a braf straight after the load of a short distance.
+    jumps = decoded.having(Flow.JUMP)
+    is_local = (code.word[jumps - 1] >> 12 == 10) | (code.word[np.maximum(jumps - 2, 0)] >> 12 == 9)
+    decoded.frame[jumps[~is_local]] = Frame.LEAVES
 
     rows = decoded.having(Flow.SWITCH)
     known = find(switches[:, 0], decoded.address[rows] - 2)  # the delay slot stands for the jump
@@ -82,8 +83,8 @@ def _data(image: Image, start: int, half: NDArray) -> tuple[NDArray[np.bool_], N
         if kind == 12 and 0x61F3 in half[row + 1 : row + 3]:
             continue
         size = 1 if kind == 9 else 2
-        if kind == 12 and _loads_double(half[row + 1 : row + 1 + _LONGEST_DISPATCH].tolist()):
-            size = 4
+        if kind == 12:
+            size *= max(_floats_loaded(half[row + 1 : min(row + _FLOATS_WITHIN, literal)].tolist()), 1)
         if kind == 12 and (switch := _switch(image, start, half, row, literal)):
             switches.append(switch[:4])
             size = min(switch[4], len(is_data) - literal)
@@ -94,10 +95,18 @@ def _data(image: Image, start: int, half: NDArray) -> tuple[NDArray[np.bool_], N
     return np.frombuffer(filled, bool, len(half)), found[np.argsort(found[:, 0])]
 
 
-def _loads_double(following: list[int]) -> bool:
-    """Whether fmov @r0+ comes before the next mova."""
-    first = next((word for word in following if word & 0xF0FF == 0xF009 or word & 0xFF00 == _MOVA), 0)
-    return first >> 12 == 15
+def _floats_loaded(following: list[int]) -> int:
+    """After a mova, each fmov from r0 reads the next word of the pool, until r0 is set again or control leaves."""
+    count = 0
+    for index, word in enumerate(following):
+        earlier = following[index - 2] if index > 1 else 0  # its delay slot is over
+        has_left = earlier >> 12 in (10, 11) or earlier & 0xF0DF in (0x000B, 0x400B, 0x0003)
+        if has_left or word >> 8 in _SETS_R0:
+            break
+        count += word & 0xF0FE == 0xF008
+        if word & 0xF0FF == 0xF008:  # r0 does not move on
+            break
+    return count
 
 
 def _switch(image: Image, start: int, half: NDArray, row: int, table: int) -> tuple[int, int, int, int, int] | None:
