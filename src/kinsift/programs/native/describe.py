@@ -20,9 +20,8 @@ _MOST_PADDING = 64
 
 
 def describe(image: Image, code: Code, functions: Functions, switches: Switches, callees: NDArray) -> Description:
-    operations = code.operation.copy()
-    transfers = np.flatnonzero(code.flow >= Flow.CALL)
-    operations[transfers] = OF_FLOW[code.flow[transfers]]
+    of_flow = np.frombuffer(code.flow.tobytes().translate(OF_FLOW.data), np.uint8)  # quicker than indexing
+    operations = code.operation * (of_flow == 0) + of_flow
     operations[callees[operations[callees[:, 0]] == Operation.CALL_INDIRECT, 0]] = Operation.CALL
     rows, referred, is_read = data_references(image, code)
     rows, referred = rows[~is_read], referred[~is_read]  # not one variable, or one item of a table
@@ -31,7 +30,7 @@ def describe(image: Image, code: Code, functions: Functions, switches: Switches,
     return Description(
         operations=operations,
         branches=_branches(code, functions, switches, callees[:, 0]).astype(np.int32),
-        constants=constant_rows(np.where(code.flow == Flow.SWITCH, 0, code.value)),
+        constants=_constants(code),
         fields=np.column_stack([fields, code.offset[fields]]).astype(np.int32),
         tables=_tables(image, rows[taken < 0], referred[taken < 0], switches).astype(np.int32),
         taken=np.column_stack([rows, taken])[taken >= 0].astype(np.int32),
@@ -39,10 +38,10 @@ def describe(image: Image, code: Code, functions: Functions, switches: Switches,
     )
 
 
-def constant_rows(values: NDArray[np.int64]) -> NDArray[np.int32]:
+def _constants(code: Code) -> NDArray[np.int32]:
     """A 64-bit number is given in halves, which is how a 32-bit processor holds it."""
-    rows = np.flatnonzero(values)
-    values = values[rows]
+    rows = np.flatnonzero((code.value != 0) & (code.flow != Flow.SWITCH))
+    values = code.value[rows]
     is_wide = (values < -(2**31)) | (values >= 2**32)
     found = np.column_stack([np.r_[rows, rows[is_wide]], np.r_[values, values[is_wide] >> 32]]).astype(np.int32)
     return sorted_rows(found[found[:, 1] != 0])

@@ -7,6 +7,7 @@ or a jump table ties the code before that place to the code after it.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +31,12 @@ class Functions:
     bounds: NDArray[np.int64]
     fragments: NDArray[np.int64]  # (address, function) for the start of every piece of a function, by address
 
-    def owners(self, rows: NDArray) -> NDArray[np.int64]:
-        return np.searchsorted(self.bounds, rows, "right") - 1
+    @cached_property
+    def _function_of_row(self) -> NDArray[np.int32]:
+        return np.repeat(np.arange(len(self.addresses), dtype=np.int32), np.diff(self.bounds))
+
+    def owners(self, rows: NDArray) -> NDArray[np.int32]:
+        return self._function_of_row.take(rows)
 
 
 def split_functions(image: Image, listing: Listing, linkage: Linkage) -> Functions:

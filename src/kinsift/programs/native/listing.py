@@ -75,7 +75,7 @@ def _drop_trailing_data(image: Image, code: Code) -> None:
         return
     last_site = int(sure.max())
     region_end = last_site + len(image.read(last_site, MAX_SPAN))
-    evidence = np.r_[last_site, callees[sites <= last_site], image.extents[:, 1] - 1, image.entry or 0]
+    evidence = np.r_[last_site, callees[sites <= last_site], image.extents[:, 1] - 1, image.starts]
     last = evidence[evidence < region_end].max()
     stored = image.pointers[~image.is_code(image.pointers[:, 0]), 1]
     taken = np.r_[code.targets((code.flow < Flow.NOP) & (code.address <= last)), stored]

@@ -21,8 +21,8 @@ class Mnemonics:
         return getattr(Operation, match.lastgroup) if match and match.lastgroup else Operation.OTHER
 
 
-# Indexed by flow, from `Flow.CALL` on.
-OF_FLOW = np.zeros(Flow.ZEROS + 1, np.uint8)
+# Indexed by flow; 0 for those that leave control alone.
+OF_FLOW = np.zeros(256, np.uint8)
 OF_FLOW[Flow.CALL] = Operation.CALL
 OF_FLOW[Flow.CALL_INDIRECT] = Operation.CALL_INDIRECT
 OF_FLOW[Flow.BRANCH] = Operation.BRANCH

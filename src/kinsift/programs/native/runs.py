@@ -66,7 +66,7 @@ def _jumps_over_padding(code: Code) -> NDArray[np.int64]:
 
 
 class Runs:
-    """Each attribute has an item for every run."""
+    """Each column but `run_of_row` has an item for every run."""
 
     def __init__(self, image: Image, listing: Listing, linkage: Linkage, gaps: Gaps) -> None:
         self.image, self.code = image, listing.code
@@ -77,6 +77,7 @@ class Runs:
         self.head = self._heads(np.r_[start_rows, gaps.walled, final_calls + 1])  # the first row
         self.size = np.diff(np.r_[self.head, len(self.code)])
         self.last = self.head + self.size - 1
+        self.run_of_row = np.repeat(np.arange(len(self.head), dtype=np.int32), self.size)
         self.entry = self._entries(gaps.hot_patches)  # the address at which it is called
         self.entry[find(self.head, start_rows)] = starts
 
@@ -100,9 +101,8 @@ class Runs:
     def __len__(self) -> int:
         return len(self.head)
 
-    def holding(self, rows: NDArray) -> NDArray[np.int64]:
-        """The run of each row."""
-        return np.searchsorted(self.head, rows, "right") - 1
+    def holding(self, rows: NDArray) -> NDArray[np.int32]:
+        return self.run_of_row.take(rows, mode="clip")
 
     def first_among(self, rows: NDArray) -> NDArray[np.int64]:
         """For each run, the first of these ascending rows from its head on, or the end of the code."""

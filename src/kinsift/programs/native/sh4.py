@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import capstone
@@ -90,9 +89,8 @@ def _data(image: Image, start: int, half: NDArray) -> tuple[NDArray[np.bool_], N
             size = min(switch[4], len(is_data) - literal)
         is_data[literal : literal + size] = b"\1" * size
     found = np.array(switches, np.int64).reshape(-1, 4)
-    # No code is as short as the holes that doubles and alignment leave in a pool.
-    filled = re.sub(rb"(?<=\x01)\0{1,2}(?=\x01)", lambda hole: b"\1" * len(hole[0]), is_data)
-    return np.frombuffer(filled, bool, len(half)), found[np.argsort(found[:, 0])]
+    is_data = is_data.replace(b"\1\0\1", b"\1\1\1")  # what aligns the long literals after the short ones
+    return np.frombuffer(is_data, bool, len(half)), found[np.argsort(found[:, 0])]
 
 
 def _floats_loaded(following: list[int]) -> int:

@@ -19,11 +19,13 @@ _TEXT = re.compile(rb"[\t\n\r -~]{%d,}|(?:[\t\n\r -~]\0){%d,}" % (SHORTEST, SHOR
 def find_stack_strings(image: Image, code: Code) -> tuple[list[str], NDArray[np.int64]]:
     """Each string, and a row that stores a part of it."""
     rows = np.flatnonzero(code.width > ON_STACK)
-    rows = rows[(code.value[rows] != 0) & (code.width[rows] <= ON_STACK + 8)]
+    rows = rows[(code.value[rows] >= ord("\t")) & (code.width[rows] <= ON_STACK + 8)]
+    if not len(rows):
+        return [], rows
     # A buffer may be filled again once a call has used it.
     transfers_before = np.flatnonzero(code.flow >= Flow.CALL).searchsorted(rows)
     is_apart = (np.diff(rows) > _LONGEST_PAUSE) | (np.diff(transfers_before) > 0)
-    burst = np.cumsum(np.r_[0, is_apart])[: len(rows)]
+    burst = np.cumsum(np.r_[0, is_apart])
 
     widths = (code.width[rows] - ON_STACK).astype(np.int64)
     index = places_in_runs(widths)

@@ -237,9 +237,9 @@ class _Folding:
         kind, is_plain = self.kind[:count], code.flow < Flow.NOP
         code.target[is_plain] = -1
         is_copy = (operands.rule == Rule.ADD) & (operands.number == 0) & ~self.is_part[self.first]
-        self.is_part[self._anchors(is_copy)] = True
         rows = np.flatnonzero((kind == _ADDRESS) & (operands.rule != Rule.LOAD) & ~is_copy & is_plain)
         code.operation[rows] = Operation.ADDRESS
+        code.operation[self._anchors(is_copy)] = Operation.PART
         rows = rows[~self.is_part[rows]]
         code.target[rows] = self.image.offsets(self.value[rows])
         code.flow[rows[code.flow[rows] == Flow.ACCESS]] = Flow.PLAIN
@@ -257,7 +257,7 @@ class _Folding:
     def _anchors(self, is_copy: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Addresses that only serve to reach others: compilers pool data, and count from the start of the pool."""
         operands = self.operands
-        is_step = (operands.rule == Rule.ADD) & ~is_copy
+        is_step = (operands.rule == Rule.ADD) & ~is_copy & (self.first < self.stack_row)
         is_read_as_it_is = np.zeros(len(self.kind), bool)
         is_read_as_it_is[self.first[~is_step]] = is_read_as_it_is[self.second] = True
         steps = np.flatnonzero(is_step & (self.kind[self.first] == _ADDRESS) & ~is_read_as_it_is[self.first])

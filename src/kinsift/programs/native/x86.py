@@ -184,14 +184,15 @@ class _Batch:
         """One mnemonic does here what several do elsewhere, so the operands decide."""
         operation, (first, second) = self.operation, self.kinds[:2]
         moves = np.flatnonzero((operation == Operation.MOVE) | (operation == Operation.EXTEND) & (second > _VECTOR))
-        operation[moves] = _MOVES[first[moves], second[moves]]
+        operation[moves] = _MOVES.take(first.take(moves) * len(_MOVES) + second.take(moves))
         pushes = np.flatnonzero((self.opcode == _PUSH) & (first > _VECTOR))
         operation[pushes] = _MOVES[_REGISTER, first[pushes]]
 
         same = np.flatnonzero((self.first == self.second) & (self.first > 0))
         operation[same[operation[same] == Operation.XOR]] = Operation.CONSTANT
         operation[same[self.opcode[same] == _TEST]] = Operation.COMPARE
-        self.value[self.opcode == _INC], self.value[self.opcode == _DEC] = 1, -1
+        self.value[np.flatnonzero(self.opcode == _INC)] = 1
+        self.value[np.flatnonzero(self.opcode == _DEC)] = -1
         subtracts = np.flatnonzero((operation == Operation.SUBTRACT) & (second == _IMMEDIATE))
         operation[subtracts], self.value[subtracts] = Operation.ADD, -self.value[subtracts]
 
