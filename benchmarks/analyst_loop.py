@@ -1,6 +1,8 @@
-"""Measure discover, enroll and explain on the benign corpus, split as the referee splits it.
+"""Measure discover, enroll and explain on the modules, split as protocols/programs.py splits them.
 
-python benchmarks/analyst_loop.py ../shared CORPUS [--seeds 0 1 2]
+python benchmarks/analyst_loop.py MODULES [--seeds 0 1 2]
+
+The baseline needs py-tlsh.
 """
 
 import argparse
@@ -12,35 +14,33 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tlsh
-from scipy import sparse
+from protocols.manifests import MODULES, read_manifest
+from protocols.programs import masked, split
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score
 
 import kinsift
 from kinsift.analysis.explain.programs import KINDS, ProgramEvidence
+from kinsift.openset.token_sets import with_entries
 
 EXPLAINED = 10  # named samples per seed
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(20))
     args = parser.parse_args()
-    sys.path.insert(0, str(args.shared / "referee"))
-    import programs as referee
-
-    rows = referee.read_manifest(args.shared / "corpus" / "manifest.csv")
-    paths = [referee.masked(row, args.corpus.resolve()) for row in rows]
+    rows = read_manifest(MODULES)
+    paths = [masked(row, args.corpus.resolve()) for row in rows]
     read = {origin.id: program for origin, program in kinsift.extract(*paths)}
     table = pd.DataFrame(rows).astype({"version_rank": int}).assign(program=[read[str(path)] for path in paths])
     digests = [tlsh.hash(path.read_bytes()) for path in paths]
     distances = np.array([[tlsh.diff(a, b) for b in digests] for a in digests], float)
     runs = []
     for seed in args.seeds:
-        train, known, unseen = (table[mask] for mask in referee.split(rows, seed))
+        train, known, unseen = (table[mask] for mask in split(rows, seed))
         model = kinsift.OpenSetClassifier().fit(list(train.program), train.family)
         figures = discovery(model, unseen, distances) | enrolment(model, known, unseen)
         runs.append(figures | faithfulness(model, known, np.random.default_rng(seed)))
@@ -89,7 +89,7 @@ def faithfulness(model, known, rng):
     for program in known.program.sample(EXPLAINED, random_state=rng):
         explanation = model.explain([program])[0]
         tokens = ProgramEvidence(program, inner.featurizer, inner.recognizer)
-        top = [[item.part for item in explanation.evidence if item.kind == kind] for kind in KINDS.values()]
+        top = [[item.part for item in explanation.evidence if item.kind == kind] for kind in KINDS]
         # Functions differ in size, so random ones are drawn until they hold as many instructions.
         sizes = [np.diff(program.bounds), np.ones(len(program.imports)), np.ones(len(program.strings))]
         drawn = []
@@ -101,10 +101,9 @@ def faithfulness(model, known, rng):
 
 
 def score_without(model, tokens, parts):
-    removed = np.any([(tokens.view == view) & np.isin(tokens.source, each) for view, each in enumerate(parts)], axis=0)
-    left = np.unique(tokens.tokens[tokens.token[~removed]])
-    x = sparse.csr_array((np.ones(len(left), bool), left, [0, len(left)]), (1, model.references.x.shape[1]))
-    return model.judge_vectors(x).novelty[0]
+    removed = np.any([(tokens.kind == kind) & np.isin(tokens.source, each) for kind, each in enumerate(parts)], axis=0)
+    is_left = np.isin(np.arange(len(tokens.tokens)), tokens.token[~removed])
+    return model.judge_vectors(with_entries(tokens.query, is_left)).novelty[0]
 
 
 if __name__ == "__main__":

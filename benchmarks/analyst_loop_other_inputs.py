@@ -1,16 +1,16 @@
-"""Measure explain, discover and enroll on the referee's tables, traces, graphs and images.
+"""Measure explain, discover and enroll on the tables, traces, graphs and images of protocols/tasks.py.
 
-python benchmarks/analyst_loop_other_inputs.py ../shared [--tasks big2015 mnist] [--seeds 0 1 2]
+python benchmarks/analyst_loop_other_inputs.py DATA [--tasks big2015 mnist] [--seeds 0 1 2]
 """
 
 import argparse
 import copy
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from protocols.tasks import TASKS, take
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 import kinsift
@@ -21,7 +21,7 @@ REMOVED = 5
 ENROLLED = 5
 
 
-def measure(split, task, take, rng):
+def measure(split, task, rng):
     options = {"steps": 400, "effort": "light", "mirror": False} if task == "mnist" else None
     model = kinsift.OpenSetClassifier(options=options).fit(split.x_train, split.y_train)
     unseen = np.flatnonzero(split.is_unknown)
@@ -61,13 +61,11 @@ def score_rises(model, samples, rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("--tasks", nargs="+", default=["big2015", "mlran", "cs181", "malnet", "mnist"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
     args = parser.parse_args()
-    sys.path.insert(0, str(args.shared / "referee"))
-    from tasks import TASKS, take
 
     for task in args.tasks:
-        runs = [measure(TASKS[task](seed), task, take, np.random.default_rng(seed)) for seed in args.seeds]
+        runs = [measure(TASKS[task](args.data, seed), task, np.random.default_rng(seed)) for seed in args.seeds]
         print(task, pd.DataFrame(runs).mean().round(3).to_dict(), flush=True)

@@ -1,9 +1,9 @@
-"""The default for tables, traces and graphs beside the referee's baselines, on the referee's splits.
+"""The default for tables, traces and graphs beside the protocols' baselines, on their splits.
 
-python benchmarks/default_accuracy.py SHARED RESULTS.jsonl [--tasks ...] [--seeds ...] [--networks]
+python benchmarks/default_accuracy.py DATA RESULTS.jsonl [--tasks ...] [--seeds ...] [--networks]
 
-SHARED holds referee/ and data/. A rerun resumes from RESULTS.jsonl. --networks adds a cross-entropy network with and
-without MMF, alone and as one more member of the default.
+A rerun resumes from RESULTS.jsonl. --networks adds a cross-entropy network with and without MMF, alone
+and as one more member of the default.
 """
 
 import argparse
@@ -16,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from protocols import score, tasks
+from sklearn.metrics import roc_auc_score
 
 from kinsift import OpenSetClassifier
 
@@ -27,20 +29,24 @@ NETWORK_STEPS, NETWORK_SHARE = 200, 0.2
 
 
 @cache
-def read_malapi(shared):
-    with gzip.open(shared / "data" / "malapi2019" / "traces.jsonl.gz", "rt") as lines:
+def read_malapi(data):
+    with gzip.open(data / "malapi2019" / "traces.jsonl.gz", "rt") as lines:
         rows = [row | {"calls": list(map(sys.intern, row["calls"][:FIRST_CALLS]))} for row in map(json.loads, lines)]
     return [row["calls"] for row in rows], *(np.array([row[key] for row in rows]) for key in ("family", "dup_group"))
 
 
-def figures(referee, split, names):
-    """Yield each model's figures. The referee's clock is the wall's, so CPU seconds are taken here."""
+def split_of(data, task, seed):
+    return tasks.split_by_class(*read_malapi(data), seed) if task == "malapi2019" else tasks.TASKS[task](data, seed)
+
+
+def figures(split, names):
+    """Yield each model's figures. score.py times by the wall clock, so CPU seconds are taken here."""
     unknown, scores = split.is_unknown, {}
     for name in names:
         if name in LOSSES:
             model = OpenSetClassifier(loss=name, detector="knn", options={"steps": NETWORK_STEPS}, device="cpu")
         else:
-            model = referee.build(name)
+            model = score.build(name)
         start = time.process_time()
         model.fit(split.x_train, split.y_train)
         fitted = time.process_time()
@@ -48,7 +54,7 @@ def figures(referee, split, names):
         scores[name] = judged.novelty if judged else model.novelty_score(split.x_test)
         row = {"fit_cpu_s": fitted - start, "score_cpu_ms": 1000 * (time.process_time() - fitted) / len(unknown)}
         nearest = model.classes_[judged.nearest] if judged else model.predict_nearest(split.x_test)
-        row |= referee.ranking_figures(scores[name], nearest == split.y_test, unknown)
+        row |= score.ranking_figures(scores[name], nearest == split.y_test, unknown)
         if name == "default":
             row |= {
                 "known_rejected": judged.rejected[~unknown].mean(),
@@ -58,33 +64,26 @@ def figures(referee, split, names):
         if name in LOSSES:
             own = np.log(scores[name] + 0.02 * scores[name].mean())
             joined = scores["default"] / scores["default"].std() + NETWORK_SHARE * own / own.std()
-            yield f"default with {name}", {"auroc": referee.roc_auc_score(unknown, joined)}
+            yield f"default with {name}", {"auroc": roc_auc_score(unknown, joined)}
 
 
 def summarise(rows):
     means = rows.drop(columns="seed").groupby(["task", "model"], sort=False).mean()
     errors = 1 - means.auroc.unstack()
     ratios = errors.div(errors.reindex(columns=BASELINES).min(axis=1), axis=0)
-    ratios.loc["geometric mean of the referee's"] = np.exp(np.log(ratios.drop("malapi2019", errors="ignore")).mean())
+    ratios.loc["geometric mean without malapi2019"] = np.exp(np.log(ratios.drop("malapi2019", errors="ignore")).mean())
     print(means.round(4).to_string(), "\n\nError as a share of the better baseline's:", ratios.round(3).to_string())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("results", type=Path)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(10))
     parser.add_argument("--models", nargs="+", default=["default", *BASELINES])
     parser.add_argument("--networks", action="store_true")
     args = parser.parse_args()
-    sys.path.insert(0, str(args.shared / "referee"))
-    import score as referee
-    import tasks
-
-    def split_malapi(seed):
-        return tasks.split_by_class(*read_malapi(args.shared), seed)
-
     args.results.touch()
     done = {(row["task"], row["seed"], row["model"]) for row in map(json.loads, args.results.read_text().splitlines())}
     for task in args.tasks:
@@ -92,7 +91,7 @@ def main():
             names = [name for name in args.models if (task, seed, name) not in done]
             if args.networks and (task, seed, LOSSES[-1]) not in done:
                 names = list(dict.fromkeys(["default", *names, *LOSSES]))
-            found = figures(referee, tasks.TASKS.get(task, split_malapi)(seed), names) if names else []
+            found = figures(split_of(args.data, task, seed), names) if names else []
             lines = [json.dumps({"task": task, "seed": seed, "model": name} | row) + "\n" for name, row in found]
             with args.results.open("a") as results:
                 results.writelines(lines)

@@ -1,15 +1,15 @@
 """For each encoder, the nearest embedding by plain distance beside that by angle, on the same trained network.
 
-python benchmarks/default_detectors.py FOLDER_OF_TASKS_PY [--seeds 100 101] [--encoders cnn mlp] [--loss ii]
+python benchmarks/default_detectors.py DATA [--seeds 100 101] [--encoders cnn mlp] [--loss ii]
 
 "guarded" is the share of known test samples that lie beyond the distance guard's radius.
 """
 
 import argparse
-import sys
-from importlib import import_module
+from pathlib import Path
 
 import numpy as np
+from protocols import tasks
 from sklearn.metrics import roc_auc_score
 
 from kinsift import OpenSetClassifier
@@ -30,8 +30,8 @@ STUDIES = [
 ]
 
 
-def measure(tasks, encoder, task, labels, loss, seed):
-    split, rng = tasks.TASKS[task](seed), np.random.default_rng(seed)
+def measure(data, encoder, task, labels, loss, seed):
+    split, rng = tasks.TASKS[task](data, seed), np.random.default_rng(seed)
     members = (np.flatnonzero(split.y_train == name) for name in np.unique(split.y_train))
     train = np.concatenate([rng.permutation(rows)[:labels] for rows in members])
     test = rng.permutation(len(split.y_test))[: MOST_TESTED // 3 if task == "malnet" else MOST_TESTED]
@@ -49,17 +49,15 @@ def measure(tasks, encoder, task, labels, loss, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks")
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101])
     parser.add_argument("--encoders", nargs="+")
     parser.add_argument("--loss", default="ce")
     arguments = parser.parse_args()
-    sys.path.append(arguments.tasks)
-    tasks = import_module("tasks")
     print("encoder task labels | distance: accuracy AUROC | angle: accuracy AUROC | guarded")
     for study in STUDIES:
         if study[0] in (arguments.encoders or study):
-            figures = np.mean([measure(tasks, *study, arguments.loss, seed) for seed in arguments.seeds], 0)
+            figures = np.mean([measure(arguments.data, *study, arguments.loss, seed) for seed in arguments.seeds], 0)
             print(*study, *(f"{figure:.3f}" for figure in figures), flush=True)
 
 

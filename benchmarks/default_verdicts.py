@@ -1,19 +1,19 @@
 """How often the default's `known` verdicts are wrong, and how many samples it calls ambiguous instead.
 
-python benchmarks/default_verdicts.py SHARED [--tasks ...] [--seeds ...]
+python benchmarks/default_verdicts.py DATA [--tasks ...] [--seeds ...]
 
-SHARED holds referee/ and data/. The tasks are those of default_accuracy.py, and MLRan by time. There the latest
-quarter of the distinct ransomware rows is tested, the others train with their dates, and a third of the families are
-withheld. Counts are summed over the seeds.
+The tasks are those of default_accuracy.py, and MLRan by time. There the latest quarter of the distinct ransomware rows
+is tested, the others train with their dates, and a third of the families are withheld. Counts are summed over the
+seeds.
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from default_accuracy import TASKS, read_malapi
+from default_accuracy import TASKS, split_of
+from protocols.tasks import Split
 from sklearn.metrics import roc_auc_score
 
 from kinsift import OpenSetClassifier
@@ -21,14 +21,14 @@ from kinsift import OpenSetClassifier
 BY_TIME = "mlran-by-time"
 
 
-def split_by_time(shared, seed):
-    table = pd.read_csv(shared / "data" / "mlran" / "features.csv.gz").query("family != 'goodware'")
+def split_by_time(data, seed):
+    table = pd.read_csv(data / "mlran" / "features.csv.gz").query("family != 'goodware'")
     table = table.sort_values("date", kind="stable").drop_duplicates("dup_group")
     is_late = table.date >= table.date.iloc[len(table) * 3 // 4]
     families = np.random.default_rng(seed).permutation(sorted(set(table.family)))
     train, test = table[~is_late & table.family.isin(families[len(families) // 3 :])], table[is_late]
     x_train, x_test = (part.iloc[:, 4:].to_numpy(np.float32) for part in (train, test))
-    return (x_train, train.family.to_numpy(str), x_test, test.family.to_numpy(str)), train.date
+    return Split(x_train, train.family.to_numpy(str), x_test, test.family.to_numpy(str)), train.date
 
 
 def counts(split, dates):
@@ -64,20 +64,13 @@ def summary(runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("--tasks", nargs="+", choices=[*TASKS, BY_TIME], default=[*TASKS, BY_TIME])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     args = parser.parse_args()
-    sys.path.insert(0, str(args.shared / "referee"))
-    import tasks
 
     def split_and_dates(task, seed):
-        if task == BY_TIME:
-            parts, dates = split_by_time(args.shared, seed)
-            return tasks.Split(*parts), dates
-        if task == "malapi2019":
-            return tasks.split_by_class(*read_malapi(args.shared), seed), None
-        return tasks.TASKS[task](seed), None
+        return split_by_time(args.data, seed) if task == BY_TIME else (split_of(args.data, task, seed), None)
 
     for task in args.tasks:
         figures = summary(pd.DataFrame(counts(*split_and_dates(task, seed)) for seed in args.seeds))

@@ -7,6 +7,7 @@ Without files, it writes x86-64 ELF images of its own. Each is read in a fresh p
 
 from __future__ import annotations
 
+import argparse
 import struct
 import subprocess
 import sys
@@ -41,11 +42,14 @@ def measure(path: Path | str) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*")
+    files = parser.parse_args().files
     print("| MB | Functions | Instructions | CPU s | Peak MB |\n|---|---|---|---|---|", flush=True)
-    for name in sys.argv[1:]:
+    for name in files:
         measure(name)
     with tempfile.TemporaryDirectory() as folder:
-        for functions, steps in () if sys.argv[1:] else ((20_000, 2), (200_000, 2), (10_000, 62), (100_000, 62)):
+        for functions, steps in () if files else ((20_000, 2), (200_000, 2), (10_000, 62), (100_000, 62)):
             write_image(Path(folder, "image"), functions, steps)
             measure(Path(folder, "image"))
 

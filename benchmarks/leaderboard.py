@@ -1,6 +1,6 @@
-"""Rank open-set methods on the referee's tasks, and print the tables of docs/methods.md.
+"""Rank open-set methods on the protocols' tasks, and print the leaderboard of docs/results.md.
 
-    python benchmarks/leaderboard.py REFEREE_FOLDER results.jsonl --jobs 4
+    python benchmarks/leaderboard.py DATA results.jsonl --jobs 4
 
 Each fit is appended to the results as it ends, and a later run does only what is missing. The MMF paper's presets
 run on their quick budget.
@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from protocols import tasks
 from sklearn.metrics import f1_score, roc_auc_score
 from threadpoolctl import threadpool_limits
 
@@ -33,23 +34,21 @@ random-projection"""
 BACKGROUND_ROWS = 5000
 
 
-def background(task, x, y):
+def background(data, task, x, y):
     """Labelled samples of none of the test's classes, known or unknown."""
-    import tasks
-
     if task == "mnist":
-        images, labels = (part[:BACKGROUND_ROWS] for part in _cifar())
+        images, labels = (part[:BACKGROUND_ROWS] for part in _cifar(data))
         return np.array([Image.fromarray(image).resize((28, 28)) for image in images]), labels
-    if task == "mlran":  # goodware, and the families too small for the referee to use
-        table = pd.read_csv(tasks.DATA / "mlran" / "features.csv.gz")
-        first = tasks.TASKS[task](0)
+    if task == "mlran":  # goodware, and the families too small to be tested
+        table = pd.read_csv(data / "mlran" / "features.csv.gz")
+        first = tasks.TASKS[task](data, 0)
         used = table.family.isin(first.y_test)
         table = table[~used & ~table.dup_group.isin(table.dup_group[used])].drop_duplicates("dup_group")
         return table.drop(columns=["id", "family", "dup_group", "date"]).to_numpy(np.float32), table.family.to_numpy(
             str
         )
     if task == "cs181":  # the traces that are not malware
-        with gzip.open(tasks.DATA / "cs181_syscalls" / "traces.jsonl.gz", "rt") as lines:
+        with gzip.open(data / "cs181_syscalls" / "traces.jsonl.gz", "rt") as lines:
             rows = list(map(json.loads, lines))
         malware = {row["dup_group"] for row in rows if row["family"] != "None"}
         traces = list({row["dup_group"]: row["calls"] for row in rows if row["dup_group"] not in malware}.values())
@@ -61,18 +60,14 @@ def background(task, x, y):
 
 
 @cache
-def _cifar():
-    import tasks
-
-    return tasks.read_cifar("test")
+def _cifar(data):
+    return tasks.read_cifar(data, "test")
 
 
 @cache
-def problem(task, seed):
-    import tasks
-
-    split = tasks.TASKS[task](seed)
-    return split, *background(task, split.x_train, split.y_train)
+def problem(data, task, seed):
+    split = tasks.TASKS[task](data, seed)
+    return split, *background(data, task, split.x_train, split.y_train)
 
 
 def measure(split, outsiders, outsider_labels, method, device, options=None):
@@ -104,9 +99,8 @@ def measure(split, outsiders, outsider_labels, method, device, options=None):
     }
 
 
-def start_worker(referee, device):
+def start_worker(device):
     """One thread each, and one small fit so that no timing includes imports, compilation or a GPU's start."""
-    sys.path.insert(0, str(referee))
     threadpool_limits(1)
     torch.set_num_threads(1)
     x, y = np.random.default_rng(0).random((60, 8, 8)), np.arange(60) % 3
@@ -114,9 +108,9 @@ def start_worker(referee, device):
     OpenSetClassifier("doc", options={"steps": 5}, device=device).fit(x, y)
 
 
-def run(task, seed, method, device):
+def run(data, task, seed, method, device):
     options = {"budget": "quick"} if METHODS[method].home.startswith("presets:") else None
-    figures = measure(*problem(task, seed), method, device, options)
+    figures = measure(*problem(data, task, seed), method, device, options)
     hardware = torch.cuda.get_device_name() if device == "cuda" else "cpu"
     return {"task": task, "seed": seed, "method": method, "device": hardware} | figures
 
@@ -128,14 +122,14 @@ def read(path):
 def tables(results):
     frame = pd.DataFrame(results)
     means = frame.drop(columns="device").groupby(["method", "task"]).mean().unstack()
-    tasks = [task for task in TASKS if task in means["auroc"]]
+    measured = [task for task in TASKS if task in means["auroc"]]
     order = means["auroc"].mean(axis=1).sort_values(ascending=False).index
     for columns in [("auroc", ".3f")], [("f1", ".2f"), ("f1_published", ".2f")], [("fit_s", ".1f"), ("score_s", ".2f")]:
         yield f"\n{' / '.join(name for name, _ in columns)}\n"
-        yield f"| Method | {' | '.join(tasks)} |\n|---|{'--:|' * len(tasks)}"
+        yield f"| Method | {' | '.join(measured)} |\n|---|{'--:|' * len(measured)}"
         for method in order:
             cells = [
-                " / ".join(f"{means.loc[method, (name, task)]:{form}}" for name, form in columns) for task in tasks
+                " / ".join(f"{means.loc[method, (name, task)]:{form}}" for name, form in columns) for task in measured
             ]
             mark = " †" * (METHODS[method].needs == "unlabelled")
             yield f"| `{method}`{mark} | {' | '.join(cells)} |".replace("nan", "-")
@@ -144,7 +138,7 @@ def tables(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("referee", type=Path, help="the folder that holds tasks.py")
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("results", type=Path)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=RANKED.split(), metavar="NAME")
@@ -155,8 +149,8 @@ def main():
     done = {(row["task"], row["seed"], row["method"]) for row in read(args.results)}
     wanted = [(task, seed, method) for task in args.tasks for seed in args.seeds for method in args.methods]
     context, failures = multiprocessing.get_context("spawn"), 0
-    with ProcessPoolExecutor(args.jobs, context, start_worker, (args.referee, args.device)) as pool:
-        futures = {pool.submit(run, *job, args.device): job for job in wanted if job not in done}
+    with ProcessPoolExecutor(args.jobs, context, start_worker, (args.device,)) as pool:
+        futures = {pool.submit(run, args.data, *job, args.device): job for job in wanted if job not in done}
         for count, future in enumerate(as_completed(futures), 1):
             print(f"{count}/{len(futures)}", *futures[future], future.exception() or "", file=sys.stderr)
             failures += bool(future.exception())

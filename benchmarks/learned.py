@@ -1,9 +1,8 @@
 """What each learned representation adds over its plain alternative. Resumable: finished fits are not repeated.
 
-learned.py ../shared results.jsonl [--studies cora malnet] [--seeds 5] [--jobs 2] [--programs CORPUS.masked]
+python benchmarks/learned.py DATA results.jsonl [--studies cora malnet] [--seeds 5] [--jobs 2] [--programs MODULES]
 
-The first folder holds data/, corpus/manifest.csv and referee/, whose splits and baselines are used. The `programs`
-study reads the masked copies that referee/programs.py makes.
+The splits and baselines are those of the protocols. The `programs` study runs only with --programs.
 """
 
 import argparse
@@ -12,12 +11,15 @@ import multiprocessing
 import sys
 import time
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from protocols import programs as modules
+from protocols import tasks
+from protocols.baselines import BASELINES
+from protocols.manifests import MODULES, read_manifest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -36,10 +38,6 @@ from kinsift.samples import Batch
 GRAPH_ENCODERS = ("gcn", "graphsage", "jknet")
 ATTENTIONS = ("none", "additive", "global", "local")
 ARGS = argparse.Namespace()
-
-
-def referee(name):
-    return import_module(name)
 
 
 def figures(nearest, novelty, truth, unknown):
@@ -67,14 +65,13 @@ def open_set(task, labels_each=None):
     """With `labels_each`, the other training samples lose their labels, and variants may ask for them."""
 
     def study(seed, device, baseline=None, unlabelled=False, **settings):
-        tasks = referee("tasks")
-        split = tasks.TASKS[task](seed)
+        split = tasks.TASKS[task](ARGS.data, seed)
         x, y, extra = split.x_train, split.y_train, {}
         if labels_each:
             rows = some_of_each(y, labels_each, np.random.default_rng(seed))
             extra = {"unlabelled": tasks.take(x, np.setdiff1d(np.arange(len(y)), rows))} if unlabelled else {}
             x, y = tasks.take(x, rows), y[rows]
-        model = referee("baselines").BASELINES[baseline]() if baseline else OpenSetClassifier(device=device, **settings)
+        model = BASELINES[baseline]() if baseline else OpenSetClassifier(device=device, **settings)
         started = time.process_time()
         model.fit(x, y, **extra)
         return {"fit_cpu_s": time.process_time() - started} | tested(model, split)
@@ -84,7 +81,7 @@ def open_set(task, labels_each=None):
 
 @cache
 def cora():
-    data = np.load(ARGS.shared / "data" / "cora" / "cora.npz")
+    data = np.load(ARGS.data / "cora" / "cora.npz")
     edges = sparse.csr_array((np.ones(len(data["edges"])), data["edges"].T), (len(data["labels"]),) * 2)
     return edges + edges.T, data["features"], data["labels"].astype(int)
 
@@ -118,13 +115,13 @@ def cora_probe(seed, device, transformer):
 def corpus():
     from kinsift.programs.read import read_program
 
-    rows = referee("programs").read_manifest(ARGS.shared / "corpus" / "manifest.csv")
-    return rows, [read_program((ARGS.programs / row["sha256"]).read_bytes()) for row in rows]
+    rows = read_manifest(MODULES)
+    return rows, [read_program(modules.masked(row, ARGS.programs.resolve()).read_bytes()) for row in rows]
 
 
 def programs(seed, device, **settings):
-    (rows, samples), take = corpus(), referee("tasks").take
-    train, _, unknown = referee("programs").split(rows, seed)
+    (rows, samples), take = corpus(), tasks.take
+    train, _, unknown = modules.split(rows, seed)
     y = np.array([row["family"] for row in rows])
     model = training.train(
         Batch.of("program", take(samples, np.flatnonzero(train))), y[train], Recipe(**settings), device=device
@@ -135,8 +132,7 @@ def programs(seed, device, **settings):
 
 def enrolment(seed, device, **settings):
     """Enrol every unknown family at once, from samples that are not tested. Accuracy is among all families."""
-    tasks = referee("tasks")
-    x, y, groups = tasks.read_table("mlran")
+    x, y, groups = tasks.read_table(ARGS.data, "mlran")
     split = tasks.split_by_class(np.arange(len(y)), y, groups, seed)
     base = training.train(Batch.of("table", x[split.x_train]), split.y_train, Recipe(**settings), device=device)
     firsts = np.unique(groups, return_index=True)[1]
@@ -155,7 +151,7 @@ def enrolment(seed, device, **settings):
 
 def tuned(task):
     def study(seed, device):
-        split, started = referee("tasks").TASKS[task](seed), time.monotonic()
+        split, started = tasks.TASKS[task](ARGS.data, seed), time.monotonic()
         model = tune(split.x_train, split.y_train, budget=ARGS.budget, device=device)
         result = {"wall_s": time.monotonic() - started, "tried": model.tuning_.tried, "won": bool(model.encoder)}
         result["oscr"] = tested(model, split)["oscr"]
@@ -252,7 +248,7 @@ def report():
 
 def configure(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path, help="the folder of the data sets")
     parser.add_argument("results", type=Path)
     parser.add_argument("--studies", nargs="*", choices=STUDIES, default=list(STUDIES))
     parser.add_argument("--variants", nargs="+", help="only these")
@@ -262,7 +258,6 @@ def configure(arguments=None):
     parser.add_argument("--budget", type=float, default=90, help="seconds for each run of tune")
     parser.add_argument("--device", default="cpu")
     parser.parse_args(arguments, ARGS)
-    sys.path.insert(0, str(ARGS.shared / "referee"))
 
 
 def main():

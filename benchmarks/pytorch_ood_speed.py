@@ -3,6 +3,7 @@
 OMP_NUM_THREADS=1 python benchmarks/pytorch_ood_speed.py
 """
 
+import argparse
 import sys
 import time
 from functools import partial
@@ -52,6 +53,7 @@ def our_scores(detector, values, labels, queries):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     torch.manual_seed(0)
     print("| Task | pytorch-ood, ms | kinsift, ms | Ratio |\n|---|---|---|---|")
     for classes, dimension in [(6, 6), (6, 128), (100, 6), (100, 128)]:
