@@ -1,6 +1,6 @@
 """Tasks that misbehave as native parsers do."""
 
-import ctypes
+import faulthandler
 import os
 import re
 import time
@@ -12,7 +12,7 @@ def own_id(emit):
 
 
 def crash(emit):
-    ctypes.string_at(0)
+    faulthandler._sigsegv()  # on Windows, ctypes would turn a bad read into an OSError
 
 
 def hang(emit):

@@ -87,10 +87,13 @@ def test_a_table_that_cannot_be_read_names_the_cause(read, content, reason):
 
 
 @pytest.mark.parametrize("bare", [False, True])
-def test_a_workbook_gives_the_sheets_that_share_the_tables_header(bare):
+def test_a_workbook_gives_the_sheets_that_share_the_tables_header(read, bare):
     data = workbook([["Notes"], ["on the samples"]], CELLS[:3], [["March"], [], CELLS[0], *CELLS[3:]], bare=bare)
-    (batch,) = text_tables.read_text_table(File("t.xlsx", data, len(data)), ReadOptions())
-    assert batch.samples.to_dict("list") == FEATURES
+    assert (
+        read("t.xlsx", data).samples.to_dict("list")
+        == read("t.xlsx", data, "table").samples.to_dict("list")
+        == FEATURES
+    )
 
 
 def test_windows_1252_keeps_its_letters_however_late_the_first(read):
