@@ -5,14 +5,16 @@ import compiled
 import numpy as np
 import pytest
 
+from kinsift.features.functions.encoder import LARGEST_ACTIVATION, built_in_encoder, function_codes
 from kinsift.features.functions.flow import flow_steps, import_steps
-from kinsift.features.functions.numbers import number_runs, stored_text
-from kinsift.features.functions.outline import Outline, magnitude, windows
+from kinsift.features.functions.inputs import inputs_of
+from kinsift.features.functions.numbers import number_runs
+from kinsift.features.functions.outline import Outline, magnitude
 from kinsift.features.functions.prints import function_prints
 from kinsift.programs.program import without_code
 from kinsift.programs.read import read_program
 
-FINDERS = [number_runs, flow_steps, function_prints, import_steps]
+FINDERS = [number_runs, flow_steps, function_prints, import_steps, function_codes]
 
 
 @cache
@@ -50,26 +52,34 @@ def test_a_program_without_a_description_has_no_tokens(find):
         assert (len(hashes), len(functions), hashes.dtype) == (0, 0, np.uint64)
 
 
-def test_stored_text_is_the_same_in_bytes_and_in_words():
-    text = b"kernel32.dll"
+def test_number_runs_ignore_the_order_of_the_code():
+    def runs(*numbers):
+        calls = " ".join(f"open_fir({number});" for number in numbers)
+        source = f"IMPORT int open_fir(int); EXPORT int start(void) {{ {calls} return 0; }}"
+        return number_runs(Outline(read_program(compiled.build(source, "elf64", "-O2").read_bytes())))[0].tolist()
 
-    def tokens(kind, width):
-        values = [int.from_bytes(text[at : at + width], "little") for at in range(0, len(text), width)]
-        stores = " ".join(f"b[{place}] = {value};" for place, value in enumerate(values))
-        source = f"""IMPORT int open_fir(volatile void *);
-            EXPORT int start(void) {{ volatile {kind} b[16]; {stores} return open_fir(b) + 1; }}"""
-        return stored_text(Outline(read_program(compiled.build(source, "elf64", "-O2").read_bytes())))[0]
-
-    expected = windows(np.frombuffer(text, np.uint8), np.zeros(len(text)), 6)[0]
-    assert len(expected) == 7
-    assert tokens("char", 1).tolist() == tokens("int", 4).tolist() == expected.tolist()
-
-
-def test_windows_stay_within_one_owner():
-    hashes, owners = windows(np.array([5, 6, 7, 5, 6, 9]), np.array([0, 0, 0, 2, 2, 3]), 2)
-    assert owners.tolist() == [0, 0, 2]
-    assert hashes[0] == hashes[2] != hashes[1]
+    first, second = runs(70, 500, 31, 1, 9000)
+    assert runs(9000, 31, 70, 500, 70) == [first, second]
+    assert runs(70, 500, 31, 9001)[0] == first
 
 
 def test_magnitude():
     assert magnitude(np.array([0, 1, 2, 3, 6, 7])).tolist() == [0, 1, 1, 2, 2, 3]
+
+
+def test_the_encoders_sums_are_exact_in_float32():
+    for layer in ("first", "second", "last"):
+        weights = built_in_encoder().arrays[f"{layer}.weights"]
+        assert np.array_equal(weights, np.rint(weights))
+        assert np.abs(weights).sum(axis=0).max() * LARGEST_ACTIVATION < 2**24
+
+
+def test_the_encoder_pairs_functions_across_processors():
+    def embedded(target):
+        outline = Outline(read("alder", target))
+        outputs = built_in_encoder().outputs(inputs_of(outline, np.arange(24)))
+        return outputs / np.linalg.norm(outputs, axis=1, keepdims=True)
+
+    # The compiler keeps the order of the source.
+    nearest = (embedded("elf-thumb") @ embedded("elf64").T).argmax(axis=1)
+    assert np.mean(nearest == np.arange(24)) >= 0.8

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
+from kinsift.features.functions.encoder import function_codes
 from kinsift.features.functions.flow import flow_steps, import_steps
 from kinsift.features.functions.numbers import number_runs
 from kinsift.features.functions.outline import Found, Outline
@@ -145,6 +146,7 @@ CHANNELS = {
     "flow steps": Channel(10, "code", "function", flow_steps, is_neutral=True),
     "function prints": Channel(11, "code", "function", function_prints, locates=True, is_neutral=True),
     "import steps": Channel(12, "code", "function", import_steps, is_neutral=True),
+    "function codes": Channel(13, "code", "function", function_codes, locates=True, is_neutral=True),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import spread
-from kinsift.features.hashing import combine, mix
+from kinsift.features.hashing import mix
 from kinsift.programs.description import Description, Operation
 from kinsift.programs.program import Program
 
@@ -122,13 +122,6 @@ class Outline:
         """For each of `calls`, a hash of roughly how much its callee branches and calls. All imports are alike."""
         kinds = np.append(1 + magnitude(self.branch_counts) + (magnitude(self.call_counts) << 8), 0)
         return mix(kinds + (1 << 40))[np.maximum(self.calls.values, -1)]
-
-
-def windows(values: np.ndarray, owners: np.ndarray, width: int) -> Found:
-    """A hash of each `width` values in a row that have one owner, and that owner. Owners do not descend."""
-    count = max(len(values) - width + 1, 0)
-    firsts = np.flatnonzero(owners[:count] == owners[width - 1 :])
-    return combine(*(values[firsts + place] for place in range(width))), owners[firsts]
 
 
 def magnitude(counts: np.ndarray) -> NDArray[np.int64]:
