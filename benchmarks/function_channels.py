@@ -1,4 +1,4 @@
-"""Hand-made channels against the encoder, on builds that it never saw: benchmarks/function_channels.py WORK [WEIGHTS...]
+"""Hand-made channels against the encoder, on unseen builds: benchmarks/function_channels.py WORK [WEIGHTS...]
 
 WORK is the folder of scripts/encoder/train.py. Each WEIGHTS file is measured as one more channel.
 

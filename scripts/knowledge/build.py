@@ -32,7 +32,7 @@ _NO_CODE = without_code("source", "", "")
 # These tell which library a function is from. A token of another channel that many projects hold is merely popular.
 NAMING_CHANNELS = ("functions", "strings")
 # These have too many tokens to keep all of every library's. They keep what three components of any role hold.
-PLENTIFUL_CHANNELS = ("flow steps", "import steps")
+PLENTIFUL_CHANNELS = ("flow steps", "import steps", "function codes")
 NAMING, OTHER, PLENTIFUL = range(3)
 Keys = tuple[np.ndarray, ...]  # of the naming, the other and the plentiful channels
 

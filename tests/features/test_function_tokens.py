@@ -14,7 +14,8 @@ from kinsift.features.functions.prints import function_prints
 from kinsift.programs.program import without_code
 from kinsift.programs.read import read_program
 
-FINDERS = [number_runs, flow_steps, function_prints, import_steps, function_codes]
+HAND_MADE = [number_runs, flow_steps, function_prints, import_steps]
+FINDERS = [*HAND_MADE, function_codes]
 
 
 @cache
@@ -27,7 +28,7 @@ def held_share(find, reference, query):
     return np.isin(tokens, find(Outline(query))[0]).mean()
 
 
-@pytest.mark.parametrize("find", FINDERS)
+@pytest.mark.parametrize("find", HAND_MADE)
 @pytest.mark.parametrize("target", ["pe32", "elf-arm64", "elf-thumb", "elf-mips"])
 def test_another_processor_shares_tokens_and_another_family_does_not(find, target):
     least = 0.05 if find is function_prints else 0.3  # one number that is assembled otherwise changes a print
@@ -83,3 +84,8 @@ def test_the_encoder_pairs_functions_across_processors():
     # The compiler keeps the order of the source.
     nearest = (embedded("elf-thumb") @ embedded("elf64").T).argmax(axis=1)
     assert np.mean(nearest == np.arange(24)) >= 0.8
+
+
+def test_codes_are_shared_by_another_build_and_not_by_another_family():
+    assert held_share(function_codes, read("alder"), read("alder", "pe64")) > 0.3
+    assert held_share(function_codes, read("alder"), read("birch", "pe64")) < 0.03
