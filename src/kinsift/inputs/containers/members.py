@@ -17,7 +17,7 @@ from kinsift.samples import Failure, Origin
 
 Emit = Callable[[File | Failure], None]
 REST = "(rest)"  # the name of all that an error left unread
-# What a member of an inner archive counts for at least. Otherwise a few kilobytes could nest to millions of members.
+# What a member of an inner archive counts for besides its size. Otherwise a few kilobytes could nest to millions.
 _INNER_MEMBER_BYTES = 32 << 10
 # Interpreters, common libraries and installers' engines, which come along under their own names.
 _COMPANION = re.compile(

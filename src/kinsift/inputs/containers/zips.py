@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
@@ -86,8 +87,12 @@ def open_app(file: File, members: Members) -> None:
 def _read(archive: Any, entry: Any, passwords: list[str]) -> bytes:
     def read(password: bytes | None) -> bytes:
         # Asking for no more than the declared size stops a member that lies about it.
+        # In blocks, since one large read would hold the member twice.
+        unpacked = io.BytesIO()
         with archive.open(entry, pwd=password) as member:
-            return member.read(entry.file_size + 1)
+            while block := member.read(min(_BLOCK_BYTES, entry.file_size + 1 - unpacked.tell())):
+                unpacked.write(block)
+        return unpacked.getvalue()
 
     if not entry.flag_bits & _ENCRYPTED:
         return read(None)
