@@ -44,7 +44,12 @@ def test_every_variant_of_a_family_of_token_sets_keeps_a_representative(variants
     tokens = RNG.integers(1 << 62, size=(variants, 100))[variant]
     tokens[:, :3] = RNG.integers(1 << 62, size=(len(variant), 3))
     x = sparse.csr_array(
-        (np.ones(tokens.size), tokens.ravel(), 100 * np.arange(len(variant) + 1)), (len(variant), 1 << 62)
+        (
+            RNG.integers(1, 1 << 32, tokens.size, np.uint32) >> RNG.integers(0, 30, tokens.size),
+            tokens.ravel(),
+            100 * np.arange(len(variant) + 1),
+        ),
+        (len(variant), 1 << 62),
     )
     kept = by_coverage(sketched(x), np.zeros(len(variant), int), row_digests(x), 100, 100)
     assert len(kept.rows) == 100
@@ -102,9 +107,9 @@ def test_a_family_of_programs_keeps_its_unrelated_variants_when_it_is_thinned(tm
     for target in ("elf64", "pe32"):
         lay_out(tmp_path / "train", ["alder"], range(4), target)
     for variant in ("birch", "cedar"):
-        shutil.copy(program(variant), tmp_path / "train" / "alder")
+        shutil.copy(program(variant), tmp_path / "train" / "alder" / variant)
     said = kinsift("train", tmp_path / "train", "-o", tmp_path / "m", "--option", "max_rows=6").stderr
-    assert "samples of the largest families were left out" in said
+    assert "4 samples of the largest families were left out" in said
     later = [program(family, 1) for family in ("birch", "cedar", "dogwood")]
     assert load(tmp_path / "m").predict(later).tolist() == ["alder", "alder", "unknown"]
 

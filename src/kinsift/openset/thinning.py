@@ -11,7 +11,8 @@ from kinsift._util.arrays import places_in_runs, rows_by_label
 FEWEST_OF_A_CLASS = 4
 # Of a class's quota, the part that goes to rows unlike any other that is kept. The rest is a random sample.
 LEAST_FOR_COVERAGE, MOST_FOR_COVERAGE = 1 / 8, 7 / 8
-VARIANT_DISTANCE = 2  # times the usual distance to a kept row: a row this far from them is a variant of its own
+FEWEST_FOR_COVERAGE = 16  # rows, which matters where a quota is small
+VARIANT_DISTANCE = 1.5  # times the usual distance to a kept row: a row this far from them is a variant of its own
 
 
 class Kept(NamedTuple):
@@ -88,4 +89,4 @@ def _representatives(points: np.ndarray, quota: int) -> np.ndarray:
     centres, squared_radii, squared_gaps = farthest_first(points, most)
     usual = np.median(np.delete(squared_gaps, centres))
     variants = np.flatnonzero(squared_radii > VARIANT_DISTANCE**2 * usual)
-    return centres[: max(variants[-1] + 1, int(LEAST_FOR_COVERAGE * quota))]
+    return centres[: max(variants[-1] + 1, int(LEAST_FOR_COVERAGE * quota), FEWEST_FOR_COVERAGE)]

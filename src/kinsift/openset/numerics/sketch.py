@@ -15,13 +15,14 @@ def sketched(x: Vectors) -> np.ndarray:
     """A count sketch (Charikar et al., 2002) of at most WIDTH columns.
 
     A sparse row is a set of tokens, so it gives its direction and the logarithm of its length. Otherwise the
-    differences among large sets would drown those among small ones.
+    differences among large sets would drown those among small ones. Whole numbers in it say something of
+    its tokens, and are no weights.
     """
     if isinstance(x, np.ndarray):
         return _of_dense(x.reshape(len(x), -1))
     slots, signs = _slots_and_signs(x.indices, WIDTH - 1)
     rows = np.repeat(np.arange(x.shape[0]), np.diff(x.indptr))
-    values = x.data.astype(np.float64)
+    values = x.data.astype(np.float64) if x.dtype.kind == "f" else np.ones(x.nnz)
     lengths = np.sqrt(np.bincount(rows, values**2, x.shape[0]))
     lengths[lengths == 0] = 1
     sketch = np.bincount(rows * WIDTH + slots, values * signs, x.shape[0] * WIDTH).reshape(-1, WIDTH) / lengths[:, None]
