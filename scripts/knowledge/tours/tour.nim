@@ -1,6 +1,7 @@
 # Uses much of the standard library, since Nim compiles only what a program uses.
 import algorithm, base64, httpclient, json, md5, net, os, osproc, parseopt, random, sequtils, sets, streams
-import strformat, strutils, tables, times, unicode, uri
+import strformat, strutils, tables, times, uri
+from unicode import runeLen, toUpper
 
 let text = commandLineParams().join(" ") & stdin.readLine()
 var counts = initTable[string, int]()
