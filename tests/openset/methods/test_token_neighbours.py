@@ -10,7 +10,7 @@ from kinsift.openset.token_sets import as_rows, token_values
 
 SECOND = 1 << 58
 IDENTITY = 15 << 58
-PLAIN = Similarity(strengths=(1.0, 0.5), floors=(2.0, 4.0), growth=0.3, rarity=3.0)
+PLAIN = Similarity(strengths=(1.0, 0.5), floors=(2.0, 4.0), generic=(), growth=0.3, rarity=3.0)
 
 
 def rows(sets):

@@ -40,7 +40,7 @@ class Comparer:
         shared = self.similarity.totals(tokens[found], weights[found])
         evidence = self.similarity.evidence(shared[:, None], totals[:, None], other_totals[:, None])[:, 0]
         # The channels share the similarity out in proportion to their evidence, and their tokens by weight.
-        of_channel = evidence * (1 - np.prod(1 - evidence)) / max(evidence.sum(), 1e-300)
+        of_channel = evidence * self.similarity.of(evidence) / max(evidence.sum(), 1e-300)
         per_weight = np.append(of_channel / shared.clip(1e-300), 0)
         shares = np.zeros(len(tokens))
         shares[found] = weights[found] * per_weight[tokens[found] >> CHANNEL_SHIFT]

@@ -58,14 +58,16 @@ def _all_pairs(x: sparse.csr_array, weigh: Callable[[np.ndarray], np.ndarray], s
     roots = np.sqrt(weigh(tokens)).astype(np.float32)
     sets = sparse.csr_array((roots[columns], columns, x.indptr), (x.shape[0], len(tokens))).tocsc()
     sets.eliminate_zeros()
-    dissimilarities = np.ones((x.shape[0], x.shape[0]), np.float32)
+    # The products of 1 - evidence, over the specific channels and over the generic ones.
+    lacking = np.ones((2, x.shape[0], x.shape[0]), np.float32)
     for channel, (start, end) in enumerate(pairwise(tokens.searchsorted(np.arange(CHANNELS + 1) << CHANNEL_SHIFT))):
         if start == end:
             continue
         products = np.sum(holders[start:end].astype(float) ** 2)
-        step = 1 << int(np.log2(max(products / max(_MOST_PRODUCTS, 64 * dissimilarities.size), 1)))
+        step = 1 << int(np.log2(max(products / max(_MOST_PRODUCTS, 64 * x.shape[0] ** 2), 1)))
         sampled = sets[:, start + np.flatnonzero(tokens[start:end] >> _SAMPLING_SHIFT & step - 1 == 0)]
         shared = step * (sampled @ sampled.T).toarray()
         totals = shared.diagonal()
-        dissimilarities *= 1 - similarity.evidence(shared, totals[:, None], totals[None, :], channel)
-    return 1 - dissimilarities
+        evidence = similarity.evidence(shared, totals[:, None], totals[None, :], channel)
+        lacking[int(similarity.is_generic[channel])] *= 1 - evidence
+    return similarity.of_joined(*(1 - lacking))

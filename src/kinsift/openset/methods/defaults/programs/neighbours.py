@@ -116,7 +116,8 @@ class TokenNeighbours(Recognizer, MatchesTokens):
     def _search_among_others(self, query: TokenSet) -> tuple[np.ndarray, np.ndarray]:
         comparer = self._comparer(query)
         rows, shared, in_whole_lists = self.index.candidates(query.tokens, comparer.weights)
-        similarities = self.similarity.of(shared, comparer.totals[:, None], self.index.totals[:, rows])
+        evidence = self.similarity.evidence(shared, comparer.totals[:, None], self.index.totals[:, rows])
+        similarities = self.similarity.of(evidence)
         classes, is_compared = self.classes[rows], np.zeros(len(rows), bool)
 
         def compare(positions: np.ndarray) -> None:

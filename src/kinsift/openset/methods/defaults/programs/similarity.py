@@ -1,12 +1,17 @@
 """How alike two sets of tokens are.
 
     weight of a token = (classes that hold it) ** -rarity
-    overlap           = shared weight / (smaller ** (1 - growth) * larger ** growth + floor)
-    similarity        = 1 - product over channels of (1 - strength * overlap)
+    evidence          = strength * shared weight / (smaller ** (1 - growth) * larger ** growth + floor)
+    joined evidence   = 1 - product of (1 - evidence)
 
-Each channel is evidence on its own, so one that either set lacks takes nothing from the others. `smaller` and `larger`
-are the two sets' weights in the channel. The floor asks for evidence in absolute terms: a handful of shared tokens
-counts for little, even if they are all that the sets hold.
+`smaller` and `larger` are the two sets' weights in a channel. The floor asks for evidence in absolute terms: a handful
+of shared tokens counts for little, even if they are all that the sets hold. Each channel is evidence on its own, so
+one that either set lacks takes nothing from the others.
+
+Some channels are generic: unrelated samples of one style share much of them. Their joined evidence counts in full only
+where the specific channels support it:
+
+    similarity = 1 - (1 - specific) * (1 - generic * min(1, unsupported + support * specific))
 """
 
 from __future__ import annotations
@@ -22,8 +27,11 @@ from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS
 @dataclass(frozen=True)
 class Similarity:
     # By channel; later ones have no strength.
-    strengths: tuple[float, ...] = (1.0, 0.5, 0.3, 0.5, 0.5, 0.1, 1.0, 0.7, 1.0, 0.4, 0.4, 0.3, 0.3)
-    floors: tuple[float, ...] = (10.0, 40.0, 20.0, 20.0, 20.0, 20.0, 10.0, 20.0, 10.0, 30.0, 60.0, 20.0, 60.0)
+    strengths: tuple[float, ...] = (0.6, 0.4, 0.4, 0.45, 0.35, 0.05, 0.8, 0.6, 0.75, 0.75, 0.55, 0.6, 0.3)
+    floors: tuple[float, ...] = (10.0, 60.0, 20.0, 20.0, 20.0, 40.0, 8.0, 8.0, 10.0, 15.0, 60.0, 12.0, 20.0)
+    generic: tuple[int, ...] = (1, 2, 3, 5, 7, 10, 12)
+    unsupported: float = 0.2
+    support: float = 5.0
     growth: float = 0.3  # later versions grow, so what only the larger set holds costs less than in a cosine
     rarity: float = 3.0
     most_classes: int = 8  # a token that more of them hold weighs nothing
@@ -39,18 +47,24 @@ class Similarity:
     def evidence(
         self, shared: np.ndarray, first: np.ndarray, second: np.ndarray, channel: int | None = None
     ) -> np.ndarray:
-        """strength * overlap, from the shared weight and each side's own: channels x pairs, or one channel's."""
+        """From the shared weight and each side's own, which are channels x pairs, or else those of one `channel`."""
         smaller, larger = np.minimum(first, second), np.maximum(first, second)
         sizes = smaller ** (1 - self.growth) * larger**self.growth
         place = (slice(None), None) if channel is None else channel
         return self.channel_strengths[place] * shared / (sizes + self._channel_floors[place])
 
-    def of(self, shared: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return 1 - np.prod(1 - self.evidence(shared, first, second), axis=0)
+    def of(self, evidence: np.ndarray) -> np.ndarray:
+        """The similarity of each pair, from channels x pairs."""
+        specific, generic = (1 - np.prod(1 - evidence[each], axis=0) for each in (~self.is_generic, self.is_generic))
+        return self.of_joined(specific, generic)
+
+    def of_joined(self, specific: np.ndarray, generic: np.ndarray) -> np.ndarray:
+        supported = generic * np.minimum(self.unsupported + self.support * specific, 1)
+        return 1 - (1 - specific) * (1 - supported)
 
     @cached_property
-    def _weights_by_holders(self) -> np.ndarray:
-        return np.array([1, *(float(count) ** -self.rarity for count in range(1, self.most_classes + 1)), 0])
+    def is_generic(self) -> np.ndarray:
+        return np.isin(np.arange(CHANNELS), self.generic)
 
     @cached_property
     def channel_strengths(self) -> np.ndarray:
@@ -59,3 +73,7 @@ class Similarity:
     @cached_property
     def _channel_floors(self) -> np.ndarray:
         return np.pad(self.floors, (0, CHANNELS - len(self.floors)), constant_values=1)
+
+    @cached_property
+    def _weights_by_holders(self) -> np.ndarray:
+        return np.array([1, *(float(count) ** -self.rarity for count in range(1, self.most_classes + 1)), 0])
