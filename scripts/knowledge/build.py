@@ -10,16 +10,17 @@ from __future__ import annotations
 import argparse
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import xxhash
 from literals import SOURCE_SUFFIXES, source_texts
-from sources import Source, read_sources
+from sources import GO_PACKAGES, Source, read_sources
 
 from kinsift.features.channels import CHANNELS, Tokenizer
 from kinsift.features.common.knowledge import FOLDER, POPULAR, Knowledge, keys_of, package_tokens
@@ -45,7 +46,7 @@ def program_keys(program: Program, role: str) -> Keys:
     if role == "runtime" and program.runtime == "Go":
         functions, strings = told == Provenance.RUNTIME, ~strings
         strings[program.string_uses[functions[program.string_uses[:, 0]], 1]] = True
-    packages = {package for package, kept in zip(program.packages, functions, strict=False) if kept}
+    packages = set(compress(program.packages, functions) if len(functions) else program.packages)
     parts = [[package_tokens([package for package in packages if "." in package])], [], []]
     for name, channel in CHANNELS.items():
         if channel.source != "import":
@@ -56,21 +57,27 @@ def program_keys(program: Program, role: str) -> Keys:
     return tuple(np.unique(keys_of(np.concatenate(part))) for part in parts)
 
 
+def _programs(source: Source, files: list[Path]) -> Iterator[Program]:
+    """The source's programs, and one without code that holds the text and packages of its source files."""
+    texts, packages = set(), set()
+    for file in files:
+        if file.name == GO_PACKAGES:
+            packages = set(file.read_text().split())
+        elif file.suffix in SOURCE_SUFFIXES:
+            texts |= source_texts(file.name, file.read_text(errors="replace"))
+        else:
+            try:
+                yield read_program(file.read_bytes())
+            except UnreadableProgram as error:
+                print(f"{source.package}: {file.name}: {error}", file=sys.stderr)
+    yield replace(_NO_CODE, strings=keep_strings(sorted(texts), ()), packages=tuple(packages))
+
+
 def source_keys(source: Source, work: Path) -> Keys:
     files = source.files(work)
     cached = work / "keys" / f"{files[0].parent.name}.npz"
     if not cached.exists():
-        found = []
-        texts = set()
-        for file in files:
-            if file.suffix in SOURCE_SUFFIXES:
-                texts |= source_texts(file.name, file.read_text(errors="replace"))
-                continue
-            try:
-                found.append(program_keys(read_program(file.read_bytes()), source.role))
-            except UnreadableProgram as error:
-                print(f"{source.package}: {file.name}: {error}", file=sys.stderr)
-        found.append(program_keys(replace(_NO_CODE, strings=keep_strings(sorted(texts), ())), source.role))
+        found = [program_keys(program, source.role) for program in _programs(source, files)]
         cached.parent.mkdir(exist_ok=True)
         np.savez(cached, *(np.unique(np.concatenate(part)) for part in zip(*found, strict=True)))
     with np.load(cached) as arrays:

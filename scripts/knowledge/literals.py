@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-SOURCE_SUFFIXES = (".rs", ".c", ".h", ".pyx", ".nim", ".zig")
+SOURCE_SUFFIXES = (".rs", ".c", ".h", ".pyx", ".go")
 _COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|'(?:\\.|[^'\\])'|"((?:[^"\\]|\\.)*)\"""", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _RUST_PLACEHOLDER = re.compile(r"\{[^{}]*\}")

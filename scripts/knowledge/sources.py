@@ -13,6 +13,8 @@ from registries import Package, members
 from tours import compiled_tours
 
 MANIFEST = Path(__file__).with_name("sources.csv")
+GO_PACKAGES = "packages.txt"  # lists the import paths of a Go library
+_GO_SOURCES = "/gocode/src/"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Source:
             partial.mkdir(parents=True)
             for number, (name, data) in enumerate(self._programs(work)):
                 (partial / f"{number}-{Path(name).name}").write_bytes(data)
+                if go_file := name.partition(_GO_SOURCES)[2]:
+                    with (partial / GO_PACKAGES).open("a") as file:
+                        print(go_file.rpartition("/")[0], file=file)
             partial.rename(folder)
         return sorted(folder.iterdir())
 

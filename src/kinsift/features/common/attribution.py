@@ -29,18 +29,22 @@ class AttributionSettings:
     """Log-odds, in favour of common code where they are positive."""
 
     known_hash: float = 3.0
+    popular_hash: float = 1.0  # generators and templates write such functions among the authors' own
     unknown_hash: tuple[float, float, float] = (-2.3, -0.6, -0.1)  # in the exact, near and far state
+    known_hash_lessened: tuple[float, float, float] = (0.0, -0.7, -1.5)  # in those states
     unreached: float = -0.22  # in the far state, for a function that no chain of calls from common code leads to
     long_function: int = 24  # instructions, from which a known hash counts in full
     known_print: float = 1.0  # a hash of a function that other processors and compilers often share
     unknown_print: float = -0.1
     known_string: float = 2.5
     unknown_string: float = -1.5
+    beside_unknown: float = 0.25  # the part of known strings' odds that stays in a function with unknown ones
+    surely_own: float = -3.0  # a function whose strings say so much is own, whatever its neighbours are
     long_string: int = 24  # characters, from which a string counts in full
     known_constant: float = 0.7
     common_caller: float = 1.0
     strongest: float = 6.0  # the most that one kind of evidence can add
-    switch: float = 4.0  # the cost of changing state
+    switch: float = 3.5  # the cost of changing state
     rounds: int = 3  # of passing evidence from callers to callees
     string_window: int = 8  # neighbours on each side, which decide on a string that no function refers to
     string_agreement: float = 0.7
@@ -140,16 +144,23 @@ class Attribution:
         settled = np.select([told == Provenance.OWN, (told > Provenance.OWN) | packaged], [-_CERTAIN, _CERTAIN], 0)
         if settled.all():
             return settled < 0
-        is_known = self._function_components() != NOT_KNOWN
+        components = self._function_components()
+        is_known = components != NOT_KNOWN
         is_unknown = ~is_known & (self.tokenizer.sizes >= self.tokenizer.shortest_function)
         trust = np.minimum(self.tokenizer.sizes / settings.long_function, 1)
-        direct = settled + settings.known_hash * trust * is_known + self._from_strings() + self._from_constants()
+        from_hashes = trust * np.select(
+            [components > POPULAR, is_known], [settings.known_hash, settings.popular_hash], 0
+        )
+        from_strings = self._from_strings()
+        direct = settled + from_hashes + from_strings + self._from_constants()
         direct += self._from_prints((settled == 0) & ~is_known)
         anchors = direct >= settings.known_string
         evidence = direct + self._from_callers(anchors)
-        exact, near, far = (evidence + odds * is_unknown for odds in settings.unknown_hash)
-        far += settings.unreached * (is_unknown & ~self._reached_from(anchors)) - trust * is_known
+        by_state = zip(settings.unknown_hash, settings.known_hash_lessened, strict=True)
+        exact, near, far = (evidence + unknown * is_unknown + known * trust * is_known for unknown, known in by_state)
+        far += settings.unreached * (is_unknown & ~self._reached_from(anchors))
         own = _in_own_state(exact, near, far, settings.switch)
+        own |= from_strings <= settings.surely_own
         return (settled < 0) | own & ~is_known & (evidence < settings.switch)
 
     def _function_components(self) -> NDArray[np.uint8]:
@@ -186,8 +197,14 @@ class Attribution:
         # Short text recurs by chance, so its weight grows faster than its length.
         trust = np.minimum(self._string_lengths / settings.long_string, 1)
         is_known = self.components("strings") != NOT_KNOWN
-        odds = np.where(is_known, settings.known_string * trust**2, settings.unknown_string * trust)
-        return np.bincount(users, odds[strings], self.count).clip(-settings.strongest, settings.strongest)
+        # Text that many functions use comes from a macro or an inlined helper, and says little of any one of them.
+        user_counts = np.bincount(strings, minlength=len(trust)).clip(1)
+        known = np.bincount(users, (settings.known_string * is_known * trust**2 / user_counts)[strings], self.count)
+        unknown = np.bincount(users, (settings.unknown_string * ~is_known * trust)[strings], self.count)
+        known = np.minimum(known, settings.strongest) * np.where(
+            unknown <= settings.unknown_string, settings.beside_unknown, 1
+        )
+        return known + np.maximum(unknown, -settings.strongest)
 
     def _from_constants(self) -> np.ndarray:
         users, values = self.program.constants.T

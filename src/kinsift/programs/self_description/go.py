@@ -32,6 +32,7 @@ _STANDARD = frozenset(
     "hash html image index internal io iter log maps math mime net os path plugin reflect regexp runtime simd slices "
     "sort strconv strings structs sync syscall testing text time type unicode unique unsafe uuid vendor weak".split()
 )
+_COPIED = re.compile(r"/(?:vendor|third[_-]?party)/")
 _GENERIC_ARGUMENTS = re.compile(r"\[.*\]")
 _COMPILER_MADE = re.compile(r"\.(?:func|gowrap|deferwrap)?\d+|-fm$|-range\d+|·dwrap·\d+")
 
@@ -71,6 +72,8 @@ class GoTable:
     def _provenance(self, package: str) -> int:
         if package == "main":
             return Provenance.OWN
+        if _COPIED.search(package):
+            return Provenance.LIBRARY
         path = package
         while path:  # the longest module path wins, as one module can lie inside another
             if path in self.own_modules:
@@ -80,7 +83,7 @@ class GoTable:
             path = path.rpartition("/")[0]
         if not package or package.partition("/")[0] in _STANDARD:
             return Provenance.RUNTIME
-        return Provenance.LIBRARY if "/vendor/" in package else Provenance.UNTOLD
+        return Provenance.UNTOLD
 
 
 def _split(symbol: str) -> tuple[str, str]:

@@ -13,7 +13,9 @@ _STANDARD = re.compile(
     r"/rustc/[0-9a-f]{8}|/rustlib/src/|/rust/deps/|rustc-1\.\d+"  # as the official builds and distributions remap it
     r"|(?:^|library/)(?:core|std|alloc|backtrace|panic_unwind)/src/|^src/lib(?:core|std|alloc)/"
 )
-_THIRD_PARTY = re.compile(r"/registry/src/|/git/checkouts/|(?:^|/)vendor/|-\d+\.\d+\.\d+[^/]*/src/|/build/[\w-]+/out/")
+_THIRD_PARTY = re.compile(
+    r"/registry/src/|/git/checkouts/|(?:^|/)(?:vendor|third[_-]?party)/|-\d+\.\d+\.\d+[^/]*/src/|/build/[\w-]+/out/"
+)
 _SOURCE_FILE = re.compile(r"[\w./:@+~ -]*/[\w-]+\.rs|[\w-]+\.rs$")
 _FEWEST_STANDARD_PATHS = 3
 
