@@ -44,7 +44,7 @@ def _read(
                     data = file.read()
                 except OSError:
                     continue
-                sha256 = hashlib.sha256(data).hexdigest()
+                sha256 = file.origin.sha256 or hashlib.sha256(data).hexdigest()
                 if sha256 not in seen and (all_known or sha256 in waiting):
                     seen.add(sha256)
                     yield None if all_known else waiting[sha256], data
