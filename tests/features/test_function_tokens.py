@@ -5,6 +5,7 @@ import compiled
 import numpy as np
 import pytest
 
+from kinsift.features.channels import Tokenizer
 from kinsift.features.functions.encoder import LARGEST_ACTIVATION, built_in_encoder, function_codes
 from kinsift.features.functions.flow import flow_steps, import_steps
 from kinsift.features.functions.inputs import inputs_of
@@ -89,3 +90,13 @@ def test_the_encoder_pairs_functions_across_processors():
 def test_codes_are_shared_by_another_build_and_not_by_another_family():
     assert held_share(function_codes, read("alder"), read("alder", "pe64")) > 0.3
     assert held_share(function_codes, read("alder"), read("birch", "pe64")) < 0.03
+
+
+def test_a_tokenizer_serves_masks_in_any_order():
+    program, rng = read("alder"), np.random.default_rng(0)
+    tokens, functions = Tokenizer(program).tokens("flow steps")
+    tokenizer = Tokenizer(program)
+    for share in (0.3, 1, 0.95, 0.95, 0.2, 0.6):
+        wanted = rng.random(len(program.addresses)) < share
+        found, sources = tokenizer.tokens("flow steps", wanted)
+        assert set(found[wanted[sources]]) == set(tokens[wanted[functions]])

@@ -20,6 +20,7 @@ from kinsift.openset.token_sets import CHANNEL_SHIFT
 from kinsift.programs.program import Program
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{4,}")
+_OUTLINE_SLACK = 1.2
 
 
 class Tokenizer:
@@ -34,6 +35,7 @@ class Tokenizer:
         self.sizes = np.diff(program.bounds)
         self._found: dict[str, Found] = {}
         self._outline: Outline | None = None
+        self._outlined: dict[str, Found] = {}
 
     def tokens(self, name: str, wanted: np.ndarray | None = None) -> Found:
         """A channel's tokens with their repeats, and the function, import or string behind each.
@@ -42,18 +44,20 @@ class Tokenizer:
         """
         channel = CHANNELS[name]
         if channel.is_neutral:
-            hashes, sources = channel.find(self._outline_of(wanted))
-            return as_tokens(hashes, channel.number), sources.astype(np.int32)
-        if name not in self._found:
-            hashes, sources = channel.find(self)
-            self._found[name] = as_tokens(hashes, channel.number), sources.astype(np.int32)
-        return self._found[name]
+            self._outline_at_least(np.ones(len(self.sizes), bool) if wanted is None else wanted)
+        found = self._outlined if channel.is_neutral else self._found
+        if name not in found:
+            hashes, sources = channel.find(self._outline if channel.is_neutral else self)
+            found[name] = as_tokens(hashes, channel.number), sources.astype(np.int32)
+        return found[name]
 
-    def _outline_of(self, wanted: np.ndarray | None) -> Outline:
-        wanted = np.ones(len(self.sizes), bool) if wanted is None else wanted
-        if self._outline is None or not np.array_equal(self._outline.wanted, wanted):
-            self._outline = Outline(self.program, wanted)
-        return self._outline
+    def _outline_at_least(self, wanted: np.ndarray) -> None:
+        """The last outline serves again if it holds these functions, and not much besides."""
+        if self._outline is not None:
+            held = self._outline.wanted
+            if held[wanted].all() and self.sizes[held].sum() <= _OUTLINE_SLACK * self.sizes[wanted].sum():
+                return
+        self._outline, self._outlined = Outline(self.program, wanted), {}
 
     @cached_property
     def owners(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kinsift._util.arrays import spread
 from kinsift.features.hashing import mix
-from kinsift.programs.description import Description, Operation
+from kinsift.programs.description import OPERATIONS, Description, Operation
 from kinsift.programs.program import Program
 
 # Hashes, and for each the function, import or string that it came from.
@@ -18,6 +18,7 @@ Found = tuple[np.ndarray, np.ndarray]
 
 # Compilers choose these operations' small constants: they scale indices and test single bits.
 _COMPILERS_OWN = (Operation.SHIFT_LEFT, Operation.SHIFT_RIGHT, Operation.MULTIPLY, Operation.BITS, Operation.EXTEND)
+_IS_COMPILERS_OWN = np.isin(np.arange(OPERATIONS), _COMPILERS_OWN)
 _LARGEST_OFFSET = 0xFFFF  # anything larger is likelier a part of a hash or a cipher
 _THUNK_INSTRUCTIONS = 2  # such as i386's, which only tells its caller where it is
 
@@ -65,7 +66,7 @@ class Outline:
     def numbers(self) -> Facts:
         """The constants that a programmer is likely to have written, and the hashes of constant tables."""
         operations, values = self.description.operations[self.constants.instructions], self.constants.values
-        unsteady = np.isin(operations, _COMPILERS_OWN, kind="table")
+        unsteady = _IS_COMPILERS_OWN[operations]
         unsteady |= (operations == Operation.ADD) & ((values < 2) | (values & 3 == 0))  # steps and field offsets
         unsteady &= np.abs(values) <= _LARGEST_OFFSET
         unsteady |= (operations == Operation.AND) & ((values < 0) | (values == 0xFF) | (values == 0xFFFF))
