@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -86,7 +87,7 @@ class Archive:
 
     def _entry(self, item: Any) -> Entry:
         size, block = item.item_property(BitProperty.Size), item.item_property(BitProperty.Block)
-        return Entry(item.index(), item.path() or "unnamed", _number(size), item.is_encrypted(), _number(block))
+        return Entry(item.index(), _name(item.path()), _number(size), item.is_encrypted(), _number(block))
 
     def _is_solid(self, entries: list[Entry]) -> bool:
         blocks = [entry.block for entry in entries if entry.block is not None]
@@ -111,7 +112,7 @@ class Archive:
                 encrypted = any(entry.encrypted for entry in entries)
                 whole = self._unlocked(self._reader.extract_to, self._at_once_bytes, encrypted)
                 names = Counter(entry.name for entry in entries)
-                return {name: data for name, data in whole.items() if names[name] == 1}
+                return {_name(path): data for path, data in whole.items() if names[_name(path)] == 1}
             self._members.charge(0, self._output)
         return {}
 
@@ -192,6 +193,11 @@ def _handler(format: str, head: bytes) -> Any:
     if format == "iso" and re.search(rb"\0NSR0[23]\x01", head[0x8000:]):
         return pybit7z.FormatUdf
     return getattr(pybit7z, f"Format{_HANDLERS[format]}")
+
+
+def _name(path: str) -> str:
+    """The library spells paths as the system does, but an id is the same everywhere."""
+    return path.replace(os.sep, "/") or "unnamed"
 
 
 def _number(value: Any) -> int | None:
