@@ -22,7 +22,6 @@ from kinsift.model import train as training
 from kinsift.model.model import Model
 from kinsift.model.recipe import Recipe
 from kinsift.model.verdicts import judge
-from kinsift.openset.token_sets import tokens_of
 from kinsift.samples import Batch, Origin
 
 LARGEST_FILE = 200_000
@@ -74,7 +73,7 @@ def query(variants, sizes):
         right = np.mean([model.families[each.nearest[0]] for each in judged] == labels)
         gaps = np.array(
             [
-                each.novelty[0] - exact_novelty(model, tokens_of(each.x, 0), label)
+                each.novelty[0] - exact_novelty(model, each.x, label)
                 for each, label in zip(judged[:RECALLED], labels, strict=False)
             ]
         )
@@ -91,10 +90,10 @@ def query(variants, sizes):
         print(f"  kinsift classify takes {cold:.2f} s for one new file")
 
 
-def exact_novelty(model, tokens, family):
+def exact_novelty(model, query, family):
     """By comparing the query with every reference of its family."""
     recognizer, rows = model.recognizer, np.flatnonzero(model.references.labels == family)
-    return 1 - max(recognizer.shares(tokens, row).sum() for row in rows)
+    return 1 - max(recognizer.shares(query, row).sum() for row in rows)
 
 
 def discover(variants, sizes):
