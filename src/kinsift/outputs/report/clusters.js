@@ -51,10 +51,10 @@ function cardOf(cluster) {
 function clusterContents(cluster) {
   const rule = cluster.rule && `${cluster.rule.join("\n")}\n`;
   return [
-    el("p", { class: "faint text" }, `Nearest to ${cluster.nearest}. ${cluster.earlier ? `${grouped(cluster.earlier)} of them came before this batch. ` : ""}Representative: ${cluster.representative}`),
+    el("p", { class: "faint text" }, `Nearest to ${cluster.nearest}. ${cluster.earlier ? `${grouped(cluster.earlier)} of its samples came before this batch. ` : ""}Representative: ${cluster.representative}`),
     rows(cluster.evidence),
     !cluster.evidence.length && faint("Nothing stands out that other samples lack."),
     rule && el("details", { class: "rule" }, el("summary", {}, `Draft YARA rule: ${cluster.check}`), el("pre", { tabindex: 0 }, rule)),
-    rule && el("p", {}, copyButton("rule", rule), " ", el("small", {}, "the rule")),
+    rule && el("p", {}, copyButton("rule", rule, "Copy the rule")),
   ].filter(present);
 }

@@ -42,12 +42,12 @@ function rows(cells, wide = -1) {
 
 const titled = (title, items, draw) => (items?.length ? [el("h3", {}, title), draw(items)] : []);
 
-function copyButton(what, text) {
-  const button = el("button", { class: "small", "aria-label": `Copy the ${what}` }, "Copy");
+function copyButton(what, text, words = "Copy") {
+  const button = el("button", { class: "small", "aria-label": `Copy the ${what}` }, words);
   button.onclick = async () => {
     button.textContent = (await copied(text)) ? "Copied" : "Not copied";
     button.focus({ preventScroll: true });
-    setTimeout(() => (button.textContent = "Copy"), 1500);
+    setTimeout(() => (button.textContent = words), 1500);
   };
   return button;
 }

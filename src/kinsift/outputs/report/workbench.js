@@ -91,9 +91,9 @@ function awaiting(promise, draw) {
 
 function rememberedPart(sample) {
   const compareWith = (match) => el("button", { class: "small", "aria-label": `Compare with ${match.id}`, onclick: () => pin(match) }, "Compare");
-  const match = (each) => [each.distance, each.family ?? each.cluster ?? each.verdict, each.id, each.key ? compareWith(each) : el("small", {}, "in the model")];
+  const match = (each) => [each.distance, each.family ?? each.cluster ?? each.verdict, el("span", {}, `${each.id} `, each.key ? compareWith(each) : el("small", {}, "(in the model)"))];
   return awaiting(get("sample", { view: page.view, key: sample.key }), ({ similar, sightings }) => [
-    ...titled("Most similar samples", similar.map(match), (items) => rows(items, 2)),
+    ...titled("Most similar samples", similar.map(match), rows),
     ...titled("Seen", sightings.map(([seen, name, verdict]) => [when(seen), verdict, name]), rows),
     !sample.neighbours && present(sample.score) && faint("Its file was not kept. Drop it again to see its evidence."),
   ]);
