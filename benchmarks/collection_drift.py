@@ -6,30 +6,38 @@ A model learns the first third of the rows. The rest arrive in ten parts, and `s
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import kinsift
+from kinsift.analysis.collection.collection import Collection
+from kinsift.analysis.collection.database import Database
+from kinsift.analysis.discover.discovery import remember_judged
+from kinsift.analysis.status import status
+from kinsift.model.verdicts import judge
+from kinsift.samples import Batch, Origin
 
 PARTS = 10
 ORDERS_PER_MODEL = 5
 
 
+def features(rows):
+    return rows.drop(columns=["id", "family", "date", "dup_group"])
+
+
 def trained(rows):
-    return kinsift.OpenSetClassifier().fit(rows.drop(columns=["id", "family", "date", "dup_group"]), rows.family)
+    return kinsift.OpenSetClassifier().fit(features(rows), rows.family).model_
 
 
 def warnings_after_each_part(model, rows):
-    found = []
-    with tempfile.TemporaryDirectory() as folder:
-        file, collection = Path(folder) / "day.csv", Path(folder) / "collection"
-        for part in np.array_split(np.arange(len(rows)), PARTS):
-            rows.iloc[part].drop(columns=["family", "dup_group"]).to_csv(file, index=False)
-            model.classify(file, collection=collection)
-            found.append(model.status(collection=collection).warnings)
+    collection, found = Collection(model, Database()), []
+    for part in np.array_split(np.arange(len(rows)), PARTS):
+        day = rows.iloc[part].reset_index(drop=True)
+        for judged in judge(model, [Batch("table", list(map(Origin, day.id)), features(day))]):
+            remember_judged(collection, judged)
+        found.append(status(collection).warnings)
     return found
 
 

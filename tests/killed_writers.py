@@ -12,7 +12,6 @@ import signal
 import sys
 import time
 import traceback
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -90,7 +89,9 @@ def main(folder, kills):
         "acknowledged": len(acknowledged),
         "lost": len(acknowledged - set(database.column(whole))),
         "half written": len(set(database.column("SELECT key FROM samples")) - set(database.column(whole))),
-        "unindexed": database.column("SELECT total(length(indexed) / 8) - (SELECT count(*) FROM tokens) FROM features")[0],
+        "unindexed": database.column("SELECT total(length(indexed) / 8) - (SELECT count(*) FROM tokens) FROM features")[
+            0
+        ],
         "integrity": database.column("PRAGMA integrity_check"),
         "clusters": database.query("""SELECT DISTINCT name, cluster FROM sightings
             JOIN samples ON samples.number = sample WHERE groupable ORDER BY 1"""),

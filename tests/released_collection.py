@@ -40,7 +40,9 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             samples = unseen(name)
             if name == "program":  # under names that tell nothing of this machine
-                samples = [Path(shutil.copy(path, Path(scratch) / f"{row}.bin")).name for row, path in enumerate(samples)]
+                samples = [
+                    Path(shutil.copy(path, Path(scratch) / f"{row}.bin")).name for row, path in enumerate(samples)
+                ]
             with contextlib.chdir(scratch):
                 found = released_model(name, scratch).discover(samples[:-1], collection="collection")
                 (folder / f"{name}.zst").write_bytes(zstandard.compress(Path("collection").read_bytes(), 19))

@@ -274,7 +274,9 @@ def test_status_warns_of_a_drifting_family_and_of_a_surge_and_else_not(table_mod
     assert (quiet.warnings, [sum(each.counts.values()) for each in quiet.periods]) == ([], [60] * 4)
     drifted = rows_of([1] * 60, rng) - 0.3 * (np.arange(24) // 3 == 1)
     drifts = fed(table_model, [*calm, drifted]).status().warnings
-    assert [each.family for each in drifts if each.warning == "drift"] == ["class1"]
+    assert [each.family for each in drifts if each.warning == "drift" and each.family] == ["class1"]
+    (aged,) = fed(table_model, [drifted]).status().warnings
+    assert (aged.warning, aged.family, "recent samples of class1" in aged.message) == ("drift", None, True)
     (surge,) = fed(table_model, [*calm, rows_of([0, 1, 2, 5, 5, 5] * 10, rng)]).status().warnings
     assert "Unknown samples surge" in surge.message
 

@@ -1,6 +1,7 @@
 """How the feed is going: verdicts over time, growing clusters, and warnings of drift.
 
-Each warning compares the latest arrivals with those before them, by a test that holds if their order is random.
+Each warning compares the latest arrivals with those before them, or with the model's held-out training samples, by a
+test that holds if they come in a random order.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from kinsift._util.arrays import rows_by_label
 from kinsift.analysis.collection.collection import Collection, timestamp, unsuited_note
 from kinsift.analysis.collection.database import LIST, listed
 from kinsift.errors import SettingError
+from kinsift.model.model import Model
 
 DAYS = 7
 MOST_DAYS = 36_500
@@ -27,6 +29,7 @@ ARRIVALS = 200_000  # the latest that are tested
 # The chance of any false alarm is at most this for surges, and again for drift, whatever the number of tests.
 FALSE_ALARM_RATE = 0.005
 SMALLEST_WINDOW = 8
+LATEST = 500  # named samples that are compared with the training samples
 BASELINE = 8  # a window is compared with at most so many times its own length before it
 # In a large feed every trifle is significant, so a change must also be this large.
 SMALLEST_RISE = 1.25  # of the share of unknown samples, as a factor
@@ -57,7 +60,7 @@ class Growth:
 @dataclass(frozen=True)
 class Alert:
     warning: Literal["surge", "drift"]
-    family: Any
+    family: Any  # None if it is about the whole feed
     message: str
     p_value: float  # corrected for the number of tests
 
@@ -116,14 +119,15 @@ def _warnings(collection: Collection) -> list[Alert]:
     alike = database.column(
         "SELECT digest FROM models WHERE featurizer = ? AND method = ?", collection.featurizer, model.recipe.name
     )
-    sql = f"""SELECT verdict = 'unknown', nearest, score FROM sightings WHERE score IS NOT NULL AND model IN {LIST}
-        ORDER BY number DESC LIMIT {ARRIVALS}"""
-    if not (arrivals := database.query(sql, listed(alike))[::-1]):
+    sql = f"""SELECT verdict = 'unknown', nearest, score, model = ? FROM sightings
+        WHERE score IS NOT NULL AND model IN {LIST} ORDER BY number DESC LIMIT {ARRIVALS}"""
+    if not (arrivals := database.query(sql, collection.model_digest, listed(alike))[::-1]):
         return []
-    unknown, nearest, scores = map(np.array, zip(*arrivals, strict=True))
+    unknown, nearest, scores, by_this_model = map(np.array, zip(*arrivals, strict=True))
     named = np.flatnonzero(unknown == 0)
     families = {str(family): family for family in model.families.tolist()}
-    drifts: list[_Test] = []
+    latest = named[by_this_model[named] == 1][-LATEST:]
+    drifts = list(_ageing_tests(model, scores[latest], nearest[latest]))
     for rows in map(named.take, rows_by_label(np.unique(nearest[named], return_inverse=True)[1])) if len(named) else ():
         if (name := str(nearest[rows[0]])) in families:
             drifts += _drift_tests(families[name], scores[rows], model.calibration.threshold)
@@ -156,17 +160,40 @@ def _surge_tests(unknown: np.ndarray, nearest: np.ndarray) -> Iterator[_Test]:
 
 
 def _drift_tests(family: Any, scores: np.ndarray, threshold: float) -> Iterator[_Test]:
-    from scipy.stats import mannwhitneyu
-
     for early, late in _windows(len(scores)):
         before, now = scores[early], scores[late]
-        result = mannwhitneyu(now, before, alternative="greater", method="asymptotic")
         message = (
             f"{family} drifts: its latest {len(now):,} samples have a median score of {np.median(now):.3f}, against "
             f"{np.median(before):.3f} before; the threshold is {threshold:.3f}. Check some of them, and enrol them."
         )
-        large = result.statistic >= SMALLEST_SHIFT * len(now) * len(before)
-        yield _Test(float(result.pvalue), bool(large), family, message)
+        yield _shift_test(now, before, family, message)
+
+
+def _ageing_tests(model: Model, scores: np.ndarray, nearest: np.ndarray) -> Iterator[_Test]:
+    """A feed that had drifted before its first sample was remembered shows only against the training samples."""
+    threshold, held_out = model.calibration.threshold, model.calibration.known
+    held_out, nearest, scores = (
+        held_out[held_out <= threshold],
+        nearest[scores <= threshold],
+        scores[scores <= threshold],
+    )
+    if min(len(scores), len(held_out)) < SMALLEST_WINDOW:
+        return
+    far = Counter(nearest[scores > np.median(held_out)].tolist())
+    message = (
+        f"The feed drifts from the training samples: the latest {len(scores):,} that fit a family have a median score "
+        f"of {np.median(scores):.3f}, against {np.median(held_out):.3f} in training; the threshold is {threshold:.3f}. "
+        f"Check recent samples of {', '.join(family for family, _ in far.most_common(3))} first, and enrol them."
+    )
+    yield _shift_test(scores, held_out, None, message)
+
+
+def _shift_test(now: np.ndarray, before: np.ndarray, family: Any, message: str) -> _Test:
+    from scipy.stats import mannwhitneyu
+
+    result = mannwhitneyu(now, before, alternative="greater", method="asymptotic")
+    large = result.statistic >= SMALLEST_SHIFT * len(now) * len(before)
+    return _Test(float(result.pvalue), bool(large), family, message)
 
 
 def _alerts(warning: Literal["surge", "drift"], tests: list[_Test]) -> list[Alert]:

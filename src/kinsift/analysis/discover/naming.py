@@ -14,8 +14,7 @@ from kinsift.analysis.collection.collection import Collection, unsuited_note
 from kinsift.analysis.collection.database import LIST, listed
 from kinsift.analysis.collection.vectors import decode_rows
 from kinsift.errors import InputError
-from kinsift.model import enroll as edits
-from kinsift.model.enroll import Change
+from kinsift.model.enroll import Change, enroll_references
 from kinsift.model.references import References, stack_rows
 
 
@@ -32,7 +31,7 @@ def enroll_cluster(
     if model.references.landmarks is not None:
         landmarks = _landmarks(collection, [each.number for each in samples], model.references.landmarks)
     offered = References.of(x, np.zeros(len(samples), int), [each.origin for each in samples], landmarks)
-    change = edits.enroll_references(model, offered, family, move=move, progress=progress)
+    change = enroll_references(model, offered, family, move=move, progress=progress)
     left_out = len(numbers) - len(samples)
     return replace(change, notes=[unsuited_note(left_out), *change.notes]) if left_out else change
 
