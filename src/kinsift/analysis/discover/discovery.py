@@ -42,8 +42,9 @@ class Discovery:
 
 def remember_judged(collection: Collection, judged: Judged, when: datetime | None = None) -> list[str | None]:
     """Write a batch to the collection, with what later describes its clusters. Gives each verdict's key."""
-    model, rows = collection.model, [row for row, verdict in enumerate(judged.verdicts) if verdict.score is not None]
-    described = rows if model.input_kind.has_files else []
+    model = collection.model
+    unknown = [row for row, verdict in enumerate(judged.verdicts) if verdict.verdict == "unknown"]
+    described = unknown if model.input_kind.has_files else []
     traits = {row: program_traits(model, judged.batch.samples[row])._asdict() for row in described}
     return remember(collection, judged, traits, when)
 
