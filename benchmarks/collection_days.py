@@ -1,17 +1,18 @@
 """Does feeding the unseen families one file a day give the clusters of feeding them at once, and do their ids last?
 
-python benchmarks/collection_days.py ../shared modules|executables CORPUS [--seeds 0 1 2]
+python benchmarks/collection_days.py modules|executables CORPUS [--seeds 0 1 2]
 
-The files are split as the referee splits them, and arrive in a random order. A file in no cluster counts as its own.
+The files are split as protocols/ splits them, and arrive in a random order. A file in no cluster counts as its own.
 """
 
 import argparse
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from protocols import executables, programs
+from protocols.manifests import EXECUTABLES, MODULES, read_manifest
 from sklearn.metrics import adjusted_rand_score
 
 import kinsift
@@ -56,13 +57,9 @@ def measure(train, unseen, seed):
 
 
 def splits(args):
-    sys.path.insert(0, str(args.shared / "referee"))
-    import executables
-    import programs
-
-    referee, manifest = (programs, "manifest") if args.kind == "modules" else (executables, "executables")
-    rows = programs.read_manifest(args.shared / "corpus" / f"{manifest}.csv")
-    paths = [referee.masked(row, args.corpus.resolve()) for row in rows]
+    protocol, manifest = (programs, MODULES) if args.kind == "modules" else (executables, EXECUTABLES)
+    rows = read_manifest(manifest)
+    paths = [protocol.masked(row, args.corpus.resolve()) for row in rows]
     read = {origin.id: program for origin, program in kinsift.extract(*paths)}
     table = pd.DataFrame(rows).assign(program=[read[str(path)] for path in paths])
     for seed in args.seeds:
@@ -75,7 +72,6 @@ def splits(args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
     parser.add_argument("kind", choices=["modules", "executables"])
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))

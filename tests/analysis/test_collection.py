@@ -21,6 +21,7 @@ from kinsift.analysis.collection.collection import Collection
 from kinsift.analysis.collection.database import Database
 from kinsift.analysis.discover.discovery import remember_judged
 from kinsift.model.verdicts import judge
+from kinsift.openset.token_sets import with_entries
 from kinsift.samples import Batch, Failure, Origin
 
 
@@ -130,6 +131,23 @@ def test_a_retrained_model_takes_the_collection_over_or_says_that_it_cannot(worl
         kinsift("enroll", model, "--cluster", filled[1]["elm"], "--family", "elm")
     assert {line["cluster"] for line in records("discover", model, world / "unseen" / "elm")} == {filled[1]["elm"]}
     assert "12 remembered samples were read" in kinsift("rescan", model).stderr
+
+
+def test_rows_from_before_the_built_in_knowledge_grew_are_sifted_and_not_stranded(model, monkeypatch):
+    collection = Collection(library.load(model).model_, Database(model.with_name("model.collection.db")))
+    before = collection.with_vectors([7, 6, 5])[1]
+    collection.database.query("UPDATE features SET knowledge = 'earlier' WHERE sample = 6")
+    assert collection.featurizer == Collection(replace(collection.model, featurizer=older(collection)), None).featurizer
+    monkeypatch.setattr(type(collection.model.featurizer), "sifted", lambda _, x: with_entries(x, x.indices % 2 == 0))
+    after = collection.with_vectors([7, 6, 5])[1]
+    assert [set(after[[row]].indices) == set(before[[row]].indices) for row in range(3)] == [True, False, True]
+    assert set(after[[1]].indices) == {token for token in before[[1]].indices if token % 2 == 0}
+
+
+def older(collection):
+    featurizer = copy.copy(collection.model.featurizer)
+    featurizer.knowledge = "earlier"
+    return featurizer
 
 
 def test_forget_leaves_no_trace(world, model, elm, filled):

@@ -11,6 +11,7 @@ from running import records
 
 import kinsift
 
+pytestmark = pytest.mark.filterwarnings("ignore::kinsift.errors.OutdatedModelWarning")
 LEDGERS = FOLDER / "ledger-1"
 
 

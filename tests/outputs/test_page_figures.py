@@ -30,7 +30,7 @@ READ_THE_PAGE = """async (files) => {
   const samples = all("#samples tbody tr").map((row) => {
     row.click();
     const facts = all("#detail > table").slice(1).flatMap((table) => all("tr", table).map(cells));
-    return [...cells(row), facts];
+    return [...cells(row), facts, all("#detail .composition")[0]?.textContent ?? ""];
   });
   return { samples, counts: all("#counts button").map((b) => b.textContent), scores: all("#scores")[0].textContent };
 }"""
@@ -140,8 +140,10 @@ def assert_as_printed(shown, model, names):
         assert f"{[row[0] for row in table].count(verdict)}{verdict}" in shown["counts"]
     for block in "\n".join(printed("explain", model, *names)).strip().split("\n\n"):
         head, *lines = block.splitlines()
+        row = by_id[head.split(": ")[0]]
+        assert row[6] == next((line.split("made of ")[1] for line in lines if "made of " in line), "")
         listed = sorted(line.split() for line in lines if line.startswith("    "))
-        assert sorted(" ".join(row).split() for row in by_id[head.split(": ")[0]][5]) == listed
+        assert sorted(" ".join(cells).split() for cells in row[5]) == listed
     threshold = next(line.split()[1] for line in printed("info", model) if line.startswith("threshold"))
     assert f"threshold {threshold}" in shown["scores"]
 

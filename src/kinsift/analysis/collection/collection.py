@@ -10,10 +10,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from kinsift.analysis.collection.database import LIST, Database, listed, storable
-from kinsift.analysis.collection.identity import featurizer_digest, model_digest
+from kinsift.analysis.collection.identity import featurizer_digest, knowledge_version, model_digest
 from kinsift.analysis.collection.vectors import decode_rows
 from kinsift.model.model import Model
+from kinsift.model.references import stack_rows
 from kinsift.model.verdicts import VERDICT_FIELDS, Verdict
 from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Origin
@@ -93,9 +96,16 @@ class Collection:
         """Those of the samples whose features suit the model, in the order given, and their rows."""
         with self.database.reading():
             samples = [each for each in self.samples(numbers) if each.featurizer == self.featurizer]
-            sql = "SELECT layout, vector FROM json_each(?) JOIN features ON sample = value ORDER BY key"
+            sql = "SELECT layout, vector, knowledge FROM json_each(?) JOIN features ON sample = value ORDER BY key"
             rows = self.database.query(sql, listed(each.number for each in samples))
-        return samples, decode_rows(rows) if rows else self.model.references.x[:0]
+        if not rows:
+            return samples, self.model.references.x[:0]
+        x, today = decode_rows([row[:2] for row in rows]), knowledge_version(self.model)
+        if outdated := [at for at, (_, _, knowledge) in enumerate(rows) if knowledge != today]:
+            order = np.arange(len(rows))
+            order[outdated] = len(rows) + np.arange(len(outdated))
+            x = stack_rows([x, self.model.featurizer.sifted(x[outdated])])[order]
+        return samples, x
 
     def in_parts(self, numbers: Iterable[int] | None = None) -> Iterator[tuple[list[Remembered], Vectors]]:
         """As `with_vectors`, in parts that fit the memory. By default, all samples."""

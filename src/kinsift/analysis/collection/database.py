@@ -38,7 +38,8 @@ CREATE INDEX samples_by_cluster ON samples (cluster) WHERE cluster IS NOT NULL;
 CREATE INDEX pending_samples ON samples (featurizer, cluster, key) WHERE pending;
 CREATE TABLE features (
     sample INTEGER PRIMARY KEY REFERENCES samples ON DELETE CASCADE,
-    indexed BLOB, traits TEXT, layout TEXT NOT NULL, vector BLOB NOT NULL, landmark_layout TEXT, landmarks BLOB
+    knowledge TEXT, indexed BLOB, traits TEXT, layout TEXT NOT NULL, vector BLOB NOT NULL,
+    landmark_layout TEXT, landmarks BLOB
 );
 CREATE TABLE tokens (token INTEGER, sample INTEGER, PRIMARY KEY (token, sample)) WITHOUT ROWID;
 CREATE TABLE sightings (

@@ -10,17 +10,26 @@ import xxhash
 from kinsift.model.file.schema import checksum, encode
 from kinsift.model.model import Model
 
+_KNOWLEDGE = "knowledge"
+
 
 def featurizer_digest(model: Model) -> str:
     """Models that agree in this make the same row of a sample. Enrolling keeps it, and training may not."""
     tree, arrays = encode(model.featurizer)
+    tree["state"].pop(_KNOWLEDGE, None)  # rows are brought up to date with it, as the model's own are
     return xxhash.xxh3_64_hexdigest(f"{model.kind} {json.dumps(tree, sort_keys=True)} {checksum(arrays)}".encode())
+
+
+def knowledge_version(model: Model) -> str | None:
+    """Of the built-in knowledge of common code, for a featurizer that uses it."""
+    return getattr(model.featurizer, _KNOWLEDGE, None)
 
 
 def model_digest(model: Model, featurizer: str) -> str:
     """It changes with any edit of the model. The held-out scores stand for all that the method has learned."""
     background = model.extra.background
-    facts = featurizer, model.recipe.name, model.references.labels.tolist(), model.calibration.threshold
+    labels = model.references.labels.tolist()
+    facts = featurizer, knowledge_version(model), model.recipe.name, labels, model.calibration.threshold
     arrays = {
         "samples": np.ascontiguousarray(model.references.digests),
         "known": np.ascontiguousarray(model.calibration.known),

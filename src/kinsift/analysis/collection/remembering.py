@@ -14,6 +14,7 @@ from scipy import sparse
 from kinsift.analysis.collection import clusters, token_sample
 from kinsift.analysis.collection.collection import Collection, timestamp
 from kinsift.analysis.collection.database import LIST, listed, storable
+from kinsift.analysis.collection.identity import knowledge_version
 from kinsift.analysis.collection.vectors import encode_rows
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, Verdict
@@ -129,8 +130,9 @@ def _drop_features(collection: Collection, keys: list[Any]) -> None:
 
 
 def _store_features(collection: Collection, features: Mapping[int, _Features]) -> None:
-    rows = ((number, *each.columns()) for number, each in features.items())
-    collection.database.change("INSERT INTO features VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    knowledge = knowledge_version(collection.model)
+    rows = ((number, knowledge, *each.columns()) for number, each in features.items())
+    collection.database.change("INSERT INTO features VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
     indexed = {number: each.indexed for number, each in features.items() if each.indexed is not None}
     token_sample.index(collection.database, list(indexed), list(indexed.values()))
 

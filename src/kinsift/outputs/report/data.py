@@ -22,6 +22,7 @@ from kinsift.model.summary import summary
 from kinsift.model.verdicts import Verdict
 from kinsift.openset.capabilities import MatchesTokens
 from kinsift.outputs.explanations import describe, saliency_png
+from kinsift.outputs.programs import describe_composition
 from kinsift.outputs.text import printable
 
 HELD_OUT_SHOWN = 2000
@@ -73,7 +74,7 @@ def sample_data(explanation: Explanation) -> dict[str, Any]:
         "attended": [[_figure(item.weight, 4), item.text] for item in explanation.attended],
         "aside": explanation.set_aside,
         "composition": [
-            [part, share, f"{share:.0%}"] for part, share in getattr(explanation, "composition", {}).items()
+            [part, share, describe_composition({part: share})] for part, share in explanation.composition.items()
         ],
         "graph": [
             [node.role, node.text, None if node.known_address is None else hex(node.known_address)]

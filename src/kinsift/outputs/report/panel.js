@@ -51,7 +51,7 @@ function evidenceOf(sample) {
 function composition(parts) {
   const colour = (name, at) => (name === "own code" ? "var(--accent)" : `color-mix(in srgb, var(--faint) ${Math.max(70 - 20 * at, 15)}%, var(--card))`);
   const bar = parts.map(([name, share], at) => el("span", { style: `flex:${share};background:${colour(name, at)}`, title: name }));
-  return el("div", { class: "composition" }, el("div", { class: "bar" }, ...bar), el("p", {}, parts.map(([name, , text]) => `${text} ${name}`).join(", ")));
+  return el("div", { class: "composition" }, el("div", { class: "bar" }, ...bar), el("p", {}, parts.map(([, , words]) => words).join(", ")));
 }
 
 function neighbourhood(nodes) {
