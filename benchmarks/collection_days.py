@@ -18,6 +18,8 @@ from sklearn.metrics import adjusted_rand_score
 import kinsift
 from kinsift.analysis.collection.database import Database
 from kinsift.analysis.discover.discovery import Discoverer, clusters_of
+from kinsift.model.recipe import Recipe
+from kinsift.model.train import train as trained
 from kinsift.model.verdicts import judge
 from kinsift.samples import Batch, Origin
 
@@ -35,7 +37,7 @@ def ari(files, membership):
 
 
 def measure(train, unseen, seed):
-    model = kinsift.OpenSetClassifier().fit(list(train.program), train.family).model_
+    model = trained(Batch.of("program", list(train.program)), train.family.tolist(), Recipe())
     unseen, database, given = unseen.sample(frac=1, random_state=seed), Database(), defaultdict(set)
     at_once, _ = discovered(model, unseen, Database())
     for day in range(len(unseen)):
