@@ -51,11 +51,15 @@ def words(family, count):
     return ["".join(chance.choices("aeioubdgklmnprst", k=9)) for _ in range(count)]
 
 
+def number(name):
+    return random.Random(name).randrange(1 << 24)
+
+
 def go_program(folder, family, release):
     names = words(family, 24 + release)
     functions = "".join(
-        f'//go:noinline\nfunc {name}(x int) int {{ fmt.Println("{name} says {name[::-1]}", x); return x*{len(name) + at}1237 }}\n'
-        for at, name in enumerate(names)
+        f'//go:noinline\nfunc {name}(x int) int {{ fmt.Println("{name} says {name[::-1]}", x); return x*{number(name)} }}\n'
+        for name in names
     )
     calls = "".join(f"x = {name}(x)\n" for name in names)
     (folder / "go.mod").write_text(f"module example.org/{family}\ngo 1.16\n")
@@ -67,8 +71,8 @@ def go_program(folder, family, release):
 def rust_program(folder, family, release):
     names = words(family, 24 + release)
     functions = "".join(
-        f'#[inline(never)] fn {name}(x: &[u64]) -> u64 {{ println!("{name} says {name[::-1]} {{}}", x[{at}]); x[0] }}\n'
-        for at, name in enumerate(names)
+        f'#[inline(never)] fn {name}(x: &[u64]) -> u64 {{ println!("{name} says {name[::-1]} {{}}", x[{number(name)}]); x[0] }}\n'
+        for name in names
     )
     calls = "".join(f"{name}(&x);" for name in names)
     main = f"fn main() {{ let x: Vec<u64> = std::env::args().map(|a| a.len() as u64).collect(); {calls} }}"
@@ -120,7 +124,7 @@ def test_a_runtime_that_nobody_has_seen_earns_no_name(tmp_path):
     (tmp_path / "layer.c").write_text(as_library("runtime", functions=150))
     run(tmp_path, "gcc", "-O1", "-w", "-c", "layer.c")
     known, later, stranger = (
-        c_program(tmp_path, *each, "layer.o", "-s") for each in (("alder", 0), ("alder", 1), ("birch", 0))
+        c_program(tmp_path, *each, "layer.o", "-s") for each in (("alder", 0), ("alder", 1, "-O2"), ("birch", 0))
     )
     assert OpenSetClassifier().fit([known], ["alder"]).predict([later, stranger]).tolist() == ["alder", "unknown"]
 

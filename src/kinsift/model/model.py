@@ -26,6 +26,7 @@ from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.calibration import Calibration
 from kinsift.openset.capabilities import HasNetwork, MatchesTokens
+from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.samples import Kind, Origin
 
@@ -119,7 +120,7 @@ class Model:
         if extra.background is not None:
             extra = replace(extra, background=featurizer.sifted(extra.background))
         updated = replace(self, featurizer=featurizer, extra=extra)
-        return updated.with_references(replace(references, x=x))
+        return updated.with_references(replace(references, x=x, digests=row_digests(x)))
 
     def save(self, path: Path | str) -> None:
         model_file.write(replace(self, recipe=self.recipe.as_data()), Path(path))

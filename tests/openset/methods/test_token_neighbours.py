@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -10,7 +12,7 @@ from kinsift.openset.token_sets import as_rows, token_values
 
 SECOND = 1 << 58
 IDENTITY = 15 << 58
-PLAIN = Similarity(strengths=(1.0, 0.5), floors=(2.0, 4.0), generic=(), growth=0.3, rarity=3.0)
+PLAIN = Similarity(chance=0, strengths=(1.0, 0.5), floors=(2.0, 4.0), generic=(), growth=0.3, rarity=3.0)
 
 
 def rows(sets):
@@ -40,6 +42,11 @@ def test_worked_example():
     first, second = 1.125 / (2.125**0.7 * 3.125**0.3 + 2), 0.5 * 1 / (1 + 4)
     assert found.novelty[0] == pytest.approx((1 - first) * (1 - second))
     assert found.nearest[0] == 0
+
+
+def test_as_many_shared_tokens_as_chance_gives_are_no_evidence():
+    shared, sizes = np.array([2.0, 5.0]), np.array([8.0, 8.0])
+    assert replace(PLAIN, chance=2).evidence(shared, sizes, sizes, channel=0) == pytest.approx([0, 3 / (8 + 2)])
 
 
 def test_a_shared_runtime_earns_no_name_and_goodware_counts_for_no_family():

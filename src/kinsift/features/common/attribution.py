@@ -111,9 +111,10 @@ class Attribution:
 
     @cached_property
     def own_imports(self) -> NDArray[np.bool_]:
-        """All but those that only common code calls."""
+        """Those that own functions call. One that no function is seen to call goes with most of the code."""
         callers, imports = self.program.import_calls.T
-        own = np.full(len(self.program.imports), self.own_functions.any())
+        sizes = self.tokenizer.sizes
+        own = np.full(len(self.program.imports), sizes[self.own_functions].sum() > sizes.sum() / 2)
         own[imports] = False
         own[imports[self.own_functions[callers]]] = True
         return own

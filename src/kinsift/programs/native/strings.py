@@ -35,6 +35,8 @@ def find_strings(image: Image, code: Code) -> Strings:
     raw, narrow, wide = memory.tobytes(), _narrow(memory, printable, marks), _wide(memory, printable, marks)
     texts = [raw[start:end].decode("ascii") for start, end in narrow.tolist()]
     texts += [raw[start:end:2].decode("ascii") for start, end in wide.tolist()]
+    # Pascal's short strings and Rust's format strings are referred to by a length byte before them.
+    narrow[:, 0] -= memory[narrow[:, 0] - 1] == narrow[:, 1] - narrow[:, 0]
     spans = np.concatenate([narrow, wide])
     region = np.searchsorted(origins[:, 2], spans[:, 0], "right") - 1
     spans = spans + (origins[region, 0] - origins[region, 2])[:, None]

@@ -1,12 +1,12 @@
 """How alike two sets of tokens are.
 
     weight of a token = (classes that hold it) ** -rarity
-    evidence          = strength * shared weight / (smaller ** (1 - growth) * larger ** growth + floor)
+    evidence          = strength * (shared weight - chance) / (smaller ** (1 - growth) * larger ** growth + floor)
     joined evidence   = 1 - product of (1 - evidence)
 
-`smaller` and `larger` are the two sets' weights in a channel. The floor asks for evidence in absolute terms: a handful
-of shared tokens counts for little, even if they are all that the sets hold. Each channel is evidence on its own, so
-one that either set lacks takes nothing from the others.
+`smaller` and `larger` are the two sets' weights in a channel. Chance and the floor ask for evidence in absolute terms:
+a handful of shared tokens counts for little, even if they are all that the sets hold. Each channel is evidence on its
+own, so one that either set lacks takes nothing from the others.
 
 Some channels are generic: unrelated samples of one style share much of them. Their joined evidence counts in full only
 where the specific channels support it:
@@ -29,6 +29,7 @@ class Similarity:
     # By channel; later ones have no strength.
     strengths: tuple[float, ...] = (0.6, 0.4, 0.4, 0.45, 0.35, 0.05, 0.8, 0.6, 0.75, 0.75, 0.55, 0.6, 0.3, 0.2)
     floors: tuple[float, ...] = (10.0, 60.0, 20.0, 20.0, 20.0, 40.0, 8.0, 8.0, 10.0, 15.0, 60.0, 12.0, 20.0, 40.0)
+    chance: float = 2.0  # the weight that any two sets may share in a channel
     generic: tuple[int, ...] = (1, 2, 3, 5, 7, 10, 12, 13)
     unsupported: float = 0.2
     support: float = 5.0
@@ -51,7 +52,9 @@ class Similarity:
         smaller, larger = np.minimum(first, second), np.maximum(first, second)
         sizes = smaller ** (1 - self.growth) * larger**self.growth
         place = (slice(None), None) if channel is None else channel
-        return self.channel_strengths[place] * shared / (sizes + self._channel_floors[place])
+        return (
+            self.channel_strengths[place] * np.maximum(shared - self.chance, 0) / (sizes + self._channel_floors[place])
+        )
 
     def of(self, evidence: np.ndarray) -> np.ndarray:
         """The similarity of each pair, from channels x pairs."""
