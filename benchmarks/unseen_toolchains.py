@@ -167,8 +167,9 @@ def main():
         name, _, command = argument.partition(":")
         keys = [(family, release) for family in FAMILIES for release in range(RELEASES)]
         relatives, strangers = measure({key: built(LANGUAGES[name], command, *key) for key in keys})
+        print(argument)
         print(
-            f"{argument}\n  named {relatives.sum()} of {len(relatives)} relatives and {strangers.sum()} of {len(strangers)} strangers"
+            f"  named {relatives.sum()} of {len(relatives)} relatives, {strangers.sum()} of {len(strangers)} strangers"
         )
 
 

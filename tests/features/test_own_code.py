@@ -58,7 +58,8 @@ def number(name):
 def go_program(folder, family, release):
     names = words(family, 24 + release)
     functions = "".join(
-        f'//go:noinline\nfunc {name}(x int) int {{ fmt.Println("{name} says {name[::-1]}", x); return x*{number(name)} }}\n'
+        f"//go:noinline\nfunc {name}(x int) int {{ "
+        f'fmt.Println("{name} says {name[::-1]}", x); return x*{number(name)} }}\n'
         for name in names
     )
     calls = "".join(f"x = {name}(x)\n" for name in names)
@@ -71,7 +72,8 @@ def go_program(folder, family, release):
 def rust_program(folder, family, release):
     names = words(family, 24 + release)
     functions = "".join(
-        f'#[inline(never)] fn {name}(x: &[u64]) -> u64 {{ println!("{name} says {name[::-1]} {{}}", x[{number(name)}]); x[0] }}\n'
+        f"#[inline(never)] fn {name}(x: &[u64]) -> u64 {{ "
+        f'println!("{name} says {name[::-1]} {{}}", x[{number(name)}]); x[0] }}\n'
         for name in names
     )
     calls = "".join(f"{name}(&x);" for name in names)
