@@ -41,9 +41,13 @@ def vector(record: dict[str, Any]) -> np.ndarray:
         ]
     except KeyError as error:
         raise InputError(f"not an EMBER 2017 or 2018 record: it lacks {error}") from None
+    return joined(parts, COLUMNS, "EMBER 2017 or 2018")
+
+
+def joined(parts: list[Any], width: int, release: str) -> np.ndarray:
     values = np.concatenate(parts, dtype=np.float32)
-    if values.shape != (COLUMNS,) or np.isinf(values).any():
-        raise InputError("not an EMBER 2017 or 2018 record: a histogram has the wrong length, or a number is infinite")
+    if values.shape != (width,) or np.isinf(values).any():
+        raise InputError(f"not an {release} record: a histogram has the wrong length, or a number is infinite")
     return values
 
 

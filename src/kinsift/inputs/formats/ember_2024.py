@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kinsift.errors import InputError
-from kinsift.inputs.formats.ember import hashed, import_columns, section_counts, shares, string_columns
+from kinsift.inputs.formats.ember import hashed, import_columns, joined, section_counts, shares, string_columns
 
 COLUMNS = 3269
 _SECTION_SIZES = ("size", "vsize", "entropy")
@@ -58,10 +58,7 @@ def vector(record: dict[str, Any]) -> np.ndarray:
         ]
     except KeyError as error:
         raise InputError(f"not an EMBER2024 record: it lacks {error}") from None
-    values = np.concatenate(parts, dtype=np.float32)
-    if values.shape != (COLUMNS,) or np.isinf(values).any():
-        raise InputError("not an EMBER2024 record: a histogram has the wrong length, or a number is infinite")
-    return values
+    return joined(parts, COLUMNS, "EMBER2024")
 
 
 def _numbers(group: dict[str, Any], names: str) -> list[float]:
