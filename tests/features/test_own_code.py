@@ -131,6 +131,27 @@ def test_a_runtime_that_nobody_has_seen_earns_no_name(tmp_path):
     assert OpenSetClassifier().fit([known], ["alder"]).predict([later, stranger]).tolist() == ["alder", "unknown"]
 
 
+def nuitka_app(folder, family, release):
+    """Every app has the same machine code and library, and its constants are laid out as Nuitka's data composer does."""
+
+    def section(name, texts):
+        values = b"\1\0" + b"".join(b"u%b\0" % text.encode() for text in texts) + b"."
+        return name + b"\0" + len(values).to_bytes(4, "little") + values
+
+    own, library = ([f"{word} is here" for word in words(*each)] for each in ((family, 30 + release), ("library", 300)))
+    table = (
+        section(b".bytecode", []) + section(b"", ["open"]) + section(b"requests", library) + section(b"__main__", own)
+    )
+    more = f'const char loader[] = "nuitka_module_loader"; const unsigned char table[] = {{{str(list(table))[1:-1]}}};'
+    return read_program(c_program(folder, "runtime", 0, "-s", more=more).read_bytes())
+
+
+def test_an_app_that_nuitka_compiled_is_known_by_its_main_module(tmp_path):
+    known, later, stranger = (nuitka_app(tmp_path, *each) for each in (("alder", 0), ("alder", 5), ("birch", 0)))
+    assert known.strings == tuple(f"{word} is here" for word in words("alder", 30))
+    assert OpenSetClassifier().fit([known], ["alder"]).predict([later, stranger]).tolist() == ["alder", "unknown"]
+
+
 @pytest.fixture
 def elm_is_a_library(tmp_path, monkeypatch):
     """Knowledge that also holds one release of a shared library."""

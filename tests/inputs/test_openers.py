@@ -21,7 +21,6 @@ from wrapped_files import (
     launcher,
     mail,
     nsis,
-    nuitka,
     pyinstaller,
     rar,
     seven_zip,
@@ -155,11 +154,6 @@ def test_pyinstallers_own_build_is_opened(tmp_path):
     assert own.origin.type == "pyinstaller"
     assert b"a text of its own" in zipfile.ZipFile(io.BytesIO(app.content)).read("helper.pyc")
     assert all(other.origin.companion for other in others)
-
-
-def test_an_app_that_holds_nuitkas_runtime_is_a_companion():
-    _, app, tool = lines(nuitka({"app.exe": stub(b"nuitka_module_loader"), "tool.exe": stub(b"its own")}))
-    assert (app.id, app.origin.companion, tool.origin.companion) == ("x!main", True, False)
 
 
 def test_a_launcher_gives_its_app():

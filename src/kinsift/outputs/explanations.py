@@ -78,7 +78,8 @@ def _lines(explanation: Explanation) -> Iterator[str]:
             weight = "" if item.weight is None else f"{item.weight:.4f}"
             yield f"    {weight:>7}  {item.kind:8}  {describe(item)}{shared}"
     if any(explanation.set_aside.values()):
-        yield "  set aside as common: " + ", ".join(f"{count} {kind}s" for kind, count in explanation.set_aside.items())
+        counts = (f"{count} {kind}{'s' * (count != 1)}" for kind, count in explanation.set_aside.items())
+        yield "  set aside as common: " + ", ".join(counts)
 
 
 def _rows(explanation: Explanation) -> list[dict[str, Any]]:

@@ -22,6 +22,7 @@ from kinsift.programs.program import Provenance
 
 _CERTAIN = 1000.0
 _LONGEST_CHAIN = 8
+_FEWEST_OF_NAMED_RUNTIME = 20  # functions; fewer are start-up code, which many languages share
 
 
 @dataclass(frozen=True)
@@ -123,21 +124,23 @@ class Attribution:
         """The shares of the instructions, such as {"Go runtime": 0.71, "libraries": 0.18, "own code": 0.11}."""
         knowledge, sizes = self.knowledge, self.tokenizer.sizes
         components = self._nearest_components()
-        in_runtime = (self.told == Provenance.RUNTIME) | (self.told == Provenance.UNTOLD) & knowledge.is_runtime[
-            components
-        ]
+        seems_runtime = (self.told == Provenance.UNTOLD) & knowledge.is_runtime[components]
+        in_runtime = (self.told == Provenance.RUNTIME) | seems_runtime
         in_runtime &= ~self.own_functions
-        amounts = {}
-        if in_runtime.any():
-            commonest = np.bincount(components, sizes * in_runtime * knowledge.is_runtime[components]).argmax()
-            name = f"{self.program.runtime} runtime" if self.program.runtime else knowledge.names[commonest]
-            amounts[name] = sizes[in_runtime].sum()
-        amounts |= {
+        amounts = {
+            self._runtime_name(components, in_runtime): sizes[in_runtime].sum(),
             "libraries": sizes[~in_runtime & ~self.own_functions].sum(),
             "own code": sizes[self.own_functions].sum(),
         }
         total = max(sizes.sum(), 1)
         return {name: float(amount / total) for name, amount in amounts.items() if amount or name == "own code"}
+
+    def _runtime_name(self, components: NDArray[np.uint8], in_runtime: NDArray[np.bool_]) -> str:
+        if self.program.runtime:
+            return f"{self.program.runtime} runtime"
+        if in_runtime.sum() < _FEWEST_OF_NAMED_RUNTIME:
+            return "runtime"
+        return self.knowledge.names[np.bincount(components, self.tokenizer.sizes * in_runtime).argmax()]
 
     def _own_functions(self) -> NDArray[np.bool_]:
         settings, told = self.settings, self.told

@@ -16,6 +16,7 @@ from kinsift.programs.native.packing import packed_code, packed_layout, packed_s
 from kinsift.programs.native.strings import find_strings
 from kinsift.programs.program import MAX_FUNCTIONS, Program, check_limit, too_little_code, without_code
 from kinsift.programs.self_description.go import find_go_table
+from kinsift.programs.self_description.nuitka import describe_nuitka, is_nuitka_app
 from kinsift.programs.self_description.rust import describe_rust
 
 
@@ -56,7 +57,9 @@ def extract(image: Image, data: bytes = b"") -> Program:
         description=describe(image, code, functions, listing.switches, callees),
         exported=np.flatnonzero(find(distinct(image.exported), functions.addresses) >= 0).astype(np.int32),
     )
-    return go_table.describe(program, image.base) if go_table else describe_rust(program)
+    if go_table:
+        return go_table.describe(program, image.base)
+    return describe_nuitka(program, data) if is_nuitka_app(program) else describe_rust(program)
 
 
 def _callees(code: Code, functions: Functions, linkage: Linkage) -> np.ndarray:

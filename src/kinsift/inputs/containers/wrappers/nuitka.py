@@ -9,7 +9,6 @@ from kinsift.inputs.containers.members import Members
 from kinsift.inputs.containers.search import Needles
 
 _FRAME = b"\x28\xb5\x2f\xfd"
-_RUNTIME = b"nuitka_module_loader"
 
 
 def open_nuitka(data: bytes, members: Members) -> None:
@@ -18,9 +17,7 @@ def open_nuitka(data: bytes, members: Members) -> None:
     spans = [span for span in carve(payload, Needles(SIGNATURES).find(payload), None) if span.format is None]
     for number, span in enumerate(spans):
         name, program = f"file-{number}" if number else "main", payload[span.start : span.end]
-        # Nuitka's runtime is compiled into the app and cannot be told from it, so it would name every other app.
-        is_mostly_runtime = _RUNTIME in program
-        members.add_bytes(name, program, companion=is_mostly_runtime or (span.is_library and number > 0))
+        members.add_bytes(name, program, companion=span.is_library and number > 0)
 
 
 def _unpacked_frames(data: bytes, members: Members) -> bytes:
