@@ -132,7 +132,7 @@ def test_a_runtime_that_nobody_has_seen_earns_no_name(tmp_path):
 
 
 def nuitka_app(folder, family, release):
-    """Every app has the same machine code and library, and its constants are laid out as Nuitka's data composer does."""
+    """All apps have the same machine code and library. The constants are laid out as by Nuitka's data composer."""
 
     def section(name, texts):
         values = b"\1\0" + b"".join(b"u%b\0" % text.encode() for text in texts) + b"."
@@ -140,7 +140,8 @@ def nuitka_app(folder, family, release):
 
     own, library = ([f"{word} is here" for word in words(*each)] for each in ((family, 30 + release), ("library", 300)))
     table = (
-        section(b".bytecode", []) + section(b"", ["open"]) + section(b"requests", library) + section(b"__main__", own)
+        section(b".bytecode", []) + section(b"", ["open"])
+    table += section(b"requests", library) + section(b"__main__", own)
     )
     more = f'const char loader[] = "nuitka_module_loader"; const unsigned char table[] = {{{str(list(table))[1:-1]}}};'
     return read_program(c_program(folder, "runtime", 0, "-s", more=more).read_bytes())
