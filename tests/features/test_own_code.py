@@ -139,10 +139,8 @@ def nuitka_app(folder, family, release):
         return name + b"\0" + len(values).to_bytes(4, "little") + values
 
     own, library = ([f"{word} is here" for word in words(*each)] for each in ((family, 30 + release), ("library", 300)))
-    table = (
-        section(b".bytecode", []) + section(b"", ["open"])
+    table = section(b".bytecode", []) + section(b"", ["open"])
     table += section(b"requests", library) + section(b"__main__", own)
-    )
     more = f'const char loader[] = "nuitka_module_loader"; const unsigned char table[] = {{{str(list(table))[1:-1]}}};'
     return read_program(c_program(folder, "runtime", 0, "-s", more=more).read_bytes())
 

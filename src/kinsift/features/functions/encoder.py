@@ -42,7 +42,7 @@ class Encoder:
         found = []
         for start in range(0, len(inputs.counts), _ENCODED_AT_ONCE):
             outputs = self.outputs(Inputs(*(part[start : start + _ENCODED_AT_ONCE] for part in inputs)))
-            names = np.arange(0, 2 * outputs.shape[1], 2, np.int32) + (outputs > 0)
+            names = np.arange(0, 2 * outputs.shape[1], 2, dtype=np.int32) + (outputs > 0)
             keys = (np.abs(outputs) * _PRECISION).astype(np.int32) << _NAME_BITS | names  # the name breaks ties
             found.append(np.sort(keys, axis=1)[:, : -count - 1 : -1] & (1 << _NAME_BITS) - 1)
         return np.vstack(found)

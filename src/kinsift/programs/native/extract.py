@@ -13,11 +13,11 @@ from kinsift.programs.native.image import Image
 from kinsift.programs.native.linkage import Linkage
 from kinsift.programs.native.listing import list_code
 from kinsift.programs.native.packing import packed_code, packed_layout, packed_stub
+from kinsift.programs.native.self_description.go import find_go_table
+from kinsift.programs.native.self_description.nuitka import describe_nuitka, is_nuitka_app
+from kinsift.programs.native.self_description.rust import describe_rust
 from kinsift.programs.native.strings import find_strings
 from kinsift.programs.program import MAX_FUNCTIONS, Program, check_limit, too_little_code, without_code
-from kinsift.programs.self_description.go import find_go_table
-from kinsift.programs.self_description.nuitka import describe_nuitka, is_nuitka_app
-from kinsift.programs.self_description.rust import describe_rust
 
 
 def extract(image: Image, data: bytes = b"") -> Program:
