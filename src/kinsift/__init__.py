@@ -1,7 +1,8 @@
 """Name a sample's family, or say "unknown"."""
 
-from importlib import import_module
 from typing import Any
+
+from kinsift._util.importing import imported as _imported
 
 __version__ = "0.2.0"
 
@@ -34,7 +35,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'kinsift' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return _imported(f"{_HOMES[name]}:{name}")
 
 
 def __dir__() -> list[str]:

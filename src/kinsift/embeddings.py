@@ -1,6 +1,9 @@
 """scikit-learn transformers that learn vectors without labels: for tokens in sequences, and for a graph's nodes."""
 
-from kinsift.openset.embeddings.nodes import DNGR, LINE
-from kinsift.openset.embeddings.tokens import GloVe, SkipGram
+from kinsift._util.importing import needing_torch
+
+with needing_torch():
+    from kinsift.openset.embeddings.nodes import DNGR, LINE
+    from kinsift.openset.embeddings.tokens import GloVe, SkipGram
 
 __all__ = ["DNGR", "LINE", "GloVe", "SkipGram"]

@@ -1,10 +1,13 @@
 """Losses for your own PyTorch loop: each is a module, called as `loss(embeddings, labels)`."""
 
-from kinsift.openset.losses.arcface import ArcFaceLoss
-from kinsift.openset.losses.center import CenterLoss, TripletCenterLoss
-from kinsift.openset.losses.ii import IILoss
-from kinsift.openset.losses.mmf import MaxFLoss, MinFLoss, MMFLoss, WithMMF
-from kinsift.openset.losses.triplet import TripletLoss
+from kinsift._util.importing import needing_torch
+
+with needing_torch():
+    from kinsift.openset.losses.arcface import ArcFaceLoss
+    from kinsift.openset.losses.center import CenterLoss, TripletCenterLoss
+    from kinsift.openset.losses.ii import IILoss
+    from kinsift.openset.losses.mmf import MaxFLoss, MinFLoss, MMFLoss, WithMMF
+    from kinsift.openset.losses.triplet import TripletLoss
 
 __all__ = [
     "ArcFaceLoss",

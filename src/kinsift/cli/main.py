@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from kinsift import __version__
+from kinsift._util.importing import needing_torch
 from kinsift.cli import (
     audit,
     classify,
@@ -102,7 +103,8 @@ def run() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
-            app()
+            with needing_torch():
+                app()
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

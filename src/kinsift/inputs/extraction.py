@@ -56,6 +56,7 @@ class Extractor:
         self._options = options
         self._workers = workers
         self._folder = store.cache_folder() if options.cache else None
+        self._most_stored_bytes = store.size_limit()
         self._lock = threading.Lock()
         self._turns: WeakValueDictionary[_Key, threading.Semaphore] = WeakValueDictionary()
         self._alive: WeakValueDictionary[_Key, Program] = WeakValueDictionary()
@@ -87,7 +88,7 @@ class Extractor:
 
     def _extract_once(self, key: _Key, data: bytes, packer: str | None) -> Program:
         sha256, base_address = key
-        kept = store.Store(self._folder, base_address) if self._folder else None
+        kept = store.Store(self._folder, base_address, self._most_stored_bytes) if self._folder else None
         with self._lock:
             turn = self._turns.setdefault(key, threading.Semaphore())
         with turn:
