@@ -83,7 +83,7 @@ def types_in(node):
 def test_every_saved_type_is_in_a_released_model(tmp_path):
     files = (unpacked(folder, name, tmp_path) for format, folder in FORMATS.items() for name in ANSWERS[format])
     held = {name for file in files for name in types_in(read_tree(file)[0])}
-    assert held == set(SAVED_TYPES) - {"token-index"}, "add a case to tests/released_models.py, and run it"
+    assert held == set(SAVED_TYPES), "add a case to tests/released_models.py, and run it"
 
 
 def test_each_type_lives_where_the_table_says():
