@@ -92,8 +92,10 @@ def test_the_panel_follows_a_search_and_a_filter(page):
 
 
 def test_search_finds_nearest_families_reasons_and_invisible_characters(page):
-    nearest = column(page, 3)
-    assert len(search(page, "<b>alder")) == nearest.count("<b>alder") > 1
+    unknown, nearest = column(page, 1)[4], column(page, 3)[4]
+    assert nearest not in unknown
+    assert unknown in search(page, nearest)
+    assert set(column(page, 3)) == {nearest}
     assert len(search(page, "like no known family")) == 13
     for words in ("invoice.exe", "in\u200bvoice\u202e.exe", r"in\u200bvoice"):
         assert [name.partition("!")[2] for name in search(page, words)] == [r"in\u200bvoice\u202e.exe"]

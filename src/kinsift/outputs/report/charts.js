@@ -113,7 +113,7 @@ function drawScores() {
       el("title", {}, counted(count, "sample")));
     return [...bars.map(bar), el("line", { x1: left, x2: left + width, y1: base, y2: base }), text(left, base - tall - 6, "start", `${title} (tallest bar: ${grouped(Math.max(...heights))})`)];
   };
-  const digits = Math.min(Math.max(1 - Math.floor(Math.log10(bins.at(bins.count) - bins.at(0))), 0), 10);
+  const digits = Math.min(Math.max(1 - Math.floor(Math.log10(bins.at(bins.count) - bins.at(0))) + 1, 0), 10);
   const tick = (share, anchor) => text(x(share * bins.count), 280, anchor, bins.at(share * bins.count).toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" }));
   const highest = far.reduce((best, sample) => (sample.score > best.score ? sample : best), far[0]);
   const edge = x(bins.below);
