@@ -28,7 +28,7 @@ UNNAMED = 0
 class Build:
     """One project as one compiler made it. A library has symbols; a program has none, and is only for measuring."""
 
-    role: str  # "trains" or "tests" for a library, or "program"
+    role: str  # "trains" or "tests" for a library, "program" or "static" for a program
     project: str
     package: Package
     member: str  # a regular expression; the largest match is taken
@@ -51,7 +51,7 @@ class Build:
         if not cached.exists():
             path = self.file(work)
             program = read_program(path.read_bytes())
-            names = {} if self.role == "program" else _symbols(path)
+            names = _symbols(path) if self.role in ("trains", "tests") else {}
             found = [names.get(address, "") for address in program.addresses.tolist()]
             labels = hash_texts([f"{self.project}/{name}" for name in found])
             _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)

@@ -73,12 +73,14 @@ def named_functions(work: Path) -> tuple[Inputs, np.ndarray, np.ndarray]:
     return inputs, np.concatenate(labels), np.concatenate(copies)
 
 
+def _show_progress(task: str, done: int, total: int) -> None:
+    print(f"{task}: {done} of {total}", end="\r", file=sys.stderr)
+
+
 def trained(pairs: Pairs, options: argparse.Namespace) -> dict[str, np.ndarray]:
     triplet = TripletLoss(MARGIN, "hard")
     criterion = WithMMF(triplet, options.mmf) if options.mmf else triplet
-    run = Run(
-        options.seed, "cpu", progress=lambda task, done, total: print(f"{done} of {total}", end="\r", file=sys.stderr)
-    )
+    run = Run(options.seed, "cpu", _show_progress)
     with seeded(options.seed, torch.device("cpu")):
         network = Network(pairs.inputs, options.messages)
 

@@ -29,9 +29,8 @@ class Inputs(NamedTuple):
 
 def inputs_of(outline: Outline, functions: NDArray[np.int64]) -> Inputs:
     """`functions` are wanted ones, ascending."""
-    edges = distinct_pairs(
-        outline.program.bounds.searchsorted(outline.all_calls[:, 0], "right") - 1, outline.all_calls[:, 1]
-    )
+    sites, called = outline.all_calls.T
+    edges = distinct_pairs(outline.program.bounds.searchsorted(sites, "right") - 1, called)
     counts = _counts(outline, edges)
     callers, callees = edges[edges[:, 1] >= 0].T
     graph = sparse.csr_array((np.ones(len(callers), np.float32), (callers, callees)), (outline.count,) * 2)[functions]
@@ -48,9 +47,8 @@ def _counts(outline: Outline, edges: NDArray[np.int64]) -> NDArray[np.float32]:
     operations = np.bincount(cells, minlength=count * OPERATIONS).reshape(count, OPERATIONS)
     sources, targets = description.branches.T
     places = [sources, sources[targets <= sources], distinct(targets), outline.all_calls[:, 0]]
-    places += [
-        table[:, 0] for table in (description.constants, description.fields, description.tables, description.taken)
-    ]
+    tables = description.constants, description.fields, description.tables, description.taken
+    places += [table[:, 0] for table in tables]
     structure = [np.diff(each.searchsorted(bounds)) for each in places]
     structure += [np.bincount(edges[:, 0], minlength=count), np.bincount(edges[edges[:, 1] < 0, 0], minlength=count)]
     return _LOGARITHMS.take(np.column_stack([operations, *structure]), mode="clip")
