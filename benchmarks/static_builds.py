@@ -1,6 +1,6 @@
 """Statically linked programs, trained on one build and named on the others: benchmarks/static_builds.py WORK SET...
 
-WORK is the folder of scripts/encoder/train.py. Half of a set's programs train, by the code of their x86-64 builds alone,
+WORK is the folder of scripts/encoder/train.py. Half of a set's programs train, by their x86-64 builds' code alone,
 and the other half are strangers on the same C library; then the halves change places. The sets are
 
   debian     Debian's static programs, for six processors
