@@ -39,6 +39,7 @@ class AttributionSettings:
     unknown_print: float = -0.1
     known_string: float = 2.5
     unknown_string: float = -1.5
+    inlined: tuple[str, ...] = ("Cython runtime",)  # a generator copies their text into the authors' functions
     beside_unknown: float = 0.25  # the part of known strings' odds that stays in a function with unknown ones
     surely_own: float = -3.0  # a function whose strings say so much is own, whatever its neighbours are
     long_string: int = 24  # characters, from which a string counts in full
@@ -203,7 +204,8 @@ class Attribution:
         is_known = self.components("strings") != NOT_KNOWN
         # Text that many functions use comes from a macro or an inlined helper, and says little of any one of them.
         user_counts = np.bincount(strings, minlength=len(trust)).clip(1)
-        known = np.bincount(users, (settings.known_string * is_known * trust**2 / user_counts)[strings], self.count)
+        tells = is_known & ~np.isin(self.knowledge.names, settings.inlined)[self.components("strings")]
+        known = np.bincount(users, (settings.known_string * tells * trust**2 / user_counts)[strings], self.count)
         unknown = np.bincount(users, (settings.unknown_string * ~is_known * trust)[strings], self.count)
         known = np.minimum(known, settings.strongest) * np.where(
             unknown <= settings.unknown_string, settings.beside_unknown, 1

@@ -27,11 +27,11 @@ from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS
 @dataclass(frozen=True)
 class Similarity:
     # By channel; later ones have no strength.
-    strengths: tuple[float, ...] = (0.6, 0.4, 0.4, 0.45, 0.35, 0.05, 0.8, 0.6, 0.75, 0.75, 0.55, 0.6, 0.3, 0.2)
+    strengths: tuple[float, ...] = (0.6, 0.4, 0.4, 0.45, 0.35, 0.15, 0.8, 0.6, 0.75, 0.75, 0.55, 0.6, 0.5, 0.2)
     floors: tuple[float, ...] = (10.0, 60.0, 20.0, 20.0, 20.0, 40.0, 8.0, 8.0, 10.0, 15.0, 60.0, 12.0, 20.0, 40.0)
     chance: float = 2.0  # the weight that any two sets may share in a channel
     generic: tuple[int, ...] = (1, 2, 3, 5, 7, 10, 12, 13)
-    unsupported: float = 0.2
+    unsupported: float = 0.4
     support: float = 5.0
     growth: float = 0.3  # later versions grow, so what only the larger set holds costs less than in a cosine
     rarity: float = 3.0
