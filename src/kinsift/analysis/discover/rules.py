@@ -13,6 +13,7 @@ PATTERNS = 24
 WANTED_PER_MEMBER = 8
 FEWEST_MATCHES = 3
 TELLING_LENGTH = 12  # shorter text, and constants, turn up in large files by chance
+PHRASE_WORDS = 3
 SCAN_SECONDS = 60
 
 # Yields each file's cluster id, or None for a known family's sample, and its bytes. Called once per pass.
@@ -75,6 +76,8 @@ def _candidates(traits: Sequence[Trait]) -> dict[str, float]:
     """Patterns, and the share of the members that hold each. An import is no pattern: any program may call it."""
     texts = [trait for trait in traits if trait.kind == "string" and trait.text.isascii()]
     usable = [trait for trait in texts if len(trait.text) >= TELLING_LENGTH]
+    # A single word is often a protocol's or another tool's. A phrase is the authors' own.
+    usable.sort(key=lambda trait: len(trait.text.split()) < PHRASE_WORDS)
     if len(usable) < WANTED_PER_MEMBER:
         usable = texts + [trait for trait in traits if trait.kind == "constant"]
     return {_pattern(trait): trait.share for trait in usable[:CANDIDATES]}
