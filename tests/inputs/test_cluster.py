@@ -127,7 +127,7 @@ def test_files_that_workers_cannot_see_are_sent(dask, tmp_path, monkeypatch):
     batch = read_all([Path("/proc/self/cwd")], ReadOptions(scheduler=dask.address), kind="program")
     assert (len(batch.origins), [failure.reason for failure in batch.failures]) == (
         9,
-        ["not a program in a known format"],
+        ["not a program: its type is text"],
     )
 
 
