@@ -139,9 +139,8 @@ def test_an_ocn_pcn_model_can_group_by_its_pairwise_network(world):
 
 
 def test_a_rule_prefers_phrases_to_words_that_other_tools_may_share():
-    words, phrases = (
-        [text.format(number) for number in range(10)] for text in ("pre-merge-hook-{}", "no hook is at {}")
-    )
+    words = [f"pre-merge-hook-{number}" for number in range(10)]
+    phrases = [f"no hook is at {number}" for number in range(10)]
     traits = [Trait("string", text, 1.0) for text in words + phrases]
     (rule,) = draft_rules({"c-1": traits}, lambda: [("c-1", " ".join(words + phrases).encode())]).values()
     assert (rule.text.count("no hook"), rule.text.count("pre-merge")) == (8, 0)
