@@ -45,8 +45,8 @@ def compiled(work):
     for name, data in members(Package("debian", "libstb-dev", "", "bookworm/amd64"), r"\.h$", work):
         (folder / Path(name).name).write_bytes(data)
     for library in LIBRARIES:
-        source = f'#define {library.upper()}_IMPLEMENTATION\n#include "{library}.h"\nint main(void) {{ return 0; }}\n'
-        (folder / "main.c").write_text(source)
+        lines = ["#include <string.h>", f"#define {library.upper()}_IMPLEMENTATION", f'#include "{library}.h"']
+        (folder / "main.c").write_text("\n".join([*lines, "int main(void) { return 0; }"]))
         for build, compiler in COMPILERS.items():
             if not (path := folder / f"{library}-{build}.exe").exists():
                 linker = "gcc" if build == "clang" else compiler
