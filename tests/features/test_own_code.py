@@ -15,6 +15,7 @@ from running import kinsift, records
 from kinsift import OpenSetClassifier, load
 from kinsift.features import program_tokens
 from kinsift.features.channels import CHANNELS, Tokenizer
+from kinsift.features.common.attribution import AttributionSettings
 from kinsift.features.common.knowledge import POPULAR, Knowledge, built_in, keys_of
 from kinsift.features.program_tokens import ProgramTokens
 from kinsift.programs.program import Provenance
@@ -149,6 +150,20 @@ def test_an_app_that_nuitka_compiled_is_known_by_its_main_module(tmp_path):
     known, later, stranger = (nuitka_app(tmp_path, *each) for each in (("alder", 0), ("alder", 5), ("birch", 0)))
     assert known.strings == tuple(f"{word} is here" for word in words("alder", 30))
     assert OpenSetClassifier().fit([known], ["alder"]).predict([later, stranger]).tolist() == ["alder", "unknown"]
+
+
+def test_a_small_generated_module_keeps_its_code_among_the_generators_messages(tmp_path, monkeypatch):
+    program = read_program(c_program(tmp_path, "alder", 0, "-shared", "-fPIC", "-s").read_bytes())
+    program = replace(program, strings=tuple(f"{text} says the generator" for text in program.strings))
+    tokenizer, known = Tokenizer(program), built_in()
+    claims = [(tokenizer.tokens("strings")[0], known.names.index("Cython runtime"))]
+    claims += [(tokenizer.tokens("function prints")[0], POPULAR)]
+    keys, first = np.unique(np.concatenate([keys_of(tokens) for tokens, _ in claims]), return_index=True)
+    components = np.concatenate([np.full(len(tokens), number, np.uint8) for tokens, number in claims])[first]
+    monkeypatch.setattr(program_tokens, "built_in", lambda: replace(known, keys=keys, components=components))
+    assert ProgramTokens().attribute(program).composition()["own code"] > 0.8
+    unaware = ProgramTokens(attribution=AttributionSettings(inlined=()))
+    assert unaware.attribute(program).composition()["own code"] < 0.2
 
 
 @pytest.fixture

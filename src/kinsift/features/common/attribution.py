@@ -40,6 +40,8 @@ class AttributionSettings:
     known_string: float = 2.5
     unknown_string: float = -1.5
     inlined: tuple[str, ...] = ("Cython runtime",)  # a generator copies their text into the authors' functions
+    fewest_inlined: int = 5  # long strings of theirs, which show that a program was generated
+    least_generated: float = 0.1  # the share of such a program's code that is surely the authors'
     beside_unknown: float = 0.25  # the part of known strings' odds that stays in a function with unknown ones
     surely_own: float = -3.0  # a function whose strings say so much is own, whatever its neighbours are
     long_string: int = 24  # characters, from which a string counts in full
@@ -106,7 +108,8 @@ class Attribution:
         # Text that is common anyway says little about whose data it lies in, unless its user is common too.
         is_common = self.components("strings") != NOT_KNOWN
         voters = np.flatnonzero(used | is_common & (self._string_lengths >= self.settings.long_string))
-        votes = np.append(0, np.cumsum(own[voters]))
+        # A generator's text lies among the authors' own.
+        votes = np.append(0, np.cumsum((own | self._inlined_strings & self._is_generated)[voters]))
         place = voters.searchsorted(np.arange(len(own)))
         first, last = np.maximum(place - window, 0), np.minimum(place + window, len(voters))
         return np.where(used, own, votes[last] - votes[first] >= agreement * (last - first))
@@ -166,6 +169,10 @@ class Attribution:
         far += settings.unreached * (is_unknown & ~self._reached_from(anchors))
         own = _in_own_state(exact, near, far, settings.switch)
         own |= from_strings <= settings.surely_own
+        # A generator's helpers lie among the authors' functions, and can outvote them all in a small module.
+        sizes = self.tokenizer.sizes
+        if self._is_generated and sizes[own].sum() < settings.least_generated * sizes.sum():
+            own |= self._is_inlined[self._nearest_components()]
         return (settled < 0) | own & ~is_known & (evidence < settings.switch)
 
     def _function_components(self) -> NDArray[np.uint8]:
@@ -191,6 +198,19 @@ class Attribution:
     def _string_lengths(self) -> NDArray[np.int64]:
         return np.fromiter(map(len, self.program.strings), np.int64, len(self.program.strings))
 
+    @cached_property
+    def _is_inlined(self) -> NDArray[np.bool_]:
+        return np.isin(self.knowledge.names, self.settings.inlined)
+
+    @property
+    def _inlined_strings(self) -> NDArray[np.bool_]:
+        return self._is_inlined[self.components("strings")]
+
+    @cached_property
+    def _is_generated(self) -> bool:
+        telling = self._inlined_strings & (self._string_lengths >= self.settings.long_string)
+        return np.count_nonzero(telling) >= self.settings.fewest_inlined
+
     def _strings_used_by(self, functions: NDArray[np.bool_]) -> NDArray[np.bool_]:
         users, strings = self.program.string_uses.T
         used = np.zeros(len(self.program.strings), bool)
@@ -204,7 +224,7 @@ class Attribution:
         is_known = self.components("strings") != NOT_KNOWN
         # Text that many functions use comes from a macro or an inlined helper, and says little of any one of them.
         user_counts = np.bincount(strings, minlength=len(trust)).clip(1)
-        tells = is_known & ~np.isin(self.knowledge.names, settings.inlined)[self.components("strings")]
+        tells = is_known & ~self._inlined_strings
         known = np.bincount(users, (settings.known_string * tells * trust**2 / user_counts)[strings], self.count)
         unknown = np.bincount(users, (settings.unknown_string * ~is_known * trust)[strings], self.count)
         known = np.minimum(known, settings.strongest) * np.where(
