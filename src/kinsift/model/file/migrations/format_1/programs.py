@@ -40,6 +40,8 @@ _FEATURES = {
         "known_string": 2.5,
         "unknown_string": -1.5,
         "inlined": {"tuple": ["Cython runtime"]},
+        "fewest_inlined": 5,
+        "least_generated": 0.1,
         "beside_unknown": 0.25,
         "surely_own": -3.0,
         "long_string": 24,
