@@ -157,13 +157,13 @@ def test_a_small_generated_module_keeps_its_code_among_the_generators_messages(t
     program = replace(program, strings=tuple(f"{text} says the generator" for text in program.strings))
     tokenizer, known = Tokenizer(program), built_in()
     claims = [(tokenizer.tokens("strings")[0], known.names.index("Cython runtime"))]
-    claims += [(tokenizer.tokens("function prints")[0], POPULAR)]
+    claims += [(tokenizer.tokens("function prints")[0], POPULAR), (tokenizer.tokens("functions")[0][::2], POPULAR)]
     keys, first = np.unique(np.concatenate([keys_of(tokens) for tokens, _ in claims]), return_index=True)
     components = np.concatenate([np.full(len(tokens), number, np.uint8) for tokens, number in claims])[first]
     monkeypatch.setattr(program_tokens, "built_in", lambda: replace(known, keys=keys, components=components))
-    assert ProgramTokens().attribute(program).composition()["own code"] > 0.8
-    unaware = ProgramTokens(attribution=AttributionSettings(inlined=()))
-    assert unaware.attribute(program).composition()["own code"] < 0.2
+    assert ProgramTokens().attribute(program).composition()["own code"] > 0.3  # every second function is a helper
+    outvoted = ProgramTokens(attribution=AttributionSettings(least_generated=0))
+    assert outvoted.attribute(program).composition()["own code"] < 0.1
 
 
 @pytest.fixture
