@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 import struct
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
 
 from kinsift.programs import upx
 from kinsift.programs.base_address import infer_base_address
-from kinsift.programs.bytecode.archive import app_format
 from kinsift.programs.bytecode.python.source import is_python_source
 from kinsift.programs.packers import with_packer_named
 from kinsift.programs.program import Program, UnreadableProgram
@@ -44,13 +42,8 @@ def _reader_name(head: bytes) -> str | None:
 
 
 def looks_like_program(head: bytes) -> bool:
-    """Whether a file that begins with these bytes has a reader. For zip files, see `zip_holds_program`."""
+    """Whether a file that begins with these bytes has a reader. For zip files, see `app_format`."""
     return _reader_name(head[:HEAD_SIZE]) is not None
-
-
-def zip_holds_program(names: Iterable[str]) -> bool:
-    """Whether a zip file with these members is one program (an APK, a JAR or a Python app), to be read whole."""
-    return app_format(names) is not None
 
 
 def read_program(data: bytes, *, base_address: int | None = None) -> Program:
