@@ -209,7 +209,7 @@ class Attribution:
     @cached_property
     def _is_generated(self) -> bool:
         telling = self._inlined_strings & (self._string_lengths >= self.settings.long_string)
-        return np.count_nonzero(telling) >= self.settings.fewest_inlined
+        return int(telling.sum()) >= self.settings.fewest_inlined
 
     def _strings_used_by(self, functions: NDArray[np.bool_]) -> NDArray[np.bool_]:
         users, strings = self.program.string_uses.T
