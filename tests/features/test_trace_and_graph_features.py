@@ -116,3 +116,17 @@ def test_a_model_tells_call_graphs_by_the_apis_that_they_end_in():
     model = OpenSetClassifier().fit([calling(family) for family in "ab" * 20], list("ab" * 20))
     found = model.predict([calling(family) for family in "abc" * 10]).reshape(10, 3)
     assert ((found == ["a", "b", "unknown"]).sum(axis=0) >= [8, 8, 10]).all()
+
+
+def test_a_lone_small_graph_does_not_name_one_that_ends_in_another_api():
+    def graph(sources, targets):
+        count = max(*sources, *targets) + 1
+        return sparse.csr_array((np.ones(len(sources)), (sources, targets)), (count, count))
+
+    def wrapper(api):
+        return graph([0, 1], [1, 2]), ["main", "wrap", api]
+
+    trees = [graph(np.arange(1, size) // 2, np.arange(1, size)) for size in range(60, 70)]
+    hubs = [graph(np.arange(3, size), np.arange(3, size) % 3) for size in range(60, 70)]
+    model = OpenSetClassifier().fit([*trees, *hubs, wrapper("CreateFileW")], [*"t" * 10, *"h" * 10, "wrapper"])
+    assert model.predict([wrapper("CreateFileW"), wrapper("connect")]).tolist() == ["wrapper", "unknown"]

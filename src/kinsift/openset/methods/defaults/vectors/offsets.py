@@ -51,5 +51,7 @@ def class_offsets(
             offsets[label] = np.quantile(scores[rows], USUAL, method="higher") - loosest
     ample = min(np.median(np.repeat(sizes, sizes)), FEW_ROWS)
     if ample > 1:
-        offsets = np.maximum(offsets, SHARE_OF_ROOM * room * (1 - np.log(sizes) / np.log(ample)))
+        # A lone row shows nothing of its class's spread, so it is lent no more than a pair.
+        scarcity = 1 - np.log(sizes.clip(2)) / np.log(ample)
+        offsets = np.maximum(offsets, SHARE_OF_ROOM * room * scarcity)
     return offsets.clip(0, room)
