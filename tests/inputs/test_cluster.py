@@ -51,7 +51,7 @@ class Cluster:
         return self
 
     def entries(self):
-        return {path: path.stat().st_mtime_ns for path in self.store.rglob("[0-9a-f]" * 64)}
+        return {path: path.stat().st_ino for path in self.store.rglob("[0-9a-f]" * 64)}
 
 
 @pytest.fixture(scope="module")

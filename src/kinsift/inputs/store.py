@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -97,7 +98,7 @@ class Store:
             with replacing(path, durable=False) as partial:
                 partial.write_bytes(entry)
             # Listing a folder costs more than a small entry does, so the chance of a sweep goes by the entry's size.
-            share, draw = self.most_bytes // _FOLDERS, int(sha256[2:10], 16) / 2**32
+            share, draw = self.most_bytes // _FOLDERS, zlib.crc32(sha256.encode()) / 2**32
             if draw * share <= _SWEEPS * len(entry):
                 _evict(path.parent, share)
 
