@@ -25,6 +25,7 @@ from sources import GO_PACKAGES, Source, read_sources
 from kinsift.features.channels import CHANNELS, Tokenizer
 from kinsift.features.common.knowledge import FOLDER, POPULAR, Knowledge, keys_of, package_tokens
 from kinsift.programs.literals import keep_strings
+from kinsift.programs.native.skimming import decoding_everything
 from kinsift.programs.program import Program, Provenance, UnreadableProgram, without_code
 from kinsift.programs.read import read_program
 
@@ -50,8 +51,9 @@ def program_keys(program: Program, role: str) -> Keys:
     parts = [[package_tokens([package for package in packages if "." in package])], [], []]
     for name, channel in CHANNELS.items():
         if channel.source != "import":
-            tokens, sources = tokenizer.tokens(name, functions)
-            kept = (functions if channel.source == "function" else strings)[sources]
+            wanted = functions if channel.source == "function" else strings
+            tokens, sources = tokenizer.tokens(name, wanted)
+            kept = wanted[sources]
             group = NAMING if name in NAMING_CHANNELS else PLENTIFUL if name in PLENTIFUL_CHANNELS else OTHER
             parts[group].append(tokens[kept])
     return tuple(np.unique(keys_of(np.concatenate(part))) for part in parts)
@@ -67,7 +69,9 @@ def _programs(source: Source, files: list[Path]) -> Iterator[Program]:
             texts |= source_texts(file.name, file.read_text(errors="replace"))
         else:
             try:
-                yield read_program(file.read_bytes())
+                with decoding_everything():
+                    program = read_program(file.read_bytes())
+                yield program
             except UnreadableProgram as error:
                 print(f"{source.package}: {file.name}: {error}", file=sys.stderr)
     yield replace(_NO_CODE, strings=keep_strings(sorted(texts), ()), packages=tuple(packages))

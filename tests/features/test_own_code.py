@@ -18,6 +18,7 @@ from kinsift.features.channels import CHANNELS, Tokenizer
 from kinsift.features.common.attribution import AttributionSettings
 from kinsift.features.common.knowledge import POPULAR, Knowledge, built_in, keys_of
 from kinsift.features.program_tokens import ProgramTokens
+from kinsift.programs.native.skimming import decoding_everything
 from kinsift.programs.program import Provenance
 from kinsift.programs.read import read_program
 
@@ -56,7 +57,7 @@ def number(name):
     return random.Random(name).randrange(1 << 24)
 
 
-def go_program(folder, family, release):
+def go_program(folder, family, release, *target):
     names = words(family, 24 + release)
     functions = "".join(
         f"//go:noinline\nfunc {name}(x int) int {{ "
@@ -66,7 +67,9 @@ def go_program(folder, family, release):
     calls = "".join(f"x = {name}(x)\n" for name in names)
     (folder / "go.mod").write_text(f"module example.org/{family}\ngo 1.16\n")
     (folder / "main.go").write_text(f'package main\nimport "fmt"\n{functions}func main() {{ x := 1\n{calls}}}\n')
-    run(folder, "go", "build", "-ldflags=-s -w", "-o", name := f"{family}-{release}", ".")
+    if not shutil.which("go"):
+        pytest.skip("go builds this test's programs")
+    run(folder, "env", *target, "go", "build", "-ldflags=-s -w", "-o", name := f"{family}-{release}", ".")
     return folder / name
 
 
@@ -121,6 +124,23 @@ def test_go_names_its_own_functions_and_a_garbled_table_only_loses_that(tmp_path
     garbled = read_program(re.sub(rb"[\xf0\xf1\xfa]\xff\xff\xff(?=\0\0[\1\4]\x08)", b"junk", data))
     assert not garbled.names
     assert OpenSetClassifier().fit([program], ["alder"]).predict([garbled]).tolist() == ["alder"]
+
+
+@pytest.mark.parametrize("target", ["linux/amd64", "windows/386", "linux/arm64"])
+def test_gos_libraries_are_not_decoded_and_its_own_tokens_stay_the_same(target, tmp_path):
+    system, processor = target.split("/")
+    data = go_program(tmp_path, "alder", 0, f"GOOS={system}", f"GOARCH={processor}").read_bytes()
+    skimmed = read_program(data)
+    with decoding_everything():
+        whole = read_program(data)
+    assert len(skimmed.opcodes) < 0.1 * len(whole.opcodes)
+    assert skimmed.full_sizes.sum() == pytest.approx(len(whole.opcodes), rel=0.3)
+    assert set(skimmed.addresses[skimmed.provenance > 0]) == set(whole.addresses[whole.provenance > 0])
+    # The encoder counts a callee's stack slots, and on ARM64 which those are can hang on the function before.
+    featurizer = ProgramTokens(channels=tuple(CHANNELS)[: -1 if processor == "arm64" else None])
+    found, expected = (set(featurizer.transform([each]).indices[:-1]) for each in (skimmed, whole))
+    assert len(expected) > 100
+    assert found == expected
 
 
 def test_a_runtime_that_nobody_has_seen_earns_no_name(tmp_path):

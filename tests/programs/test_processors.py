@@ -11,6 +11,7 @@ import pytest
 from program_samples import named_calls, source_calls
 
 from kinsift.programs.description import OPERATIONS, Operation
+from kinsift.programs.native import arm64
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 
@@ -172,3 +173,11 @@ def check_corruptions(data, seeds):
 @every_target
 def test_corruptions_never_crash(target):
     check_corruptions(cross_compiled.build(FAMILY, target, "-O2").read_bytes(), range(12))
+
+
+def test_stock_registers_change_no_name_or_shape_on_arm64():
+    words = np.random.default_rng(0).integers(1 << 32, size=200_000)
+    stock = arm64._with_stock_registers(words)
+    words, stock = words[words != stock], stock[words != stock]
+    assert len(words) > 10_000
+    np.testing.assert_array_equal(arm64._PROCESSOR.name(stock), arm64._PROCESSOR.name(words))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -109,7 +110,7 @@ def merge(
 
 
 def _edit(source: Path, output: Path | None, dry_run: bool, edit: Callable[[Model, Progress], Change]) -> None:
-    from kinsift.model.file.container import locked
+    from kinsift.model.file.container import check_unchanged, locked
     from kinsift.model.model import Model
 
     if output:
@@ -117,7 +118,9 @@ def _edit(source: Path, output: Path | None, dry_run: bool, edit: Callable[[Mode
     target = output or source
     # The lock spans reading and writing, so a second writer starts from the first one's result.
     with nullcontext() if dry_run or not source.is_file() else locked(target), progress_display() as progress:
-        change = edit(Model.load(source), progress)
+        # Windows cannot replace a file that is mapped.
+        change = edit(Model.load(source, in_place=sys.platform != "win32"), progress)
+        check_unchanged()
         written = not dry_run and (output is not None or change.after is not change.before)
         if written:
             change.after.save(target)

@@ -15,6 +15,7 @@ from kinsift.cli import options as opt
 from kinsift.cli.console import say
 from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import MIB, Limits, ReadOptions
+from kinsift.inputs.workers.warm_up import warming_up
 
 if TYPE_CHECKING:
     from kinsift._util.progress import Progress
@@ -79,7 +80,9 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
         chosen = {each.name: options.pop(each.name, each.default) for each in shared}
-        command(*arguments, **options, reading=read_options(**chosen, labels=options.get("labels")))
+        reading = read_options(**chosen, labels=options.get("labels"))
+        with warming_up(options.get("inputs") or (), reading):
+            command(*arguments, **options, reading=reading)
 
     # Typer reads these.
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

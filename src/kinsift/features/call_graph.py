@@ -29,9 +29,10 @@ class CallGraphVector(Featurizer):
         size = 1 << self.bits
         functions = self._buckets(_min_hashes(program))
         imports = self._buckets(hash_texts(program.imports))
+        is_decoded = np.diff(program.bounds) == program.full_sizes
         callers = functions[np.concatenate([program.calls[:, 0], program.import_calls[:, 0]])]
         callees = np.concatenate([functions[program.calls[:, 1]], imports[program.import_calls[:, 1]]])
-        vertices = np.bincount(np.concatenate([functions, imports]), minlength=size)
+        vertices = np.bincount(np.concatenate([functions[is_decoded], imports]), minlength=size)
         return np.concatenate([vertices, np.bincount(callers * size + callees, minlength=size * size)])
 
     def _buckets(self, hashes: np.ndarray) -> np.ndarray:

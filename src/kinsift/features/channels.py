@@ -40,9 +40,12 @@ class Tokenizer:
     def tokens(self, name: str, wanted: np.ndarray | None = None) -> Found:
         """A channel's tokens with their repeats, and the function, import or string behind each.
 
-        `wanted` is a mask of the functions whose tokens are needed. A costly channel may leave out the others'.
+        `wanted` is a mask of the sources whose tokens are needed. A costly channel may leave out the others'.
         """
         channel = CHANNELS[name]
+        if name == "words" and wanted is not None:
+            hashes, sources = self._words(np.flatnonzero(wanted))
+            return as_tokens(hashes, channel.number), sources.astype(np.int32)
         if channel.is_neutral:
             self._outline_at_least(np.ones(len(self.sizes), bool) if wanted is None else wanted)
         found = self._outlined if channel.is_neutral else self._found
@@ -72,6 +75,12 @@ class Tokenizer:
         if len(filled):
             hashes[filled] = np.add.reduceat(combine(program.shapes, places), program.bounds[filled])
         return hashes
+
+    @cached_property
+    def call_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The callers and callees of the distinct calls."""
+        callers, callees = distinct_pairs(*self.program.calls.T).T
+        return callers, callees
 
     @cached_property
     def _import_hashes(self) -> np.ndarray:
@@ -107,9 +116,11 @@ class Tokenizer:
     def _strings(self) -> Found:
         return hash_texts(self.program.strings), np.arange(len(self.program.strings))
 
-    def _words(self) -> Found:
-        words = list(map(_WORD.findall, self.program.strings))
-        sources = np.repeat(np.arange(len(words)), np.array(list(map(len, words)), np.int64))
+    def _words(self, strings: np.ndarray | None = None) -> Found:
+        texts = self.program.strings
+        strings = np.arange(len(texts)) if strings is None else strings
+        words = [_WORD.findall(texts[string]) for string in strings.tolist()]
+        sources = np.repeat(strings, np.array(list(map(len, words)), np.int64))
         return hash_texts([word for found in words for word in found]), sources
 
     def _names(self) -> Found:

@@ -33,4 +33,7 @@ def hash_text(text: str) -> int:
 
 
 def hash_texts(texts: Sequence[str]) -> np.ndarray:
-    return np.fromiter(map(hash_text, texts), np.uint64, len(texts))
+    try:
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(texts))
+    except UnicodeEncodeError:  # a lone surrogate; the quick way has no Python call for each text
+        return np.fromiter(map(hash_text, texts), np.uint64, len(texts))

@@ -10,7 +10,6 @@ import numpy as np
 import xxhash
 from scipy import sparse
 
-from kinsift._util.arrays import distinct_pairs
 from kinsift._util.fields import learned
 from kinsift.errors import InputError, SettingError
 from kinsift.features.channels import CHANNELS, Tokenizer, as_tokens
@@ -25,6 +24,7 @@ from kinsift.openset.token_sets import (
     NO_UNIT,
     UNIT_CHANNEL,
     as_rows,
+    halved,
     token_values,
     with_entries,
 )
@@ -42,6 +42,7 @@ class Occurrences(NamedTuple):
     tokens: np.ndarray
     sources: np.ndarray  # the function, import or string behind each, as its channel says
     functions: np.ndarray  # a function that holds or uses it, or -1
+    halvings: np.ndarray  # of its channel, if that is too large to keep whole
 
 
 class Condensed(NamedTuple):
@@ -62,6 +63,8 @@ class ProgramTokens(Featurizer):
     channels: tuple[str, ...] = tuple(CHANNELS)
     shortest_function: int = 8
     pair_sampling: int = 4
+    most_tokens: int = 384  # of a channel; of more, a sample is kept
+    most_function_hashes: int = 1536  # more of these, since they also show a runtime that nobody has seen
     attribution: AttributionSettings = field(default_factory=AttributionSettings)
     knowledge: str = learned(lambda: built_in().version)  # of the table that the model's rows were sifted with
 
@@ -144,7 +147,10 @@ class ProgramTokens(Featurizer):
         for name in self.channels:
             if CHANNELS[name].view in self.views:
                 tokens, sources = attribution.own_tokens(name)
-                parts.append((tokens, sources, users[CHANNELS[name].source][sources]))
+                is_unit = CHANNELS[name].number == UNIT_CHANNEL
+                kept, halvings = halved(tokens, self.most_function_hashes if is_unit else self.most_tokens)
+                tokens, sources = tokens[kept], sources[kept]
+                parts.append((tokens, sources, users[CHANNELS[name].source][sources], np.full(len(tokens), halvings)))
         return Occurrences(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _read(self, program: Program) -> tuple[Attribution, Occurrences]:
@@ -158,7 +164,7 @@ class ProgramTokens(Featurizer):
         # Copies of one function may call different ones.
         is_single_function = (tokens >> CHANNEL_SHIFT == UNIT_CHANNEL) & (counts == 1)
         digests[is_single_function] = _callee_digests(attribution.tokenizer)[functions[is_single_function]]
-        values = np.append(token_values(functions, digests), np.uint32(NO_UNIT))
+        values = np.append(token_values(functions, digests, found.halvings[first]), np.uint32(NO_UNIT))
         return np.append(tokens, _identity(attribution.tokenizer)), values
 
 
@@ -177,7 +183,7 @@ def _first_users(uses: np.ndarray, own: np.ndarray, count: int) -> np.ndarray:
 
 def _callee_digests(tokenizer: Tokenizer) -> np.ndarray:
     """For each function, 1 to 255 by the code of those that it calls, or 0 if it calls none."""
-    callers, callees = distinct_pairs(*tokenizer.program.calls.T).T
+    callers, callees = tokenizer.call_edges
     sums = np.zeros(len(tokenizer.sizes), np.uint64)
     np.add.at(sums, callers, mix(tokenizer.function_hashes[callees]))
     return np.where(sums > 0, sums % np.uint64(255) + np.uint64(1), 0).astype(np.int64)

@@ -18,6 +18,7 @@ from kinsift.inputs.containers.survey import unread_remark
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.pool import TaskFailed, Workers
+from kinsift.inputs.workers.warm_up import modules_for
 from kinsift.programs.program import Program, UnsupportedProgram
 from kinsift.programs.read import read_program
 from kinsift.samples import Batch, Failure, Origin
@@ -41,12 +42,6 @@ def extract_entry(
         return emit((str(error), None))
     program = replace(program, packer=packer) if packer else program
     emit((program, store.encode(program) if for_store else None))
-
-
-def _modules_for(data: bytes) -> list[str]:
-    """The slow imports behind the commonest formats."""
-    native = ["pe", "elf", "native.x86"] if data.startswith((b"MZ", b"\x7fELF")) else []
-    return [__name__, *(f"kinsift.programs.{name}" for name in ("read", *native))]
 
 
 class Extractor:
@@ -99,7 +94,7 @@ class Extractor:
                 _log.debug("extracting %s, of %d bytes", sha256, len(data))
                 task = f"{__name__}:extract_entry", data, base_address, packer, bool(kept)
                 try:
-                    ((program, entry),) = self._workers.run(*task, preload=_modules_for(data))
+                    ((program, entry),) = self._workers.run(*task, preload=modules_for(data))
                     if isinstance(program, str):
                         raise _NoReader(program)
                 except TaskFailed as error:

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import mmap
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from tempfile import SpooledTemporaryFile, gettempdir
-from typing import IO, Any
+from itertools import accumulate
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from kinsift.errors import InputError
+from kinsift._util.large_arrays import needing_room
 from kinsift.inputs.merging import stack_samples
 from kinsift.samples import Batch, take_rows
 
 _MEMORY_BYTES = 128 << 20
+_ALIGNMENT = 16
+
+
+class _Part(NamedTuple):
+    offset: int
+    sizes: tuple[int, ...]  # of the pickle, and of each array that follows it
 
 
 class Spool:
@@ -23,35 +31,51 @@ class Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._offsets: list[int] = []
+        self._parts: list[_Part] = []
         self._bounds = [0]
+        self._size = 0
 
     def put(self, batch: Batch) -> Batch:
         """The batch with numbers in place of its samples."""
         if not batch.origins:
             return batch
-        self._offsets.append(self._file.tell())
-        try:
-            pickle.dump(batch.samples, self._file, pickle.HIGHEST_PROTOCOL)
+        arrays: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(batch.samples, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)
+        contents = [memoryview(pickled), *(array.raw() for array in arrays)]
+        self._parts.append(_Part(self._size, tuple(map(len, contents))))
+        with needing_room():
+            self._file.seek(self._size)
+            for content in contents:
+                self._size += self._file.write(content) + self._file.write(bytes(-len(content) % _ALIGNMENT))
             self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"samples cannot wait in {gettempdir()} ({error.strerror}): set TMPDIR to a folder with room for them"
-            ) from error
         self._bounds.append(self._bounds[-1] + len(batch.origins))
         return replace(batch, samples=np.arange(*self._bounds[-2:]))
 
     def parts(self, numbers: np.ndarray) -> Iterator[Any]:
         """The samples with these ascending numbers, a part at a time."""
+        return self._samples(numbers, self._read)
+
+    def _samples(self, numbers: np.ndarray, read: Callable[[int, int], Any]) -> Iterator[Any]:
         cuts = np.searchsorted(numbers, self._bounds)
         for part in np.flatnonzero(np.diff(cuts)).tolist():
-            self._file.seek(self._offsets[part])
-            samples, rows = pickle.load(self._file), numbers[cuts[part] : cuts[part + 1]] - self._bounds[part]
-            yield samples if len(rows) == self._bounds[part + 1] - self._bounds[part] else take_rows(samples, rows)
+            offset, sizes = self._parts[part]
+            starts = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=offset)
+            pickled, *arrays = map(read, starts, sizes)
+            samples, rows = pickle.loads(pickled, buffers=arrays), numbers[cuts[part] : cuts[part + 1]]
+            is_whole = len(rows) == self._bounds[part + 1] - self._bounds[part]
+            yield samples if is_whole else take_rows(samples, rows - self._bounds[part])
+
+    def _read(self, start: int, size: int) -> bytearray:
+        self._file.seek(start)
+        return bytearray(self._file.read(size))
 
     def restored(self, numbered: Batch) -> Batch:
-        """A batch of numbers, with its samples back in their place."""
-        return replace(numbered, samples=stack_samples(list(self.parts(numbered.samples))))
+        """A batch of numbers, with its samples back in their place. Many programs' arrays stay in the file."""
+        read: Callable[[int, int], Any] = self._read
+        if numbered.kind == "program" and self._size > _MEMORY_BYTES:
+            memory = np.frombuffer(mmap.mmap(self._file.fileno(), self._size), np.uint8)
+            read = lambda start, size: memory[start : start + size]  # noqa: E731
+        return replace(numbered, samples=stack_samples(list(self._samples(numbered.samples, read))))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from kinsift._util.arrays import find
 from kinsift._util.fields import saved_as
 from kinsift._util.progress import Progress, silent
 from kinsift.errors import ExtractorMismatchWarning, InputError, ModelError, OutdatedModelWarning, UnusedDataWarning
@@ -25,7 +26,7 @@ from kinsift.model.recall import Recall
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.calibration import Calibration
-from kinsift.openset.capabilities import HasNetwork, MatchesTokens
+from kinsift.openset.capabilities import Amends, HasNetwork, MatchesTokens
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.samples import Kind, Origin
@@ -228,11 +229,17 @@ class Model:
         return references_of(self.input_kind, self.featurizer, samples, labels, origins)
 
     def with_references(self, references: References, progress: Progress = silent) -> Model:
-        """This model, refitted and recalibrated on another set of samples."""
+        """This model, refitted on another set of samples, and recalibrated unless the method finds the change small."""
         if not len(references):
             raise ModelError("a model needs at least one family")
         references, recognizer = references.ordered(), copy.deepcopy(self.recognizer)
         data = training_set(references, self.extra)
+        if isinstance(recognizer, Amends) and recognizer.amend(data):
+            rates = np.append(self.family_rejected, np.nan)[find(self.families, np.unique(references.labels))]
+            calibration = replace(self.calibration, class_rejected=rates)
+            return replace(
+                self, recognizer=recognizer, references=references, calibration=calibration, renumbering=None
+            )
         held_out = recognizer.refit(data, Run(self.recipe.seed, progress=progress))
         return self._recalibrated(recognizer, references, data, held_out)
 

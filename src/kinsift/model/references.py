@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from kinsift._util.large_arrays import stacked_rows, taken_rows
 from kinsift.errors import InputError
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import Vectors
@@ -51,12 +52,14 @@ class References:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> References:
-        ids, sha256, marks = ([column[row] for row in rows] for column in (self.ids, self.sha256, self.marks))
-        landmarks = None if self.landmarks is None else self.landmarks[rows]
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        places = np.asarray(rows).tolist()
+        ids, sha256, marks = ([column[row] for row in places] for column in (self.ids, self.sha256, self.marks))
+        x = self.x[rows] if isinstance(self.x, np.ndarray) else taken_rows(self.x, rows)
+        landmarks = None if self.landmarks is None else taken_rows(self.landmarks, rows)
         dates, weights = self.dates[rows], self.weights[rows]
-        return References(
-            self.x[rows], self.labels[rows], self.digests[rows], ids, sha256, marks, dates, weights, landmarks
-        )
+        return References(x, self.labels[rows], self.digests[rows], ids, sha256, marks, dates, weights, landmarks)
 
     def __add__(self, other: References) -> References:
         return References(
@@ -95,5 +98,5 @@ def _days(dates: list[str | None]) -> np.ndarray:
 
 def stack_rows(parts: Sequence[Vectors]) -> Vectors:
     if any(sparse.issparse(part) for part in parts):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+        return stacked_rows([sparse.csr_array(part) for part in parts])
     return np.concatenate(parts)

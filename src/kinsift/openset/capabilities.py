@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from kinsift.openset.recognizer import Vectors
+from kinsift.openset.recognizer import TrainingSet, Vectors
 
 if TYPE_CHECKING:
     from kinsift.openset.encoders.net import Net
@@ -48,6 +48,17 @@ class InitialisesClasses(ABC):
     @abstractmethod
     def with_initialisation(self, name: str) -> Self:
         """A copy that starts new classes in the named way."""
+
+
+class Amends(ABC):
+    """Takes up a small change of its samples without learning all of them again."""
+
+    @abstractmethod
+    def amend(self, data: TrainingSet) -> bool:
+        """Score from now on as `refit` on `data` would, where the last held-out scores still hold.
+
+        False means that nothing was done, because the change calls for a refit.
+        """
 
 
 class MatchesTokens(ABC):

@@ -75,6 +75,13 @@ class Program:
     sample_sha256: str | None = None  # in a disassembler's export, of the file that it describes
     description: Description | None = None
     lacks: tuple[str, ...] = ()  # the views that its source cannot hold, such as "strings" in some exports
+    # For every function, about how many instructions were left undecoded as a library's. Empty if none were.
+    undecoded: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+
+    @property
+    def full_sizes(self) -> NDArray[np.int64]:
+        """The instructions of each function, decoded or not."""
+        return np.diff(self.bounds) + (self.undecoded if len(self.undecoded) else 0)
 
     def without_strings(self, dropped: ArrayLike) -> Program:
         """`dropped` is a mask over `strings`."""

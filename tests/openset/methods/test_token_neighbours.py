@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from kinsift._util import large_arrays
 from kinsift.openset.calibration import calibrate
+from kinsift.openset.methods.defaults.programs import token_index
 from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
-from kinsift.openset.methods.defaults.programs.similarity import Similarity
+from kinsift.openset.methods.defaults.programs.similarity import Similarity, Sizes
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.openset.token_sets import as_rows, token_values
+from kinsift.openset.token_sets import as_rows, halved, token_values
 
 SECOND = 1 << 58
 IDENTITY = 15 << 58
@@ -45,7 +47,7 @@ def test_worked_example():
 
 
 def test_as_many_shared_tokens_as_chance_gives_are_no_evidence():
-    shared, sizes = np.array([2.0, 5.0]), np.array([8.0, 8.0])
+    shared, sizes = np.array([2.0, 5.0]), Sizes(np.array([8.0, 8.0]), np.ones(2))
     assert replace(PLAIN, chance=2).evidence(shared, sizes, sizes, channel=0) == pytest.approx([0, 3 / (8 + 2)])
 
 
@@ -147,3 +149,59 @@ def test_a_huge_set_is_not_named_for_holding_a_small_one():
     recognizer = fitted([range(20), range(20, 40)], [0, 1])
     grown, huge = recognizer.recognize(rows([[*range(20), *range(100, 100 + extra)] for extra in (40, 20_000)])).novelty
     assert grown < 0.4 < 0.85 < huge
+
+
+def sampled(tokens, most):
+    tokens = np.unique(tokens)
+    kept, halvings = halved(tokens, most)
+    return as_rows([tokens[kept]], [token_values(np.full(kept.sum(), -1), halvings=halvings)])
+
+
+@pytest.mark.parametrize(("first", "second", "shared"), [(4000, 4000, 2000), (3000, 12_000, 2500), (300, 1500, 280)])
+def test_samples_of_large_sets_are_about_as_alike_as_the_whole_sets(first, second, shared):
+    exact = shared / (first**0.7 * second**0.3 + 2)
+    found = []
+    for seed in range(20):
+        tokens = np.random.default_rng(seed).integers(1 << 58, size=first + second - shared)
+        query, known = sampled(tokens[:first], 384), sampled(tokens[-second:], 384)
+        assert max(query.nnz, known.nnz) <= 384
+        recognizer = TokenNeighbours(similarity=PLAIN)
+        recognizer.fit(TrainingSet(known, np.zeros(1, int), np.zeros(1, int)), Run())
+        found.append(1 - recognizer.recognize(query).novelty[0])
+        assert recognizer.similarities(query, known)[0] == pytest.approx(found[-1])
+    assert np.mean(found) == pytest.approx(exact, abs=0.03)
+    assert np.std(found) < 0.06
+
+
+def training_set(sets, y):
+    return TrainingSet(rows(sets), np.unique(y, return_inverse=True)[1], np.arange(len(y)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_amended_index_is_the_one_that_would_be_built(seed, monkeypatch):
+    monkeypatch.setattr(large_arrays, "_MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(large_arrays, "_ENTRIES_AT_ONCE", 3000)
+    monkeypatch.setattr(token_index, "_SORTED_AT_ONCE", 3000)
+    rng = np.random.default_rng(seed)
+    sets, y = families(rng, 12, 8)
+    sets = [[*each, *rng.integers(300, 340, 6)] for each in sets]  # held by a few classes each
+    sets[1] = sets[0]
+    y[-1] = -1  # a class of one, which comes or goes
+    changed = [len(y) - 1, *rng.choice(np.arange(2, len(y) - 1), 5, replace=False)]
+    before, after = (np.delete(np.arange(len(y)), changed[start::2]) for start in (seed % 2, 1 - seed % 2))
+
+    amended, built = (TokenNeighbours(similarity=PLAIN, longest_list=3) for _ in range(2))
+    amended.fit(training_set([sets[row] for row in before], y[before]), Run())
+    data = training_set([sets[row] for row in after], y[after])
+    assert amended.amend(data)
+    built.fit(data, Run())
+    for name in ("tokens", "holders", "bounds", "postings", "totals", "steps"):
+        np.testing.assert_array_equal(getattr(amended.index, name), getattr(built.index, name), name)
+
+
+def test_changes_add_up_to_a_refit_and_a_merger_needs_one():
+    sets, y = families(np.random.default_rng(0), 6, 5)
+    recognizer = TokenNeighbours(similarity=PLAIN)
+    recognizer.fit(training_set(sets[:25], y[:25]), Run())
+    assert not recognizer.amend(training_set(sets[:25], y[:25].clip(1)))
+    assert [recognizer.amend(training_set(sets[:count], y[:count])) for count in (26, 27, 28)] == [True, True, False]

@@ -75,7 +75,7 @@ def run_experiment(
     _claim(folder, dataset, protocol)
     trials = [Trial(m, split, run) for run in range(runs) for split in range(splits) for m in dict.fromkeys(methods)]
     waiting = [trial for trial in trials if not trial.path(folder).exists()]
-    done, work = len(trials) - len(waiting), _Work(dataset, protocol, device)
+    done, work = len(trials) - len(waiting), Work(dataset, protocol, device)
     progress("runs", done, len(trials))
 
     def within_a_run(task: str, step: int, steps: int) -> None:
@@ -123,7 +123,7 @@ class _Outcome:
 
 
 @dataclass(frozen=True)
-class _Work:
+class Work:
     dataset: Dataset
     protocol: Protocol
     device: str
@@ -157,7 +157,7 @@ class _Work:
         return _Outcome(trial, record, arrays)
 
 
-def _here(work: _Work, trials: list[Trial], jobs: int | None, progress: Progress) -> Generator[_Outcome, None, None]:
+def _here(work: Work, trials: list[Trial], jobs: int | None, progress: Progress) -> Generator[_Outcome, None, None]:
     cores, on_gpu = joblib.cpu_count(), pick_device(work.device).type == "cuda"
     workers = min(jobs or (min(cores, _GPU_WORKERS) if on_gpu else cores), len(trials))
     if workers <= 1:
@@ -168,7 +168,7 @@ def _here(work: _Work, trials: list[Trial], jobs: int | None, progress: Progress
         yield from parallel(joblib.delayed(work.do)(trial) for trial in trials)
 
 
-def _on_cluster(work: _Work, trials: list[Trial], scheduler: str) -> Generator[_Outcome, None, None]:
+def _on_cluster(work: Work, trials: list[Trial], scheduler: str) -> Generator[_Outcome, None, None]:
     """Outcomes come back to be saved here, so the workers need no shared disk."""
     from kinsift.inputs.cluster import connect
 
@@ -176,6 +176,6 @@ def _on_cluster(work: _Work, trials: list[Trial], scheduler: str) -> Generator[_
         from distributed import as_completed
 
         [shared] = client.scatter([work], broadcast=True, hash=False)
-        futures = [client.submit(_Work.do, shared, trial, pure=False, priority=-n) for n, trial in enumerate(trials)]
+        futures = [client.submit(Work.do, shared, trial, pure=False, priority=-n) for n, trial in enumerate(trials)]
         for future in as_completed(futures, loop=client.loop):
             yield future.result()

@@ -15,7 +15,6 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct_pairs
 from kinsift.features.channels import CHANNELS, Found, Tokenizer
 from kinsift.features.common.knowledge import NOT_KNOWN, POPULAR, Knowledge, package_tokens
 from kinsift.programs.program import Provenance
@@ -73,13 +72,14 @@ class Attribution:
     def own_tokens(self, channel: str) -> Found:
         """A channel's tokens that stand in the program's own parts and are not common, and the source of each."""
         source = CHANNELS[channel].source
-        tokens, sources = self.tokenizer.tokens(channel, self.own_functions)
         if source == "import":
+            tokens, sources = self.tokenizer.tokens(channel)
             kept = self.own_imports[sources]
             return tokens[kept], sources[kept]
         is_own, vouched = self.own_functions, self.told == Provenance.OWN
         if source == "string":
             is_own, vouched = self.own_strings, self._strings_used_by(vouched)
+        tokens, sources = self.tokenizer.tokens(channel, is_own)
         tokens, sources = tokens[is_own[sources]], sources[is_own[sources]]
         components = self._look_up(tokens)
         # What a program vouches for is not ceded to a named library: the program may be that library.
@@ -118,7 +118,7 @@ class Attribution:
     def own_imports(self) -> NDArray[np.bool_]:
         """Those that own functions call. One that no function is seen to call goes with most of the code."""
         callers, imports = self.program.import_calls.T
-        sizes = self.tokenizer.sizes
+        sizes = self.program.full_sizes
         own = np.full(len(self.program.imports), sizes[self.own_functions].sum() > sizes.sum() / 2)
         own[imports] = False
         own[imports[self.own_functions[callers]]] = True
@@ -126,7 +126,7 @@ class Attribution:
 
     def composition(self) -> dict[str, float]:
         """The shares of the instructions, such as {"Go runtime": 0.71, "libraries": 0.18, "own code": 0.11}."""
-        knowledge, sizes = self.knowledge, self.tokenizer.sizes
+        knowledge, sizes = self.knowledge, self.program.full_sizes
         components = self._nearest_components()
         seems_runtime = (self.told == Provenance.UNTOLD) & knowledge.is_runtime[components]
         in_runtime = (self.told == Provenance.RUNTIME) | seems_runtime
@@ -144,10 +144,12 @@ class Attribution:
             return f"{self.program.runtime} runtime"
         if in_runtime.sum() < _FEWEST_OF_NAMED_RUNTIME:
             return "runtime"
-        return self.knowledge.names[np.bincount(components, self.tokenizer.sizes * in_runtime).argmax()]
+        return self.knowledge.names[np.bincount(components, self.program.full_sizes * in_runtime).argmax()]
 
     def _own_functions(self) -> NDArray[np.bool_]:
         settings, told = self.settings, self.told
+        if told.all():
+            return told == Provenance.OWN
         packaged = self._package_components() != NOT_KNOWN
         settled = np.select([told == Provenance.OWN, (told > Provenance.OWN) | packaged], [-_CERTAIN, _CERTAIN], 0)
         if settled.all():
@@ -246,7 +248,7 @@ class Attribution:
 
     def _from_callers(self, anchors: NDArray[np.bool_]) -> np.ndarray:
         """Libraries do not call their users, but for `main`. Since that has one caller, it passes nothing on."""
-        callers, callees = self._call_edges
+        callers, callees = self.tokenizer.call_edges
         common = anchors
         for _ in range(self.settings.rounds):
             common_callers = np.bincount(callees, common[callers] & (callers != callees), self.count)
@@ -254,15 +256,10 @@ class Attribution:
         return self.settings.common_caller * np.minimum(common_callers, 2)
 
     def _reached_from(self, anchors: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        (callers, callees), reached = self._call_edges, anchors.copy()
+        (callers, callees), reached = self.tokenizer.call_edges, anchors.copy()
         for _ in range(_LONGEST_CHAIN):
             reached[callees[reached[callers]]] = True
         return reached
-
-    @cached_property
-    def _call_edges(self) -> tuple[np.ndarray, np.ndarray]:
-        callers, callees = distinct_pairs(*self.program.calls.T).T
-        return callers, callees
 
     def _nearest_components(self) -> NDArray[np.uint8]:
         """For each function, the named component of the last one up to it whose hash or strings have one."""
@@ -284,7 +281,7 @@ class Attribution:
         if not len(exported) or self.own_functions[exported].mean() > 1 - share:
             return NOT_KNOWN
         components = self._nearest_components() * ~self.own_functions
-        amounts = np.bincount(components, self.tokenizer.sizes, len(self.knowledge.names))
+        amounts = np.bincount(components, self.program.full_sizes, len(self.knowledge.names))
         library = int(np.argmax(amounts * self.knowledge.is_library))
         is_most = amounts[library] >= share * (amounts[library] + amounts[NOT_KNOWN])
         return library if is_most and np.mean(components[exported] == library) >= share / 2 else NOT_KNOWN

@@ -99,7 +99,7 @@ class Outline:
     def all_calls(self) -> NDArray[np.int32]:
         """`Description.callees` of every function, without calls of thunks."""
         callees = self.description.callees[:, 1]
-        is_thunk = np.append(self.sizes <= _THUNK_INSTRUCTIONS, False)
+        is_thunk = np.append(self.program.full_sizes <= _THUNK_INSTRUCTIONS, False)
         return self.description.callees[~is_thunk[np.maximum(callees, -1)]]
 
     @cached_property

@@ -33,6 +33,8 @@ def serve(seconds: float, parent: int) -> None:
                 for module in modules.decode().split():
                     with suppress(Exception):  # the worker will meet it again, and report it
                         import_module(module)
+                if not descriptors:  # only the imports were asked for
+                    continue
                 requests, replies, lifeline = descriptors
                 pid = _fork(requests, replies, [control.fileno(), lifeline, *lifelines.values()], seconds, parent)
                 lifelines[pid] = lifeline

@@ -19,6 +19,7 @@ from kinsift.programs.native.code import Code, Flow, sweep
 from kinsift.programs.native.describe import describe
 from kinsift.programs.native.functions import Functions
 from kinsift.programs.native.image import Image, Region
+from kinsift.programs.native.skimming import NOTHING_SKIMMED
 from kinsift.programs.native.switches import Switches
 from kinsift.programs.program import MAX_FUNCTIONS, MAX_INSTRUCTIONS, Program, check_limit, too_little_code
 from kinsift.programs.tokens import name_hash
@@ -111,7 +112,7 @@ class Disassembly:
             name = self.import_sites.get(site + image.base) or (target >= 0 and self.thunks.get(starts[target]))
             if name or target >= 0:
                 callees.append((row, index[name] if name else target))
-        return describe(image, code, functions, Switches(pairs(), pairs()), pairs(callees))
+        return describe(image, code, functions, Switches(pairs(), pairs()), pairs(callees), NOTHING_SKIMMED)
 
     def _decode(self, ordered: list[int]) -> tuple[Code, Image | None]:
         """A row for each address. Without its bytes, an instruction is known by its mnemonic alone."""

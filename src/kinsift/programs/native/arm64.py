@@ -8,6 +8,7 @@ import capstone
 import numpy as np
 from numpy.typing import NDArray
 
+from kinsift._util.arrays import integers, pairs, places_in_runs, rows_by_label
 from kinsift.programs.description import Operation
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
 from kinsift.programs.native.forms import NONE, Form, Registers, Rule, at, bits, signed, signed_at
@@ -16,15 +17,33 @@ from kinsift.programs.native.operations import Mnemonics
 from kinsift.programs.native.risc import Processor, Words, blocks, name_slots
 
 _LINKER_REGISTERS = (16, 17)
+_BATCH_BYTES = 1 << 22
+_FRAME_POINTER = 29  # from here on, a register's number can change an instruction's name or shape
+# The commonest instructions as (mask, pattern), and the lowest bit of each of their registers.
+_REGISTER_FIELDS = {
+    (0x1F000000, 0x10000000): (0,),  # adr, adrp
+    (0x1F800000, 0x11000000): (0, 5),  # add, sub with an immediate
+    (0x1F800000, 0x12000000): (0, 5),  # logic with an immediate
+    (0x1F800000, 0x12800000): (0,),  # mov of an immediate
+    (0x1E000000, 0x0A000000): (0, 5, 16),  # add, sub and logic with a register
+    (0x7C000000, 0x34000000): (0,),  # cbz, tbz
+    (0x3B800000, 0x39000000): (0, 5),  # ldr, str at an unsigned offset
+    (0x3BA00C00, 0x38000000): (0, 5),  # ldur, stur
+    (0x3B800000, 0x29000000): (0, 5, 10),  # ldp, stp
+}
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
-    return Code.join(_decode(image, start + -start % 4, end) for start, end in blocks(image, pieces))
+    aligned = pairs((start + -start % 4, end) for start, end in blocks(image, pieces))
+    # Skimming leaves many small blocks, which would each cost as much as a thousand instructions.
+    batches = np.cumsum(np.diff(aligned).ravel()) // _BATCH_BYTES if len(image.undecoded) else np.arange(len(aligned))
+    return Code.join(_decode(image, aligned[rows]) for rows in rows_by_label(batches) if len(rows))
 
 
-def _decode(image: Image, start: int, end: int) -> Code:
-    word = image.instructions(start, max(end - start, 0) // 4, "u4")
-    code = Words(start + 4 * np.arange(len(word)), word)
+def _decode(image: Image, spans: NDArray[np.int64]) -> Code:
+    parts = [image.instructions(start, max(end - start, 0) // 4, "u4") for start, end in spans.tolist()]
+    counts, word = integers(map(len, parts)), np.concatenate(parts)
+    code = Words(spans[:, 0].repeat(counts) + 4 * places_in_runs(counts), word)
     for mask, value, flow, low, width in (
         (0xFC000000, 0x94000000, Flow.CALL, 0, 26),
         (0xFC000000, 0x14000000, Flow.JUMP, 0, 26),
@@ -47,12 +66,27 @@ def _decode(image: Image, start: int, end: int) -> Code:
     code.plain[moves] &= ~(0xFFFF << 5)
     compares = code.where(0x7FC0001F, 0x7100001F)
     code.constant[compares] = bits(word[compares], 10, 12)
+    code.plain = _with_stock_registers(code.plain)
     decoded = code.code(image, _PROCESSOR)
     # Narrow entries count instructions. gcc extends their sign as it adds them; clang does not.
     switches = decoded.having(Flow.SWITCH)
     is_signed = word[switches - 1] & 0x208000 == 0x208000
     decoded.value[switches] = np.where(is_signed, -4, 4) * (decoded.width[switches] < 4)
     return decoded
+
+
+def _with_stock_registers(words: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Words of the same names and shapes, of which far fewer are distinct and need asking capstone about."""
+    words = words.astype(np.uint32)
+    may_be_invalid = words & 31 == words >> 10 & 31  # as a load of a pair into one register is
+    for (mask, pattern), fields in _REGISTER_FIELDS.items():
+        rows = np.flatnonzero((words & mask == pattern) & ~may_be_invalid)
+        chosen = words[rows]
+        for stock, low in enumerate(fields):
+            registers = chosen >> low & 31
+            chosen ^= (registers ^ stock) * (registers < _FRAME_POINTER) << low
+        words[rows] = chosen
+    return words.astype(np.int64)
 
 
 def _addresses(image: Image, code: Words) -> None:

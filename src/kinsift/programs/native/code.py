@@ -122,13 +122,15 @@ class Code:
 
     @staticmethod
     def join(parts: Iterable[Code]) -> Code:
-        """Concatenate as the parts come, so that they are never all held beside the whole."""
-        buffers = [bytearray() for _ in _TYPES]
+        """The parts are freed a column at a time, so that they are never all held beside the whole."""
+        columns: list[list[NDArray]] = [[np.empty(0, kind)] for kind in _TYPES]
+        count = 0
         for part in parts:
-            for buffer, column, kind in zip(buffers, fields(Code), _TYPES, strict=True):
-                buffer += np.ascontiguousarray(getattr(part, column.name), kind).data
-            check_limit(len(buffers[1]), MAX_INSTRUCTIONS, "instructions")
-        return Code(*(np.frombuffer(buffer, kind) for buffer, kind in zip(buffers, _TYPES, strict=True)))
+            count += len(part)
+            check_limit(count, MAX_INSTRUCTIONS, "instructions")
+            for pieces, column, kind in zip(columns, fields(Code), _TYPES, strict=True):
+                pieces.append(np.asarray(getattr(part, column.name), kind))
+        return Code(*(np.concatenate(columns.pop(0)) for _ in _TYPES))
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:

@@ -11,6 +11,7 @@ from kinsift.programs.native.code import ON_STACK, Code, Flow, data_references
 from kinsift.programs.native.functions import Functions
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.operations import OF_FLOW
+from kinsift.programs.native.skimming import Skim
 from kinsift.programs.native.switches import Switches
 from kinsift.programs.tokens import mix
 
@@ -19,7 +20,9 @@ _FEWEST_SET_BYTES = 3
 _MOST_PADDING = 64
 
 
-def describe(image: Image, code: Code, functions: Functions, switches: Switches, callees: NDArray) -> Description:
+def describe(
+    image: Image, code: Code, functions: Functions, switches: Switches, callees: NDArray, skim: Skim
+) -> Description:
     of_flow = np.frombuffer(code.flow.tobytes().translate(OF_FLOW.data), np.uint8)  # quicker than indexing
     operations = code.operation * (of_flow == 0) + of_flow
     operations[callees[operations[callees[:, 0]] == Operation.CALL_INDIRECT, 0]] = Operation.CALL
@@ -32,7 +35,7 @@ def describe(image: Image, code: Code, functions: Functions, switches: Switches,
         branches=_branches(code, functions, switches, callees[:, 0]).astype(np.int32),
         constants=_constants(code),
         fields=np.column_stack([fields, code.offset[fields]]).astype(np.int32),
-        tables=_tables(image, rows[taken < 0], referred[taken < 0], switches).astype(np.int32),
+        tables=_tables(image, rows[taken < 0], referred[taken < 0], switches, skim).astype(np.int32),
         taken=np.column_stack([rows, taken])[taken >= 0].astype(np.int32),
         callees=callees.astype(np.int32),
     )
@@ -70,9 +73,9 @@ def _branches(code: Code, functions: Functions, switches: Switches, calls: NDArr
     return distinct_pairs(sources[inside], targets[inside].astype(np.int32))
 
 
-def _tables(image: Image, rows: NDArray, referred: NDArray, switches: Switches) -> NDArray[np.int64]:
+def _tables(image: Image, rows: NDArray, referred: NDArray, switches: Switches, skim: Skim) -> NDArray[np.int64]:
     """(row, hash) where the data referred to is long enough, and is neither text, nor pointers, nor nearly empty."""
-    places = distinct(referred)
+    places = distinct(referred, skim.taken[:, 1])
     pointers = np.r_[image.pointers[:, 0], 2**32]
     ends = np.minimum(np.r_[places[1:], 2**32][: len(places)], pointers[pointers.searchsorted(places)])
     excluded = np.concatenate([switches.tables, pairs(image.metadata), image.extents])

@@ -16,20 +16,25 @@ from kinsift.programs.native.packing import packed_code, packed_layout, packed_s
 from kinsift.programs.native.self_description.go import find_go_table
 from kinsift.programs.native.self_description.nuitka import describe_nuitka, is_nuitka_app
 from kinsift.programs.native.self_description.rust import describe_rust
+from kinsift.programs.native.skimming import NOTHING_SKIMMED, Skim, skim
 from kinsift.programs.native.strings import find_strings
-from kinsift.programs.program import MAX_FUNCTIONS, Program, check_limit, too_little_code, without_code
+from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance, check_limit, too_little_code, without_code
+
+_USUAL_INSTRUCTION_BYTES = 4
 
 
 def extract(image: Image, data: bytes = b"") -> Program:
     """`data` is the whole file, where it can show that the program is packed."""
     if data and (reason := packed_layout(image)):
         return without_code(image.format, image.architecture, reason)
+    skimmed = NOTHING_SKIMMED
     if go_table := find_go_table(image):
         go_table.mark(image)
+        skimmed = skim(image, go_table.extents, go_table.provenance > Provenance.OWN)
     listing = list_code(image)
     code = listing.code
     linkage = Linkage(image, code)
-    functions = split_functions(image, listing, linkage)
+    functions = split_functions(image, listing, linkage).with_empty(skimmed.extents[:, 0])
     check_limit(len(functions.addresses), MAX_FUNCTIONS, "functions")
     callees = _callees(code, functions, linkage)
     sites = np.column_stack([functions.owners(callees[:, 0]), callees[:, 1]]).astype(np.int32)
@@ -37,8 +42,10 @@ def extract(image: Image, data: bytes = b"") -> Program:
     import_calls[:, 1] = -1 - import_calls[:, 1]
     rows = np.flatnonzero(code.constant)
     writes_code = any(region.executable and region.writable for region in image.regions)
-    packed = packed_code(image, len(code)) or packed_stub(data, len(code), linkage.imports, writes_code)
-    found = find_strings(image, code)
+    undecoded = _undecoded_sizes(functions, skimmed)
+    size = len(code) + int(undecoded.sum())
+    packed = packed_code(image, size) or packed_stub(data, size, linkage.imports, writes_code)
+    found = find_strings(image, code, functions, skimmed)
     strings = keep_strings(found.texts, image.own_names, image.exports)
     program = Program(
         format=image.format,
@@ -52,14 +59,22 @@ def extract(image: Image, data: bytes = b"") -> Program:
         constants=distinct_pairs(functions.owners(rows), code.constant[rows]),
         imports=linkage.imports,
         strings=strings,
-        opaque=packed or too_little_code(len(code)),
-        string_uses=string_uses(functions.owners(found.rows), found.places, found.texts, strings),
-        description=describe(image, code, functions, listing.switches, callees),
+        opaque=packed or too_little_code(size),
+        string_uses=string_uses(found.functions, found.places, found.texts, strings),
+        description=describe(image, code, functions, listing.switches, callees, skimmed),
         exported=np.flatnonzero(find(distinct(image.exported), functions.addresses) >= 0).astype(np.int32),
+        undecoded=undecoded,
     )
     if go_table:
         return go_table.describe(program, image.base)
     return describe_nuitka(program, data) if is_nuitka_app(program) else describe_rust(program)
+
+
+def _undecoded_sizes(functions: Functions, skimmed: Skim) -> np.ndarray:
+    starts, ends = skimmed.extents.T
+    sizes = np.zeros(len(functions.addresses) if len(starts) else 0, np.int32)
+    sizes[functions.addresses.searchsorted(starts)] = (ends - starts) // _USUAL_INSTRUCTION_BYTES
+    return sizes
 
 
 def _callees(code: Code, functions: Functions, linkage: Linkage) -> np.ndarray:

@@ -38,6 +38,16 @@ class Functions:
     def owners(self, rows: NDArray) -> NDArray[np.int32]:
         return self._function_of_row.take(rows)
 
+    def with_empty(self, starts: NDArray[np.int64]) -> Functions:
+        """With further functions, which have no instructions."""
+        addresses = distinct(self.addresses, starts)
+        places = addresses.searchsorted(self.addresses)
+        sizes = np.zeros(len(addresses), np.int64)
+        sizes[places] = np.diff(self.bounds)
+        renumbered = np.column_stack([self.fragments[:, 0], np.append(places, -1)[self.fragments[:, 1]]])
+        added = np.column_stack([starts, addresses.searchsorted(starts)])
+        return Functions(addresses, np.r_[0, np.cumsum(sizes)], sorted_rows(np.concatenate([renumbered, added])))
+
 
 def split_functions(image: Image, listing: Listing, linkage: Linkage) -> Functions:
     """Leaves in `listing.code` only the functions' instructions, one function after another."""

@@ -56,6 +56,7 @@ class Image:
     got: NDArray[np.int64] = field(default_factory=pairs)  # (start, end) of addresses that only the loader changes
     modes: NDArray[np.int64] = field(default_factory=pairs)  # (address, whether it is Thumb code) where ARM says
     metadata: list[tuple[int, int]] = field(default_factory=list)  # (start, end) of tables: neither code nor text
+    undecoded: NDArray[np.int64] = field(default_factory=pairs)  # (start, end) of functions that are only skimmed
     own_names: set[str] = field(default_factory=set)  # module and debug file names
     exports: set[str] = field(default_factory=set)
     exported: NDArray[np.int64] = field(default_factory=integers)  # functions that a shared library offers
@@ -75,6 +76,18 @@ class Image:
             if region.start <= start < region.end:
                 return region.data[start - region.start : start - region.start + size]
         return memoryview(b"")
+
+    def joined(self, pieces: NDArray[np.int64]) -> tuple[bytes, NDArray[np.int64]]:
+        """Bytes that hold the (start, end) pieces as `read` gives them, and each one's start, end and address."""
+        parts, places, size = [], np.zeros((len(pieces), 2), np.int64), 0
+        for region in self.regions:
+            inside = np.flatnonzero((pieces[:, 0] >= region.start) & (pieces[:, 0] < region.end))
+            if len(inside):
+                offsets = np.minimum(pieces[inside], region.end) - region.start
+                parts.append(region.data[offsets.min() : offsets.max()])
+                places[inside] = offsets - offsets.min() + size
+                size += len(parts[-1])
+        return b"".join(parts), np.column_stack([places, pieces[:, 0]])
 
     def numbers(self, start: int, count: int, kind: str) -> NDArray[np.int64]:
         """Up to `count` integers of a NumPy type such as "u4"."""

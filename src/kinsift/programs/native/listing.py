@@ -26,7 +26,7 @@ class Listing:
 
 def list_code(image: Image) -> Listing:
     declared = distinct(image.starts, image.extents[:, 0])
-    declared = declared[image.is_code(declared)]
+    declared = declared[image.is_code(declared) & ~within(image.undecoded, declared)]
     code = sweep(image, _pieces(image, declared))
     if not image.architecture.startswith("x86"):
         if image.stubs is None and image.format.startswith("elf"):
@@ -36,7 +36,7 @@ def list_code(image: Image) -> Listing:
     data = _data_in_code(image, listing)
     anchors = distinct(listing.starts, listing.taken, data[:, 1])
     anchors = anchors[image.is_code(anchors) & ~within(data, anchors)]
-    astray = code.row_at(anchors) < 0
+    astray = (code.row_at(anchors) < 0) & ~within(image.undecoded, anchors)
     # Inside an instruction of a described function, an address is a number that only looks like one.
     astray &= ~within(image.extents, anchors) | (find(distinct(data[:, 1]), anchors) >= 0)
     astray &= _after_junk(code, anchors) | (find(distinct(data[:, 1]), anchors) >= 0)
@@ -51,7 +51,7 @@ def list_code(image: Image) -> Listing:
     code.keep(~covered(len(code), first, code.row_from(dropped[:, 1])))
     if len(redone):
         patch = sweep(image, redone.tolist())
-        patch.keep(~within(np.concatenate([data, pairs(image.metadata)]), patch.address))
+        patch.keep(~within(np.concatenate([data, pairs(image.metadata), image.undecoded]), patch.address))
         code = Code.join([code, patch])
         code.keep(np.argsort(code.address, kind="stable"))
     return _survey(image, code, declared)
@@ -84,8 +84,8 @@ def _drop_trailing_data(image: Image, code: Code) -> None:
 
 
 def _pieces(image: Image, declared: NDArray) -> list[list[int]]:
-    """The executable bytes without the tables, cut at each declared start."""
-    metadata = pairs(image.metadata)
+    """The executable bytes without the tables and the skimmed functions, cut at each declared start."""
+    metadata = np.concatenate([pairs(image.metadata), image.undecoded])
     edges = pairs((region.start, region.end) for region in image.regions)
     cuts = distinct(declared, metadata.ravel(), edges.ravel())
     pieces = np.column_stack([cuts[:-1], cuts[1:]])
@@ -95,12 +95,14 @@ def _pieces(image: Image, declared: NDArray) -> list[list[int]]:
 def _survey(image: Image, code: Code, declared: NDArray) -> Listing:
     called = distinct(code.target[code.having(Flow.CALL)])
     called = called[image.is_code(called) & ~within(image.extents, called) & (not image.complete)]
+    called = called[~within(image.undecoded, called)]
     starts = distinct(declared, called)
     switches = read_switches(image, code, starts)
     held = image.pointers[~within(switches.tables, image.pointers[:, 0]) & ~image.is_code(image.pointers[:, 0]), 1]
     # On ARM, the lowest bit of a code address says that the code is Thumb.
     taken = distinct(held, code.targets(code.flow == Flow.PLAIN) & ~int(image.architecture == "arm"))
-    return Listing(code, starts, taken[image.is_code(taken) & ~within(switches.tables, taken)], switches)
+    taken = taken[image.is_code(taken) & ~within(switches.tables, taken) & ~within(image.undecoded, taken)]
+    return Listing(code, starts, taken, switches)
 
 
 def _after_junk(code: Code, addresses: NDArray) -> NDArray[np.bool_]:

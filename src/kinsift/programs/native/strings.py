@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from kinsift._util.arrays import covered, distinct, find, integers, pairs, spread
 from kinsift.programs.literals import SHORTEST
 from kinsift.programs.native.code import Code, Flow, data_references
+from kinsift.programs.native.functions import Functions
 from kinsift.programs.native.image import Image
+from kinsift.programs.native.skimming import Skim
 from kinsift.programs.native.stack_strings import find_stack_strings
 
 # Random bytes are often printable for a while, so shorter text must begin and end as a literal does.
@@ -20,14 +22,14 @@ _MOST_POINTERS = 32  # of a table that an instruction refers to
 
 class Strings(NamedTuple):
     texts: list[str]
-    rows: NDArray[np.int64]  # instruction `rows[i]` refers to `texts[places[i]]`
+    functions: NDArray[np.int64]  # function `functions[i]` refers to `texts[places[i]]`
     places: NDArray[np.int64]
 
 
-def find_strings(image: Image, code: Code) -> Strings:
+def find_strings(image: Image, code: Code, functions: Functions, skim: Skim) -> Strings:
     memory, origins = _data(image, code)
     printable = (memory - np.uint8(0x20) < 0x5F) | (memory - np.uint8(9) < 2) | (memory == 13)
-    referenced = distinct(code.targets(code.flow != Flow.ACCESS), image.pointers[:, 1])
+    referenced = distinct(code.targets(code.flow != Flow.ACCESS), image.pointers[:, 1], skim.taken[:, 1])
     region = np.searchsorted(origins[:, 0], referenced, "right") - 1
     inside = (region >= 0) & (referenced < origins[region, 1])
     marks = (referenced - origins[region, 0] + origins[region, 2])[inside]
@@ -40,31 +42,49 @@ def find_strings(image: Image, code: Code) -> Strings:
     spans = np.concatenate([narrow, wide])
     region = np.searchsorted(origins[:, 2], spans[:, 0], "right") - 1
     spans = spans + (origins[region, 0] - origins[region, 2])[:, None]
-    rows, places = _references(image, code, spans)
+    users, places = _references(image, _data_uses(image, code, functions, skim), spans)
     built, builders = find_stack_strings(image, code)
-    return Strings(texts + built, np.r_[rows, builders], np.r_[places, len(texts) + np.arange(len(built))])
+    built_places = len(texts) + np.arange(len(built))
+    return Strings(texts + built, np.r_[users, functions.owners(builders)], np.r_[places, built_places])
 
 
-def _references(image: Image, code: Code, spans: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The instructions that refer to a span of addresses, directly or through a table of pointers, and that span."""
+class _DataUses(NamedTuple):
+    functions: NDArray[np.int64]
+    targets: NDArray[np.int64]
+    is_read: NDArray[np.bool_]  # or else its address is taken
+
+
+def _data_uses(image: Image, code: Code, functions: Functions, skim: Skim) -> _DataUses:
     rows, targets, is_read = data_references(image, code)
-    if not len(spans) or not len(rows):
+    places, skimmed_targets = np.concatenate([skim.taken, skim.read]).T
+    return _DataUses(
+        np.r_[functions.owners(rows), functions.addresses.searchsorted(places, "right") - 1],
+        np.r_[targets, skimmed_targets],
+        np.r_[is_read, np.arange(len(places)) >= len(skim.taken)],
+    )
+
+
+def _references(image: Image, uses: _DataUses, spans: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The functions that refer to a span of addresses, directly or through a table of pointers, and that span."""
+    if not len(spans) or not len(uses.targets):
         return integers(), integers()
+    ascending = np.argsort(uses.targets)  # so that the searches stay in the cache
+    users, targets, is_read = (column[ascending] for column in uses)
     # A table reaches up to the next place that any instruction refers to, or to the end of its section.
     edges = distinct(targets, integers(region.end for region in image.regions), integers([image.span]))
     ends = edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)]
     ends[is_read] = targets[is_read] + 1  # one variable
     first = image.pointers[:, 0].searchsorted(targets)
     counts = np.clip(image.pointers[:, 0].searchsorted(ends) - first, 0, _MOST_POINTERS)
-    is_direct = np.arange(len(rows) + counts.sum()) < len(rows)
-    rows = np.concatenate([rows, np.repeat(rows, counts)])
+    is_direct = np.arange(len(users) + counts.sum()) < len(users)
+    users = np.concatenate([users, np.repeat(users, counts)])
     targets = np.concatenate([targets, image.pointers[spread(first, counts), 1]])
     order = np.argsort(spans[:, 0], kind="stable")
     before = spans[order, 0].searchsorted(targets, "right") - 1
     inside = (before >= 0) & (targets < spans[order[before], 1])
     # A pointer into the middle of a string is rather a page's address, as MIPS keeps them.
     inside &= is_direct | (targets == spans[order[before], 0])
-    return rows[inside], order[before[inside]]
+    return users[inside], order[before[inside]]
 
 
 def _data(image: Image, code: Code) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -75,7 +95,7 @@ def _data(image: Image, code: Code) -> tuple[NDArray[np.uint8], NDArray[np.int64
     blanks = pairs(image.metadata)
     if len(code):
         blanks = np.concatenate([blanks, np.column_stack([address[np.r_[0, breaks + 1]], end[np.r_[breaks, -1]]])])
-    blanks = np.concatenate([blanks, image.extents, pairs() if image.stubs is None else image.stubs])
+    blanks = np.concatenate([blanks, image.extents, image.undecoded, pairs() if image.stubs is None else image.stubs])
     if image.relocated:
         blanks = np.concatenate([blanks, image.pointers[:, :1] + [0, image.word]])
     gap = np.zeros(4 * SHORTEST, np.uint8)

@@ -2,43 +2,25 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 
 import iced_x86 as iced
 import numpy as np
 from iced_x86 import OpKind, Register
 from numpy.typing import NDArray
 
+from kinsift._util.arrays import integers
 from kinsift.programs.description import Operation
 from kinsift.programs.native.code import FIELD_LIMIT, ON_STACK, Code, Flow, Frame, Writes
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.operations import Mnemonics
+from kinsift.programs.native.x86_decoding import decode
 from kinsift.programs.tokens import mix, name_hash
 
-# An instruction's pickled state. One call per instruction fetches all of it, where attributes would take a dozen.
-STATE = np.dtype(
-    [
-        ("next_ip", "<i8"),
-        ("displacement", "<i8"),  # also a branch's target, and the high half of a 64-bit immediate
-        ("flags", "<u4"),
-        ("immediate", "<i4"),
-        ("code", "<u2"),
-        ("base", "u1"),
-        ("index", "u1"),
-        ("registers", "u1", 4),
-        ("kinds", "u1", 4),
-        ("scale", "u1"),  # log2
-        ("displacement_size", "u1"),  # 3 and up: 32 bits or more
-        ("length", "u1"),
-        ("unused", "u1"),
-    ]
-)
 _SEGMENT_SHIFT, _FS = 5, 5  # three bits of `flags` number the segment prefix
-_BATCH = 1 << 15
 _FIELD_LIMIT = 512
 _PUSHED = -(1 << 24)  # an offset that no stack slot has
 _STORED_WITHIN = 12  # instructions
@@ -106,15 +88,8 @@ _MOVES[_STACK], _MOVES[:, _STACK] = Operation.STACK, Operation.STACK
 
 
 def sweep(image: Image, pieces: Sequence[Sequence[int]]) -> Code:
-    decoders = (iced.Decoder(image.word * 8, bytes(image.read(start, end - start)), ip=start) for start, end in pieces)
-    states = map(iced.Instruction.__getstate__, chain.from_iterable(decoders))
-
-    def next_batch() -> bytes:
-        buffer = io.BytesIO()
-        buffer.writelines(islice(states, _BATCH))  # unlike join, frees each state while it is still in the cache
-        return buffer.getvalue()
-
-    return Code.join(_Batch(image, np.frombuffer(batch, STATE)).code() for batch in iter(next_batch, b""))
+    batches = decode(image.word * 8, *image.joined(integers(chain.from_iterable(pieces)).reshape(-1, 2)))
+    return Code.join(_Batch(image, states).code() for states in batches)
 
 
 @cache

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct, integers, look_up
+from kinsift._util.arrays import distinct, integers, look_up, sorted_rows, within
 from kinsift.programs.native.image import Image
 from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance
 
@@ -33,6 +33,7 @@ _STANDARD = frozenset(
     "sort strconv strings structs sync syscall testing text time type unicode unique unsafe uuid vendor weak".split()
 )
 _COPIED = re.compile(r"/(?:vendor|third[_-]?party)/")
+_GENERATED = ("type:", "type..", "go:", "go..", "go.(", "go.struct", "go.interface")
 _GENERIC_ARGUMENTS = re.compile(r"\[.*\]")
 _COMPILER_MADE = re.compile(r"\.(?:func|gowrap|deferwrap)?\d+|-fm$|-range\d+|·dwrap·\d+")
 
@@ -48,26 +49,34 @@ class GoTable:
     def mark(self, image: Image) -> None:
         """Tell the function finder where the functions are. The table's names are no strings of the program."""
         image.starts = distinct(image.starts, self.extents[:, 0])
-        if not len(image.extents):
-            image.extents = self.extents
+        others = image.extents[~within(self.extents, image.extents[:, 0])]  # Windows lists only some of Go's
+        image.extents = sorted_rows(np.concatenate([self.extents, others]))
         image.metadata.append(self.place)
+
+    @cached_property
+    def packages(self) -> list[str]:
+        return [_split(name)[0] for name in self.names]
+
+    @cached_property
+    def provenance(self) -> NDArray[np.uint8]:
+        whose = {package: self._provenance(package) for package in set(self.packages)}
+        return np.fromiter(map(whose.get, self.packages), np.uint8, len(self.packages))
 
     def describe(self, program: Program, base: int) -> Program:
         offsets = (program.addresses - np.uint64(base)).astype(np.int64)
         rows = self.extents[:, 0].searchsorted(offsets, "right") - 1
-        rows[offsets >= self.extents[-1, 1]] = -1
-        parts = [_split(self.names[row]) if row >= 0 else ("", "") for row in rows.tolist()]
-        whose = cache(self._provenance)
-        provenance = np.array([whose(package) for package, _ in parts], np.uint8)
-        provenance[rows < 0] = Provenance.UNTOLD  # C code, in a program that uses cgo
-        may_be_own = (provenance <= Provenance.OWN).tolist()
-        names = tuple(
-            _COMPILER_MADE.sub("", name) if own else "" for (_, name), own in zip(parts, may_be_own, strict=True)
-        )
-        packages = tuple(package for package, _ in parts)
-        described = replace(program, provenance=provenance, names=names, packages=packages, runtime="Go")
+        rows[offsets >= self.extents[-1, 1]] = -1  # C code, in a program that uses cgo
+        provenance = np.append(self.provenance, np.uint8(Provenance.UNTOLD))[rows]
+        names = [""] * len(rows)
+        for function in np.flatnonzero((provenance <= Provenance.OWN) & (rows >= 0)).tolist():
+            names[function] = _own_name(self.names[rows[function]])
+        packages = tuple(map([*self.packages, ""].__getitem__, rows.tolist()))
+        described = replace(program, provenance=provenance, names=tuple(names), packages=packages, runtime="Go")
         telling = [module for module in self.own_modules if "/" in module]
-        return described.without_strings([any(name in text for name in telling) for text in program.strings])
+        names_module = np.zeros(len(program.strings), bool)
+        for module in telling:
+            names_module |= np.array([module in text for text in program.strings], bool)
+        return described.without_strings(names_module)
 
     def _provenance(self, package: str) -> int:
         if package == "main":
@@ -88,11 +97,16 @@ class GoTable:
 
 def _split(symbol: str) -> tuple[str, str]:
     """The package and the rest. Assembly routines and what the compiler generates for types have no package."""
-    symbol = _GENERIC_ARGUMENTS.sub("", symbol)
+    if "[" in symbol:
+        symbol = _GENERIC_ARGUMENTS.sub("", symbol)
     dot = symbol.find(".", symbol.rfind("/") + 1)
-    if dot < 0 or symbol.startswith(("type:", "type..", "go:", "go..", "go.(", "go.struct", "go.interface")):
+    if dot < 0 or symbol.startswith(_GENERATED):
         return "", symbol
     return symbol[:dot].replace("%2e", "."), symbol[dot + 1 :]
+
+
+def _own_name(symbol: str) -> str:
+    return _COMPILER_MADE.sub("", _split(symbol)[1])
 
 
 def find_go_table(image: Image) -> GoTable | None:

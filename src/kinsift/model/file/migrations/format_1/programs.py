@@ -27,6 +27,8 @@ _FEATURES = {
     },
     "shortest_function": 8,
     "pair_sampling": 4,
+    "most_tokens": 384,
+    "most_function_hashes": 1536,
     "attribution": {
         "type": "attribution-settings",
         "known_hash": 3.0,
@@ -57,7 +59,7 @@ _FEATURES = {
     "knowledge": "",
 }
 _METHOD = {
-    "max_rows": 100000,
+    "max_rows": None,
     "similarity": {
         "type": "token-similarity",
         "strengths": {"tuple": [0.6, 0.4, 0.4, 0.45, 0.35, 0.15, 0.8, 0.6, 0.75, 0.75, 0.55, 0.6, 0.5, 0.2]},
@@ -83,6 +85,7 @@ _METHOD = {
     "longest_list": 64,
     "compared_whole": 4,
     "most_compared_whole": 24,
+    "unmeasured": 0,
 }
 
 
@@ -92,6 +95,8 @@ def _without_index(fields: Fields, arrays: Arrays) -> Fields:
 
 UPGRADES = {
     "ProgramTokens": Upgrade("program-tokens", state="knowledge", constants=_FEATURES),
-    "TokenNeighbours": Upgrade("token-neighbours", "index classes common", constants=_METHOD, rewrite=_without_index),
+    "TokenNeighbours": Upgrade(
+        "token-neighbours", "index classes common unmeasured", constants=_METHOD, rewrite=_without_index
+    ),
     "TokenIndex": Upgrade("token-index"),
 }

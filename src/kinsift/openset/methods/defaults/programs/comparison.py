@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kinsift.openset.methods.defaults.programs.shared_layer import SharedLayer
-from kinsift.openset.methods.defaults.programs.similarity import Similarity
+from kinsift.openset.methods.defaults.programs.similarity import Similarity, Sizes
 from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, TokenSet, locate
 
 
@@ -19,7 +19,7 @@ class Comparer:
     ) -> None:
         self.query, self.weigh, self.similarity, self.layer = query, weigh, similarity, layer
         self.weights = weigh(query.tokens)
-        self.totals = similarity.totals(query.tokens, self.weights)
+        self.sizes = similarity.sizes(query, self.weights)
 
     def similarity_to(self, other: TokenSet) -> float:
         last = other.tokens[-1:]
@@ -27,18 +27,17 @@ class Comparer:
             return 1.0
         return float(self.shares(other).sum())
 
-    def shares(self, other: TokenSet, other_totals: np.ndarray | None = None) -> np.ndarray:
+    def shares(self, other: TokenSet, other_sizes: Sizes | None = None) -> np.ndarray:
         """What each of the query's tokens adds to the similarity."""
-        tokens, weights, totals = self.query.tokens, self.weights, self.totals
-        theirs = other.tokens
+        tokens, weights, sizes = self.query.tokens, self.weights, self.sizes
         if above := self.layer.above(self.query, other):
-            weights, theirs, other_totals = weights * above[0], theirs[above[1]], None
-            totals = self.similarity.totals(tokens, weights)
-        if other_totals is None:
-            other_totals = self.similarity.totals(theirs, self.weigh(theirs))
-        found = locate(tokens, theirs)[0]
+            weights, other, other_sizes = weights * above[0], TokenSet(*(part[above[1]] for part in other)), None
+            sizes = self.similarity.sizes(self.query, weights)
+        if other_sizes is None:
+            other_sizes = self.similarity.sizes(other, self.weigh(other.tokens))
+        found = locate(tokens, other.tokens)[0]
         shared = self.similarity.totals(tokens[found], weights[found])
-        evidence = self.similarity.evidence(shared[:, None], totals[:, None], other_totals[:, None])[:, 0]
+        evidence = self.similarity.evidence(shared[:, None], sizes, other_sizes)[:, 0]
         # The channels share the similarity out in proportion to their evidence, and their tokens by weight.
         of_channel = evidence * self.similarity.of(evidence) / max(evidence.sum(), 1e-300)
         per_weight = np.append(of_channel / shared.clip(1e-300), 0)

@@ -13,8 +13,8 @@ from scipy.spatial.distance import squareform
 from kinsift._util.arrays import rows_by_label
 from kinsift.openset.methods.defaults.programs.comparison import Comparer
 from kinsift.openset.methods.defaults.programs.shared_layer import SharedLayer
-from kinsift.openset.methods.defaults.programs.similarity import Similarity
-from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, TokenSet
+from kinsift.openset.methods.defaults.programs.similarity import Similarity, Sizes
+from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, TokenSet, channel_steps
 
 _MOST_PRODUCTS = 2e7  # for one channel; past it, every set keeps the same half, quarter and so on of the tokens
 _SAMPLING_SHIFT = 32
@@ -58,6 +58,7 @@ def _all_pairs(x: sparse.csr_array, weigh: Callable[[np.ndarray], np.ndarray], s
     roots = np.sqrt(weigh(tokens)).astype(np.float32)
     sets = sparse.csr_array((roots[columns], columns, x.indptr), (x.shape[0], len(tokens))).tocsc()
     sets.eliminate_zeros()
+    steps = channel_steps(x)
     # The products of 1 - evidence, over the specific channels and over the generic ones.
     lacking = np.ones((2, x.shape[0], x.shape[0]), np.float32)
     for channel, (start, end) in enumerate(pairwise(tokens.searchsorted(np.arange(CHANNELS + 1) << CHANNEL_SHIFT))):
@@ -67,7 +68,7 @@ def _all_pairs(x: sparse.csr_array, weigh: Callable[[np.ndarray], np.ndarray], s
         step = 1 << int(np.log2(max(products / max(_MOST_PRODUCTS, 64 * x.shape[0] ** 2), 1)))
         sampled = sets[:, start + np.flatnonzero(tokens[start:end] >> _SAMPLING_SHIFT & step - 1 == 0)]
         shared = step * (sampled @ sampled.T).toarray()
-        totals = shared.diagonal()
-        evidence = similarity.evidence(shared, totals[:, None], totals[None, :], channel)
+        sizes = Sizes(shared.diagonal() * steps[channel], steps[channel])
+        evidence = similarity.evidence(shared, sizes.take(np.s_[:, None]), sizes, channel)
         lacking[int(similarity.is_generic[channel])] *= 1 - evidence
     return similarity.of_joined(*(1 - lacking))

@@ -12,7 +12,8 @@ from scipy import sparse
 from kinsift._util.checks import check_names, created
 from kinsift._util.fields import learned
 from kinsift._util.setting_types import Count
-from kinsift.openset.capabilities import MatchesTokens
+from kinsift.openset.capabilities import Amends, MatchesTokens
+from kinsift.openset.methods.defaults.programs.amending import new_rows_of
 from kinsift.openset.methods.defaults.programs.comparison import Comparer
 from kinsift.openset.methods.defaults.programs.shared_layer import SharedLayer
 from kinsift.openset.methods.defaults.programs.similarity import Similarity
@@ -23,11 +24,12 @@ from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, IDENTITY_CHANNEL
 
 EMBEDDING_WIDTH = 512
 USUAL_NAMED = 0.02  # the share of strangers that reach the least similarity, among benign programs
+MOST_UNMEASURED = 0.1  # of the rows
 
 
 @dataclass
-class TokenNeighbours(Recognizer, MatchesTokens):
-    max_rows: Count = 100_000  # the index is held in memory
+class TokenNeighbours(Recognizer, MatchesTokens, Amends):
+    max_rows: Count | None = None
     similarity: Similarity = field(default_factory=Similarity)
     shared_layer: SharedLayer = field(default_factory=SharedLayer)
     least_similarity: float = 0.15  # no name is given below it, whatever the training samples say
@@ -40,18 +42,33 @@ class TokenNeighbours(Recognizer, MatchesTokens):
     index: TokenIndex = learned()
     classes: np.ndarray = learned()
     common: np.ndarray = learned()  # the background's tokens, sorted
+    unmeasured: int = learned(int)  # the rows that have come or gone since the held-out scores were taken
 
     @property
-    def rows_worth_keeping(self) -> int:
+    def rows_worth_keeping(self) -> int | None:
         return self.max_rows
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         x = sparse.csr_array(data.x)
-        background = np.unique(sparse.csr_array(x[:0] if data.background is None else data.background).indices)
-        self.common = background[background >> CHANNEL_SHIFT != IDENTITY_CHANNEL].astype(np.int64)
+        self.common, self.unmeasured = _background_tokens(data), 0
         run.progress("indexing", 0, 0)
         self._index(x, data.y)
         return self._held_out(x, data, run)
+
+    def amend(self, data: TrainingSet) -> bool:
+        is_indexed = self.index is not None  # a model of format 1 is not, until it is brought up to date
+        if not is_indexed or not np.array_equal(_background_tokens(data), self.common):
+            return False
+        x = sparse.csr_array(data.x)
+        new_rows = new_rows_of(self.index.sets, self.classes, x, data.y)
+        if new_rows is None:
+            return False
+        unmeasured = self.unmeasured + len(new_rows) + len(data.y) - 2 * int(np.count_nonzero(new_rows >= 0))
+        if unmeasured > MOST_UNMEASURED * len(data.y):
+            return False
+        self.index = self.index.amended(x, data.y, new_rows, self.common, self.similarity)
+        self.classes, self.unmeasured = data.y, unmeasured
+        return True
 
     def narrow(self, data: TrainingSet, classes: np.ndarray, run: Run) -> None:
         self._index(sparse.csr_array(data.x), data.y)
@@ -116,7 +133,7 @@ class TokenNeighbours(Recognizer, MatchesTokens):
     def _search_among_others(self, query: TokenSet) -> tuple[np.ndarray, np.ndarray]:
         comparer = self._comparer(query)
         rows, shared, in_whole_lists = self.index.candidates(query.tokens, comparer.weights)
-        evidence = self.similarity.evidence(shared, comparer.totals[:, None], self.index.totals[:, rows])
+        evidence = self.similarity.evidence(shared, comparer.sizes, self.index.sizes_of(rows))
         similarities = self.similarity.of(evidence)
         classes, is_compared = self.classes[rows], np.zeros(len(rows), bool)
 
@@ -141,7 +158,7 @@ class TokenNeighbours(Recognizer, MatchesTokens):
         return Comparer(query, self.weights_of, self.similarity, self.shared_layer)
 
     def _compared(self, comparer: Comparer, row: int) -> np.ndarray:
-        return comparer.shares(TokenSet.of(self.index.sets, row), self.index.totals[:, row])
+        return comparer.shares(TokenSet.of(self.index.sets, row), self.index.sizes_of([row]))
 
     def neighbours(self, query: Vectors, count: int) -> tuple[np.ndarray, np.ndarray]:
         token_set = TokenSet.of(sparse.csr_array(query), 0)
@@ -190,6 +207,11 @@ class TokenNeighbours(Recognizer, MatchesTokens):
 
     def weights_of(self, tokens: np.ndarray) -> np.ndarray:
         return self.similarity.token_weights(self.holders(tokens))
+
+
+def _background_tokens(data: TrainingSet) -> np.ndarray:
+    tokens = np.empty(0, int) if data.background is None else np.unique(sparse.csr_array(data.background).indices)
+    return tokens[tokens.astype(np.int64) >> CHANNEL_SHIFT != IDENTITY_CHANNEL].astype(np.int64)
 
 
 def token_neighbours(**options: Any) -> TokenNeighbours:

@@ -11,7 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinsift.openset.token_sets import CHANNEL_SHIFT, UNIT_CHANNEL, TokenSet, callee_digests_of, locate, units_of
+from kinsift.openset.token_sets import (
+    CHANNEL_SHIFT,
+    UNIT_CHANNEL,
+    TokenSet,
+    callee_digests_of,
+    locate,
+    steps_of,
+    units_of,
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,9 @@ class SharedLayer:
 
     def above(self, first: TokenSet, second: TokenSet) -> tuple[np.ndarray, np.ndarray] | None:
         """If what they share is a closed layer, a mask of each one's tokens that stand in its other units."""
-        counts = [int(each.tokens.searchsorted(UNIT_CHANNEL + 1 << CHANNEL_SHIFT)) for each in (first, second)]
+        step = max(int(steps_of(each.values[:1]).max(initial=1)) for each in (first, second))
+        end_of_units = (UNIT_CHANNEL << CHANNEL_SHIFT) + (1 << CHANNEL_SHIFT) // step  # that both would have kept
+        counts = [int(each.tokens.searchsorted(end_of_units)) for each in (first, second)]
         in_first, in_second = locate(first.tokens[: counts[0]], second.tokens[: counts[1]])
         ours, theirs = callee_digests_of(first.values[in_first]), callee_digests_of(second.values[in_second])
         calling = (ours > 0) & (theirs > 0)

@@ -1,7 +1,8 @@
 """How alike two sets of tokens are.
 
     weight of a token = (classes that hold it) ** -rarity
-    evidence          = strength * (shared weight - chance) / (smaller ** (1 - growth) * larger ** growth + floor)
+    shared            = (weight of the tokens in both - chance) * the coarser of the sets' steps
+    evidence          = strength * shared / (smaller ** (1 - growth) * larger ** growth + floor)
     joined evidence   = 1 - product of (1 - evidence)
 
 `smaller` and `larger` are the two sets' weights in a channel. Chance and the floor ask for evidence in absolute terms:
@@ -18,10 +19,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS
+from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, TokenSet
+
+_WEIGHT_UNIT = 2.0**-30  # multiples of it add up exactly, in any order
+
+
+class Sizes(NamedTuple):
+    """Of some sets, in some channels."""
+
+    totals: np.ndarray  # the weight of all tokens, those that were left out too
+    steps: np.ndarray  # how many tokens each kept one stands for
+
+    def take(self, place: Any) -> Sizes:
+        return Sizes(self.totals[place], self.steps[place])
 
 
 @dataclass(frozen=True)
@@ -45,16 +59,18 @@ class Similarity:
         """The weight in each channel."""
         return np.bincount(tokens >> CHANNEL_SHIFT, weights, CHANNELS + 1)[:CHANNELS]
 
-    def evidence(
-        self, shared: np.ndarray, first: np.ndarray, second: np.ndarray, channel: int | None = None
-    ) -> np.ndarray:
-        """From the shared weight and each side's own, which are channels x pairs, or else those of one `channel`."""
-        smaller, larger = np.minimum(first, second), np.maximum(first, second)
+    def sizes(self, token_set: TokenSet, weights: np.ndarray) -> Sizes:
+        """As a column, with a row for each channel."""
+        steps = token_set.steps[:, None]
+        return Sizes(steps * self.totals(token_set.tokens, weights)[:, None], steps)
+
+    def evidence(self, in_both: np.ndarray, first: Sizes, second: Sizes, channel: int | None = None) -> np.ndarray:
+        """From the weight of the tokens that both hold. All are channels x pairs, or else those of one `channel`."""
+        smaller, larger = np.minimum(first.totals, second.totals), np.maximum(first.totals, second.totals)
+        shared = np.maximum(in_both - self.chance, 0) * np.maximum(first.steps, second.steps)
         sizes = smaller ** (1 - self.growth) * larger**self.growth
         place = (slice(None), None) if channel is None else channel
-        return (
-            self.channel_strengths[place] * np.maximum(shared - self.chance, 0) / (sizes + self._channel_floors[place])
-        )
+        return self.channel_strengths[place] * np.minimum(shared, smaller) / (sizes + self._channel_floors[place])
 
     def of(self, evidence: np.ndarray) -> np.ndarray:
         """The similarity of each pair, from channels x pairs."""
@@ -79,4 +95,5 @@ class Similarity:
 
     @cached_property
     def _weights_by_holders(self) -> np.ndarray:
-        return np.array([1, *(float(count) ** -self.rarity for count in range(1, self.most_classes + 1)), 0])
+        weights = np.array([1, *(float(count) ** -self.rarity for count in range(1, self.most_classes + 1)), 0])
+        return np.round(weights / _WEIGHT_UNIT) * _WEIGHT_UNIT

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinsift._util.arrays import spread
-from kinsift.openset.methods.defaults.programs.similarity import Similarity
-from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, IDENTITY_CHANNEL, locate
+from kinsift._util.arrays import find, spread
+from kinsift._util.large_arrays import concatenated, in_parts, large_array
+from kinsift.openset.methods.defaults.programs.similarity import Similarity, Sizes
+from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, IDENTITY_CHANNEL, channel_steps, locate
 
 _SLICE_SHIFT = CHANNEL_SHIFT - 4  # a large index is built a range of tokens at a time, to save memory
 _SORTED_AT_ONCE = 1 << 22
+_FILTER_MASK = (1 << 20) - 1
 EVERY_CLASS = 255  # the count of holders that a common token gets
 
 
@@ -40,7 +42,8 @@ class TokenIndex:
     holders: np.ndarray  # per token, the classes that hold it
     bounds: np.ndarray  # of each token's list in `postings`
     postings: np.ndarray  # rows of `sets`
-    totals: np.ndarray  # channels x rows: the weight
+    totals: np.ndarray  # channels x rows, as `Sizes` has them
+    steps: np.ndarray
     longest_list: int  # a token lists only its first rows, which bounds a query's cost
 
     @classmethod
@@ -50,9 +53,47 @@ class TokenIndex:
         """`y` holds the sets' classes. The sorted `common` tokens weigh nothing."""
         builder = _Builder(sets, y, common, similarity, longest_list)
         slices = [builder.index(entries) for entries in _entries_by_range(sets)]
-        tokens, holders, lengths, postings = map(np.concatenate, zip(*slices, strict=True))
-        bounds = np.append(0, np.cumsum(lengths, dtype=np.int64)).astype(sparse.get_index_dtype(maxval=len(postings)))
-        return cls(sets, tokens, holders, bounds, postings, builder.totals[:CHANNELS], longest_list)
+        return builder.finished(_Slice(*map(concatenated, zip(*slices, strict=True))))
+
+    def amended(
+        self, sets: sparse.csr_array, y: np.ndarray, new_rows: np.ndarray, common: np.ndarray, similarity: Similarity
+    ) -> TokenIndex:
+        """What `build` would give, where `sets` hold this index's rows at `new_rows` and any others. -1 is gone.
+
+        The rows that stay keep their order, and their classes keep their members. Only the tokens of the rows that
+        come or go are indexed again.
+        """
+        stays = new_rows >= 0
+        is_added = np.ones(len(y), bool)
+        is_added[new_rows[stays]] = False
+        touched = np.union1d(self.sets[np.flatnonzero(~stays)].indices, sets[np.flatnonzero(is_added)].indices)
+        entries = _entries_among(sets, touched)
+
+        builder = _Builder(sets, y, common, similarity, self.longest_list)
+        builder.totals[:CHANNELS, new_rows[stays]] = self.totals[:, stays] / self.steps[:, stays]
+        counted = entries[~is_added[builder.rows_of(entries)]]
+        tokens = sets.indices[counted].astype(np.int64)
+        builder.add_weights(tokens, builder.rows_of(counted), -similarity.token_weights(self.holders_of(tokens)))
+        return builder.finished(self._with_lists(builder.index(entries), touched, new_rows))
+
+    def _with_lists(self, new: _Slice, touched: np.ndarray, new_rows: np.ndarray) -> _Slice:
+        """All lists, with the `new` ones in place of the `touched` tokens'."""
+        places = locate(touched, self.tokens)[1]
+        tokens, holders, lengths = (
+            np.delete(each, places) for each in (self.tokens, self.holders, np.diff(self.bounds))
+        )
+        postings = new_rows.astype(np.int32)[np.delete(self.postings, self._entries(places)[0])]
+        before = tokens.searchsorted(new.tokens)
+        starts = np.append(0, np.cumsum(lengths, dtype=np.int64))[before]
+        return _Slice(
+            np.insert(tokens, before, new.tokens),
+            np.insert(holders, before, new.holders),
+            np.insert(lengths, before, new.lengths),
+            np.insert(postings, np.repeat(starts, new.lengths), new.postings),
+        )
+
+    def sizes_of(self, rows: np.ndarray | list[int]) -> Sizes:
+        return Sizes(self.totals[:, rows], self.steps[:, rows])
 
     def __deepcopy__(self, _: object) -> TokenIndex:
         return self  # large, and never changed
@@ -100,10 +141,26 @@ def _entries_by_range(sets: sparse.csr_array) -> Iterator[np.ndarray]:
     if sets.nnz <= _SORTED_AT_ONCE:
         yield np.arange(sets.nnz)
         return
-    ranges = np.empty(sets.nnz, np.uint8)
+    ranges = large_array(sets.nnz, np.uint8)
     np.right_shift(sets.indices, _SLICE_SHIFT, out=ranges, casting="unsafe")
+    parts = _entry_slices(sets)
     for each in range(int(ranges.max()) + 1):
-        yield np.flatnonzero(ranges == each)
+        yield np.concatenate([part.start + np.flatnonzero(ranges[part] == each) for part in parts])
+
+
+def _entries_among(sets: sparse.csr_array, tokens: np.ndarray) -> np.ndarray:
+    """The stored entries that hold any of the sorted tokens. A table of their low bits turns most others away."""
+    may_be_among = np.zeros(_FILTER_MASK + 1, bool)
+    may_be_among[tokens & _FILTER_MASK] = True
+    parts = [
+        part.start + np.flatnonzero(may_be_among[sets.indices[part] & _FILTER_MASK]) for part in _entry_slices(sets)
+    ]
+    entries = np.concatenate(parts)
+    return entries[find(tokens, sets.indices[entries]) >= 0]
+
+
+def _entry_slices(sets: sparse.csr_array) -> list[slice]:
+    return [slice(int(sets.indptr[part.start]), int(sets.indptr[part.stop])) for part in in_parts(sets.indptr)]
 
 
 class _Builder:
@@ -111,12 +168,29 @@ class _Builder:
         self, sets: sparse.csr_array, y: np.ndarray, common: np.ndarray, similarity: Similarity, longest_list: int
     ) -> None:
         self.sets, self.y, self.common, self.similarity, self.longest_list = sets, y, common, similarity, longest_list
-        self.totals = np.zeros((CHANNELS + 1, len(y)))
+        self.totals = np.zeros((CHANNELS + 1, len(y)))  # of the kept tokens alone
+
+    def finished(self, lists: _Slice) -> TokenIndex:
+        bounds = large_array(len(lists.tokens) + 1, sparse.get_index_dtype(maxval=len(lists.postings)))
+        bounds[0] = 0
+        np.cumsum(lists.lengths, out=bounds[1:])
+        steps = channel_steps(self.sets)
+        totals = self.totals[:CHANNELS] * steps
+        return TokenIndex(
+            self.sets, lists.tokens, lists.holders, bounds, lists.postings, totals, steps, self.longest_list
+        )
+
+    def rows_of(self, entries: np.ndarray) -> np.ndarray:
+        """`entries` are ascending."""
+        return np.repeat(np.arange(len(self.y)), np.diff(np.searchsorted(entries, self.sets.indptr)))
+
+    def add_weights(self, tokens: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> None:
+        np.add.at(self.totals.reshape(-1), (tokens >> CHANNEL_SHIFT) * len(self.y) + rows, weights)
 
     def index(self, entries: np.ndarray) -> _Slice:
         """Index these stored entries, which hold every occurrence of their tokens, and add their weights up."""
         occurrences = self.sets.indices[entries].astype(np.int64, copy=False)
-        rows = np.repeat(np.arange(len(self.y)), np.diff(np.searchsorted(entries, self.sets.indptr)))
+        rows = self.rows_of(entries)
         order = np.argsort(occurrences, kind="stable")
         occurrences, rows = occurrences[order], rows[order]
         is_first = np.diff(occurrences, prepend=-1) != 0
@@ -124,8 +198,7 @@ class _Builder:
 
         holders = self._holders(tokens, token_of_occurrence, self.y[rows])
         weights = self.similarity.token_weights(holders)
-        cells = (occurrences >> CHANNEL_SHIFT) * len(self.y) + rows
-        self.totals += np.bincount(cells, weights[token_of_occurrence], self.totals.size).reshape(self.totals.shape)
+        self.add_weights(occurrences, rows, weights[token_of_occurrence])
 
         lengths = np.bincount(token_of_occurrence, minlength=len(tokens)).clip(max=self.longest_list)
         lengths[(weights == 0) & (tokens >> CHANNEL_SHIFT != IDENTITY_CHANNEL)] = 0
