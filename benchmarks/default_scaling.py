@@ -92,7 +92,9 @@ def recall(stem, *_):
     frame = next(parquet.ParquetFile(f"{stem}-test.parquet").iter_batches(RECALLED)).to_pandas()
     scorer, x = model.recognizer.scorer, model.featurizer.transform(frame)
     exact = pairwise_distances_argmin_min(x, scorer.ensemble.x[scorer.ensemble.rows])[1] ** 2
-    gaps = np.concatenate(scorer.in_chunks(x, lambda scores: scores.fits[2].gap))  # the misfit by all columns
+    gaps = np.concatenate(
+        scorer.in_chunks(x, lambda views: scorer.full_scores(views).fits[2].gap)
+    )  # the misfit by all columns
     found = gaps * scorer.kernels["plain"].mean_distance
     for name, rows in ("known", (known := frame.family.isin(model.families).to_numpy())), ("unknown", ~known):
         excess = found[rows] / exact[rows] - 1

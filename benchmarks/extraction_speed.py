@@ -1,25 +1,21 @@
-"""CPU time of `kinsift extract --no-cache` beside a peer's on the same files, and the share of its starts that we find.
+"""CPU time of `kinsift classify --no-cache` beside a peer's disassembly, and the share of its starts that we find.
 
 extraction_speed.py {smda,lancelot} FOLDER [--sample 30] [--seed 0] [--peer-python VENV/bin/python]
 
-Each side is one command over all the files, with start-up and every worker counted. Lancelot gets PE files only.
-Linux only.
+Each side is one command over all the files, with start-up and every worker counted. The model has 30 other files of
+the folder. Lancelot gets PE files only. Linux only, with `kinsift` on the PATH.
 """
 
 from __future__ import annotations
 
 import argparse
-import contextlib
-import ctypes
 import json
-import os
 import random
-import resource
-import subprocess
 import sys
 from pathlib import Path
 
 import lief
+from protocols.timing import classify_seconds, timed
 
 PEERS = {
     "smda": """
@@ -40,19 +36,7 @@ for path in sys.argv[1:]:
     print(json.dumps([vertex.address for vertex in export.call_graph.vertex if vertex.type != vertex.IMPORTED]))
 """,
 }
-PR_SET_CHILD_SUBREAPER = 36
-
-
-def run(*command: object) -> tuple[float, list]:
-    """CPU seconds of the command and all its descendants, and the JSON lines that it prints."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.wait()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return seconds, [json.loads(line) for line in output.splitlines()]
+TRAINING_FILES = 30
 
 
 def outside_plt(path: Path, addresses: list[int]) -> set[int]:
@@ -70,14 +54,15 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peer-python", default=sys.executable)
     args = parser.parse_args()
-    # Workers that outlive their parent become our children, so that their time counts too.
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     magics = (b"MZ",) if args.peer == "lancelot" else (b"MZ", b"\x7fELF")
     paths = [path for path in sorted(args.folder.rglob("*")) if path.is_file() and path.read_bytes().startswith(magics)]
-    paths = random.Random(args.seed).sample(paths, min(args.sample, len(paths)))
+    random.Random(args.seed).shuffle(paths)
+    paths, training = paths[: args.sample], paths[args.sample :][:TRAINING_FILES]
 
-    ours, lines = run(Path(sys.executable).with_name("kinsift"), "extract", "--no-cache", "--format", "jsonl", *paths)
-    theirs, starts = run(args.peer_python, "-c", PEERS[args.peer], *paths)
+    ours = classify_seconds(paths, training)
+    theirs, output = timed(args.peer_python, "-c", PEERS[args.peer], *paths)
+    starts = list(map(json.loads, output.splitlines()))
+    lines = map(json.loads, timed("kinsift", "extract", "--format", "jsonl", *paths)[1].splitlines())
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     print(f"{len(paths)} files, {megabytes:.1f} MB")
     print(f"kinsift {ours:.2f} s, {args.peer} {theirs:.2f} s: {theirs / ours:.1f}x")

@@ -31,6 +31,7 @@ class Case:
     settings: dict = field(default_factory=dict)
     extra: tuple[str, ...] = ()  # the further arguments of `fit`
     edit: bool = False  # whether a family is enrolled and another renamed before saving
+    copies: int = 0  # if any, so many noisy ones of every training row take the place of a few rows
 
 
 def _network(method, *extra, edit=False, **options):
@@ -41,6 +42,7 @@ _PLAIN_NETWORKS = ["distribution-network", "rlcn", "odin", "doc", "g-openmax", "
 _DETECTORS = ["centroid", "knn", "mahalanobis", "max-softmax", "max-logit", "energy", "openmax"]
 CASES = {
     "table": Case("table", FEW_TREES),
+    "table-screened": Case("table", FEW_TREES, copies=5),
     "sequence": Case("sequence", FEW_TREES),
     "graph": Case("graph", FEW_TREES),
     "table-ii+mmf": Case("table", {"method": "ii+mmf", "options": {"steps": 30}}),
@@ -133,6 +135,9 @@ def _fitted(case):
         return classifier.fit(x, np.repeat(["alder", "birch"], len(releases)), **extra)
     data = _toy(case.input)
     extra = {name: getattr(data, name)[::5] for name in case.extra}
+    if case.copies:
+        x = np.tile(data.x, (case.copies, 1))
+        return classifier.fit(x + np.random.default_rng(0).normal(size=x.shape), np.tile(data.y, case.copies))
     classifier.fit(_toy_rows(case.input, data.x, TRAINING_ROWS), data.y[TRAINING_ROWS], **extra)
     if case.edit:
         classifier.enroll(_toy_rows(case.input, data.test, range(41, 46)), "class4").rename("class0", "renamed")

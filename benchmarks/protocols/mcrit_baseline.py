@@ -20,6 +20,7 @@ from mcrit.Worker import Worker
 from .manifests import MODULES, Row, read_manifest
 from .programs import masked, split
 from .score import ranking_figures
+from .timing import classify_seconds
 
 # One file's functions: their shares of its matchable bytes, and their best score (0 to 1) in each file.
 Matches = tuple[np.ndarray, np.ndarray]
@@ -93,11 +94,14 @@ def main() -> None:
     logging.disable(logging.INFO)
     rows = subset(read_manifest(args.manifest))
     family = np.array([row["family"] for row in rows])
+    paths = [masked(row, args.corpus.resolve()) for row in rows]
+    ours = classify_seconds(paths, sorted(args.corpus.glob("*/*.bin"))[::10]) / len(rows)
     start = time.process_time()
     worker = index(rows, args.corpus.resolve())
     matches = [match(worker, number, family) for number in range(len(rows))]
     seconds = (time.process_time() - start) / len(rows)
     print(f"{len(rows)} files, {len(set(family))} families, {seconds:.2f} CPU seconds a file")
+    print(f"kinsift classify --no-cache: {ours:.4f} CPU seconds a file, {seconds / ours:.0f}x")
     runs = pd.concat(measure(rows, matches, seed) for seed in args.seeds)
     print(runs.groupby(level=0, sort=False).agg(["mean", "std"]).round(4).to_string())
 

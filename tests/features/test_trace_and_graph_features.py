@@ -130,3 +130,12 @@ def test_a_lone_small_graph_does_not_name_one_that_ends_in_another_api():
     hubs = [graph(np.arange(3, size), np.arange(3, size) % 3) for size in range(60, 70)]
     model = OpenSetClassifier().fit([*trees, *hubs, wrapper("CreateFileW")], [*"t" * 10, *"h" * 10, "wrapper"])
     assert model.predict([wrapper("CreateFileW"), wrapper("connect")]).tolist() == ["wrapper", "unknown"]
+
+
+def test_the_default_counts_pairs_of_names_arguments_and_opening_calls():
+    traces = [["Open(a.txt, 1)", "Read", "Open(b.txt, 1)"], ["Open", "Read", "Open"]]
+    features = SequenceFeatures(longest=2, openings=(1,), arguments=True).fit(traces)
+    rows = features.transform(traces)
+    counted = [{features.names[column] for column in rows[[row]].indices} for row in range(2)]
+    assert counted[1] == {"Open", "Read", "Open Read", "Read Open", "Open among the first 1"}
+    assert counted[0] - counted[1] == {"Open 0 a.txt", "Open 0 b.txt", "Open 1 1"}

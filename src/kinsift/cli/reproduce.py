@@ -44,6 +44,7 @@ def reproduce(
     largest: Annotated[int | None, typer.Option(min=3, help="Use only this many of the largest classes.")] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class to leave out.")] = None,
     beside: Annotated[Column | None, typer.Option(case_sensitive=False, help="Published figures to show.")] = None,
+    matrices: Annotated[bool, typer.Option("--matrices", help="Take programs as call-graph matrices.")] = False,
     option: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Such as dropout=0.")] = None,
     labels: opt.Labels = None,
     seed: opt.Seed = 0,
@@ -63,13 +64,19 @@ def reproduce(
     chosen = tuple(name.strip().lower() for name in methods.split(",")) if methods else METHODS
     name = str(inputs[0]).lower().replace("-", "") if len(inputs) == 1 else ""
     with progress_display() as progress:
+        if matrices and name in datasets.NAMED:
+            raise SettingError(f"--matrices takes programs, not {name}")
         if name in datasets.NAMED:
             dataset = datasets.NAMED[name](data or cache_folder() / name, progress)
         elif data:
             raise SettingError(f"--data goes with one of {', '.join(datasets.NAMED)}")
         else:
-            batch, notes = read_training(inputs, reading, progress=progress)
-            dataset = datasets.labelled(inputs[0].resolve().name, batch.kind, batch.samples, batch.origins)
+            batch, notes = read_training(inputs, reading, kind="program" if matrices else None, progress=progress)
+            title = inputs[0].resolve().name
+            if matrices:
+                dataset = datasets.call_graph_matrices(title, batch.samples, batch.origins)
+            else:
+                dataset = datasets.labelled(title, batch.kind, batch.samples, batch.origins)
             for note in notes:
                 say(note)
         dataset = dataset.narrowed(without or [], largest)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from kinsift.errors import InputError
+from kinsift.features.calls import call_arguments, call_name
 from kinsift.features.featurizer import Featurizer, each_sample
 from kinsift.features.hashing import combine, hash_texts
 from kinsift.programs.program import Program
 
 COLUMNS = 1 << 62
 
-_CALL = re.compile(r"([^\s(\"]+)\((.*)\)", re.DOTALL)
-_ARGUMENT = re.compile(r'(?:"[^"]*"|[^,])+')
 _TRIGRAM, _WITH_ARGUMENT, _STRING = range(3)
 
 
@@ -51,13 +49,8 @@ def _of_trace(trace: Any) -> list[np.ndarray]:
     order = np.array([numbers.setdefault(token, len(numbers)) for token in trace], np.intp)
     tokens = list(map(str, numbers))
     is_string = np.array([len(token) > 1 and token[0] == token[-1] == '"' for token in tokens], bool)
-    matches = list(map(_CALL.fullmatch, tokens))
-    names = hash_texts([match[1] if match else token for token, match in zip(tokens, matches, strict=True)])
-    arguments = [
-        f"{match[1]} {position} {argument.strip()}"
-        for match in filter(None, matches)
-        for position, argument in enumerate(_ARGUMENT.findall(match[2]))
-    ]
+    names = hash_texts(list(map(call_name, tokens)))
+    arguments = [argument for token in tokens for argument in call_arguments(token)]
     calls = names[order[~is_string[order]]]
     return [
         _trigrams(calls, np.zeros(len(calls))),

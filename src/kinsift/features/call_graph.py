@@ -25,6 +25,11 @@ class CallGraphVector(Featurizer):
     def transform(self, samples: Sequence[Program]) -> np.ndarray:
         return np.log1p(np.array([self.counts(program) for program in samples], np.float32))
 
+    def matrix(self, program: Program) -> np.ndarray:
+        """The calls from each cluster to each, as log(1 + count): the MMF paper's picture of a program."""
+        size = 1 << self.bits
+        return np.log1p(self.counts(program)[size:], dtype=np.float32).reshape(size, size)
+
     def counts(self, program: Program) -> np.ndarray:
         size = 1 << self.bits
         functions = self._buckets(_min_hashes(program))

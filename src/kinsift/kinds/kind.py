@@ -66,6 +66,9 @@ class InputKind(ABC):
         """What the default method takes."""
         if views is not None:
             raise SettingError("views apply only to programs under the default method")
+        return self._default_featurizer()
+
+    def _default_featurizer(self) -> Featurizer:
         return self.featurizer()
 
     def behaviour_featurizer(self) -> Featurizer:

@@ -28,6 +28,11 @@ class Tables(InputKind):
 
         return TableFeatures()
 
+    def _default_featurizer(self) -> Featurizer:
+        from kinsift.features.tables import TableFeatures
+
+        return TableFeatures(damped=True)
+
     def reading(self, options: ReadOptions, featurizer: Featurizer) -> ReadOptions:
         return replace(options, columns=featurizer.model_columns)
 

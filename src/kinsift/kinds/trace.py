@@ -25,6 +25,11 @@ class Traces(InputKind):
 
         return SequenceFeatures()
 
+    def _default_featurizer(self) -> Featurizer:
+        from kinsift.features.sequences import SequenceFeatures
+
+        return SequenceFeatures(longest=2, openings=(16, 64, 256), arguments=True, columns_per_trace=2)
+
     def behaviour_featurizer(self) -> Featurizer:
         from kinsift.features.behaviour import BehaviourTokens
 

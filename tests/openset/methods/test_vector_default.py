@@ -73,6 +73,43 @@ def test_a_family_enrolled_from_one_sample_is_named():
     assert (found.novelty <= calibrate(held_out, 0.05).threshold).mean() > 0.8
 
 
+def test_five_samples_teach_most_of_a_family_and_few_strangers_gain_a_name():
+    x, y = make_blobs(1500, 12, centers=10, cluster_std=3, random_state=0)
+    model = OpenSetClassifier(options={"trees": 60}).fit(x[y < 6], y[y < 6])
+    named_before = np.mean(model.predict(x[y > 6]) != -1)
+    model.enroll(x[y == 6][:5], 6)
+    assert np.mean(model.predict(x[y == 6][5:]) == 6) > 0.85
+    assert np.mean(model.predict(x[y > 6]) != -1) < named_before + 0.02
+
+
+def test_a_boost_gives_a_small_family_more_of_its_own_and_changes_no_score():
+    x, y = load_digits(return_X_y=True)
+    rows = np.append(np.flatnonzero(y < 8)[::3], np.flatnonzero(y == 8)[:5])
+    model, _ = fit(x[rows], y[rows], trees=60)
+    boosted = model.recognize(x)
+    model.class_boosts = np.ones(9)
+    plain = model.recognize(x)
+    assert boosted.novelty.tolist() == plain.novelty.tolist()
+    assert np.mean(boosted.nearest[y == 8] == 8) > np.mean(plain.nearest[y == 8] == 8) + 0.2
+    assert np.mean((boosted.nearest == y)[y < 8]) > 0.97
+
+
+def test_the_cascade_ranks_as_well_as_the_full_search_and_row_by_row_alike(monkeypatch):
+    x, y = load_digits(return_X_y=True)
+    tested = np.arange(len(y)) % 3 == 0
+    trained = ~tested & (y < 7)
+    screened, full = (fit(x[trained], y[trained], trees=60, cascade=cascade)[0] for cascade in (True, False))
+    assert screened.screen and not full.screen
+    errors = [1 - roc_auc_score(y[tested] >= 7, model.recognize(x[tested]).novelty) for model in (screened, full)]
+    assert errors[0] < 1.2 * errors[1]
+
+    searched, search = [], LocalKernel.fit_around
+    monkeypatch.setattr(LocalKernel, "fit_around", lambda *given: searched.append(len(given[1])) or search(*given))
+    together = screened.recognize(x[tested][:200]).novelty
+    assert 0 < sum(searched) < 0.7 * 200 * len(screened.screen.searched_views)
+    assert together.tolist() == [screened.recognize(row[None]).novelty[0] for row in x[tested][:200]]
+
+
 def test_hundreds_of_tiny_families():
     x, y = make_blobs([4] * 450, 32, cluster_std=4, shuffle=False, random_state=0)
     tested = np.arange(len(y)) % 4 == 0
@@ -153,7 +190,7 @@ def test_changing_any_default_moves_a_new_models_answers_and_no_saved_ones(tmp_p
     x, y = make_blobs(900, 6, centers=40, cluster_std=6, random_state=0)
 
     def trained():
-        return OpenSetClassifier(options={"trees": 10}).fit(x[:800], y[:800])
+        return OpenSetClassifier(options={"trees": 10, "cascade": False}).fit(x[:800], y[:800])
 
     def answers(model):
         found = model.model_.recognizer.recognize(model.model_.featurizer.transform(x[800:]))
@@ -263,7 +300,8 @@ def test_a_model_with_false_links_is_refused_before_compiled_code_follows_them(p
     ensemble = fit(x, y, trees=3)[0].ensemble
     getattr(ensemble if part == "starts" else ensemble.forest, part)[0] = value
     with pytest.raises(ModelError, match="damaged"):
-        Scorer(replace(ensemble, forest=replace(ensemble.forest)), ScoringSettings()).recognize(x, PRIOR)
+        scorer = Scorer(replace(ensemble, forest=replace(ensemble.forest)), ScoringSettings())
+        scorer.in_chunks(x, scorer.full_scores)
 
 
 def test_whitened_directions_give_cosines_under_the_shrunk_covariance_within_classes():

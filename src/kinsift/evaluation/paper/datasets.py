@@ -15,14 +15,17 @@ import xxhash
 from kinsift._util.progress import Progress
 from kinsift.errors import InputError, SettingError
 from kinsift.evaluation.paper.download import download
+from kinsift.features.call_graph import CallGraphVector
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.numerics.digests import fingerprints
+from kinsift.programs.program import Program
 from kinsift.samples import Kind, Origin, take_rows
 
 KNOWN_CLASSES = 6
 TRAINING_SHARE = 0.75
 SMALLEST_FAMILY = 4
+_CLUSTER_BITS = 6  # the paper's matrices have 63 rows
 
 _MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 _MNIST_FILES = {
@@ -148,6 +151,14 @@ def labelled(name: str, kind: Kind, samples: Any, origins: Sequence[Origin]) -> 
     references = References.of(featurizer.fit(samples).transform(samples), labels, origins)
     rows = _one_per_group(labels, references.duplicate_groups())
     return Dataset(name, kind, take_rows(samples, rows), labels[rows], _digest(references.digests[rows], labels[rows]))
+
+
+def call_graph_matrices(name: str, programs: Sequence[Program], origins: Sequence[Origin]) -> Dataset:
+    """The paper's pipeline for malware: functions are clustered, and the calls among the clusters make an image."""
+    readable = [row for row, program in enumerate(programs) if not program.opaque]
+    clusters = CallGraphVector(_CLUSTER_BITS)
+    matrices = np.array([clusters.matrix(programs[row]) for row in readable])
+    return replace(labelled(name, "image", matrices, [origins[row] for row in readable]), published="MC")
 
 
 def _image_benchmark(name: str, training: tuple[np.ndarray, ...], test: tuple[np.ndarray, ...]) -> Dataset:

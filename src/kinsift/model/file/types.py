@@ -102,6 +102,9 @@ RECORDS = {
     "dense-columns": "openset.numerics.dense_views:Columns",
     "forest": "openset.methods.defaults.vectors.forest:Forest",
     "ensemble": "openset.methods.defaults.vectors.ensemble:Ensemble",
+    "screen": "openset.methods.defaults.vectors.screen:Screen",
+    "screen-band": "openset.methods.defaults.vectors.screen:Band",
+    "landmark-kernel": "openset.methods.defaults.vectors.landmark_kernel:LandmarkKernel",
     "whitening": "openset.numerics.whitening:Whitening",
 }
 SAVED_TYPES = COMPONENTS | RECORDS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from kinsift._util.checks import check_names
 from kinsift._util.fields import learned, setting_names
 from kinsift._util.setting_types import (
+    Count,
     Share,
     check_settings,
 )
@@ -22,7 +24,8 @@ from kinsift.openset.encoders.net import Net
 from kinsift.openset.losses.registry import check_mmf_weight, parse_loss
 from kinsift.openset.methods.networks.base import ChosenNetwork, Outputs
 from kinsift.openset.methods.networks.network import Network
-from kinsift.openset.recognizer import Recognition, Run, TrainingSet, Vectors
+from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
+from kinsift.openset.thinning import first_of_each_class
 from kinsift.openset.training.trainer import Update
 
 Budget = Literal["full", "quick"]
@@ -43,10 +46,12 @@ class PaperSetting:
     tail: int = 20
     batch_size: int = 256
     schedule: str = "constant"
+    most_rows: int | None = None
 
 
-# MNIST and CIFAR-10 share a setting, and their networks differ in the size of the input alone.
-PHOTOS = PaperSetting("paper-cnn", {"hidden": (256, 128), "dropout": 0.8}, 5000, 1e-3, {"ii": 0.2, "triplet": 0.5})
+# MNIST and CIFAR-10 share a setting, and their networks differ in the size of the input alone. The paper states a
+# dropout of 0.8 for them, but its authors' code has none, and with it the network falls to chance on CIFAR-10.
+PHOTOS = PaperSetting("paper-cnn", {"hidden": (256, 128), "dropout": 0.0}, 5000, 1e-3, {"ii": 0.2, "triplet": 0.5})
 MATRICES = PaperSetting("paper-cnn", {"hidden": (256,), "dropout": 0.1}, 5000, 1e-3, {"ii": 0.5, "triplet": 0.3})
 TABLES = PaperSetting("paper-mlp", {"hidden": (64,), "dropout": 0.1}, 10_000, 0.1, {"ii": 0.4, "triplet": 0.4}, 8.0, 5)
 
@@ -58,10 +63,13 @@ def setting_for(shape: tuple[int, ...], budget: Budget) -> PaperSetting:
         return setting
     if setting is TABLES:
         return replace(setting, steps=500, schedule="one-cycle")
-    smaller = setting.encoder_options | {"channels": (16, 32), "first_stride": 2, "dropout": 0.1}
-    return replace(
+    smaller = setting.encoder_options | {"channels": (16, 32), "first_stride": 2}
+    quick = replace(
         setting, encoder_options=smaller, steps=1000, batch_size=128, learning_rate=0.01, schedule="one-cycle"
     )
+    # The distance to a centroid tells nothing until the network has fitted its training images. So it gets fewer
+    # of them, and as many passes over them as at the full budget.
+    return replace(quick, most_rows=3000) if setting is PHOTOS else quick
 
 
 @dataclass(kw_only=True)
@@ -69,8 +77,22 @@ class PaperNetwork(Network):
     """Trains and sets its published threshold as the paper does."""
 
     shift: bool = True
+    most_rows: Count | None = None  # to learn from
 
     published_threshold: float = learned(lambda: np.inf)
+
+    def fit(self, data: TrainingSet, run: Run) -> HeldOut:
+        return self._on_some_rows(super().fit, data, run)
+
+    def refit(self, data: TrainingSet, run: Run) -> HeldOut:
+        return self._on_some_rows(super().refit, data, run)
+
+    def _on_some_rows(self, fit: Callable[[TrainingSet, Run], HeldOut], data: TrainingSet, run: Run) -> HeldOut:
+        if self.most_rows is None or len(data.y) <= self.most_rows:
+            return fit(data, run)
+        rows = np.sort(first_of_each_class(np.arange(len(data.y)), data.y, self.most_rows, self.most_rows))
+        held_out = fit(replace(data, x=data.x[rows], y=data.y[rows], groups=data.groups[rows]), run)
+        return replace(held_out, rows=rows[held_out.rows])
 
     def build(self) -> Net:
         net = super().build()
@@ -145,6 +167,7 @@ class Preset(ChosenNetwork):
             "batch_size": setting.batch_size,
             "learning_rate": setting.learning_rate,
             "schedule": setting.schedule,
+            "most_rows": setting.most_rows,
             "distance_guard": False,
         }
         network = PaperNetwork(**published | self.overrides, shift=self.shift)

@@ -14,6 +14,7 @@ NARROWEST, WIDEST = 512, 2048
 PER_CLASS = 96  # more classes need more columns to cover them, and a finer sketch to part them
 VIEW_CELLS = 1 << 25
 FEWEST_TELLING = 1024
+MOST_BY_CHANCE = 0.95  # so that every column that differs keeps some weight
 
 
 @dataclass
@@ -27,13 +28,20 @@ class Columns:
 
     @classmethod
     def choose(cls, x: Vectors, y: np.ndarray) -> Columns:
-        """Rank columns by the share of their variance that lies between classes, each class counting once."""
+        """Rank columns by the share of their variance that lies between classes, each class counting once.
+
+        What small classes would put there by chance is taken off, or rare columns would crowd out the telling ones.
+        """
         sizes = np.bincount(y)
         averaging = sparse.csr_array(((1 / sizes[y]).astype(np.float32), (y, np.arange(len(y)))))
         means = averaging @ x
         centre = means.mean(axis=0, dtype=np.float64)
-        between = np.maximum((means * means).mean(axis=0, dtype=np.float64) - centre**2, 0)
-        total = np.maximum((averaging @ (x * x)).mean(axis=0, dtype=np.float64) - centre**2, between)
+        squared_means, mean_squares = means * means, averaging @ (x * x)
+        between = np.maximum(squared_means.mean(axis=0, dtype=np.float64) - centre**2, 0)
+        total = np.maximum(mean_squares.mean(axis=0, dtype=np.float64) - centre**2, between)
+        # A class's mean errs by its variance / its size. That is taken from the class itself, where it has two rows.
+        of_class = (1 - 1 / len(sizes)) / len(sizes) / np.maximum(sizes - 1, 1)
+        between -= np.minimum(of_class @ (mean_squares - squared_means), MOST_BY_CHANCE * between).clip(0)
         total += 1e-3 * total.mean() + 1e-30
         share = between / total if len(sizes) > 1 else total / (total + 1e-3 * total.mean())
         slots = max(NARROWEST, min(PER_CLASS * len(sizes), VIEW_CELLS // len(y), WIDEST))

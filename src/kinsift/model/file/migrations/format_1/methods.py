@@ -119,7 +119,7 @@ def _classifier(type: str, state: str = "", **constants: Any) -> Upgrade:
 def _preset(fields: Fields, arrays: Arrays) -> Fields:
     """The preset and the network that it chose were one object."""
     inner = _without(fields, "name budget dropout overrides threshold") | {"published_threshold": fields["threshold"]}
-    network = _network("paper-network", "published_threshold").node(inner, arrays)
+    network = _network("paper-network", "published_threshold", most_rows=None).node(inner, arrays)
     return _only(fields, "name budget dropout shift overrides") | {"network": network}
 
 

@@ -1,6 +1,8 @@
 """The default for vectors, and the calibration, in format 1."""
 
-from kinsift.model.file.migrations.format_1.upgrade import Upgrade
+import numpy as np
+
+from kinsift.model.file.migrations.format_1.upgrade import Arrays, Fields, Upgrade
 
 _SCORING = {
     "neighbours": 8,
@@ -15,12 +17,19 @@ _SCORING = {
     "runner_up_ratio": 0.75,
 }
 
+
+def _without_boosts(fields: Fields, arrays: Arrays) -> Fields:
+    arrays["method/class_boosts"] = np.ones(len(arrays[fields["class_offsets"]["array"]]))
+    return fields | {"class_boosts": {"array": "method/class_boosts"}}
+
+
 UPGRADES = {
     "VectorDefault": Upgrade(
         "vector-default",
-        state="ensemble weights class_offsets",
-        constants=_SCORING,
+        state="ensemble weights class_offsets class_boosts screen band",
+        constants=_SCORING | {"cascade": False, "screen": None, "band": None},
         renamed={"panel": "ensemble", "allowances": "class_offsets"},
+        rewrite=_without_boosts,
     ),
     "Calibration": Upgrade(
         "calibration",
@@ -35,6 +44,6 @@ UPGRADES = {
     ),
     "Columns": Upgrade("dense-columns"),
     "Forest": Upgrade("forest"),
-    "Panel": Upgrade("ensemble"),
+    "Panel": Upgrade("ensemble", constants={"leaves_as_bytes": False}),
     "Whitening": Upgrade("whitening"),
 }

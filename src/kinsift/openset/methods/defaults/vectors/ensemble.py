@@ -31,6 +31,7 @@ class Ensemble:
     columns: Columns
     forest: Forest
     whitening: Whitening | None = None
+    leaves_as_bytes: bool = True  # then one pair in 256 is taken for the same, and twice as many are compared at once
 
     @classmethod
     def fit(
@@ -50,11 +51,13 @@ class Ensemble:
         return self  # large, and never changed
 
     def views(self, x: Vectors) -> dict[str, np.ndarray]:
-        """The rows in each view of METRICS that this ensemble has."""
+        """The rows in each view of METRICS that this ensemble has, and the leaves that they have `reached`."""
         selected = self.columns.select(x)
+        reached = self.forest.leaves(selected)
         views = {
+            "reached": reached,
             "weighted": self.columns.weigh(selected),
-            "leaves": self.forest.leaves(selected).astype(self._leaf_type),
+            "leaves": reached.astype(self._leaf_type),
             "plain": self.columns.sketch(x),
         }
         if self.whitening:
@@ -64,6 +67,8 @@ class Ensemble:
     @cached_property
     def _leaf_type(self) -> type:
         """The narrower, the more leaves are compared at once. It must also hold a count of the trees."""
+        if self.leaves_as_bytes and len(self.forest.roots) < 1 << 8:
+            return np.uint8
         tree_sizes = np.diff(self.forest.roots, append=len(self.forest.column))
         largest = max(tree_sizes.max(), len(tree_sizes))
         return np.uint16 if largest < 1 << 16 else np.uint32

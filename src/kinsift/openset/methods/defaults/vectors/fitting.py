@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -12,8 +13,21 @@ from kinsift._util.progress import Progress
 from kinsift.openset.calibration import evenly_weighted
 from kinsift.openset.methods.defaults.vectors.ensemble import Ensemble
 from kinsift.openset.methods.defaults.vectors.fusion import PRIOR, learn_weights
-from kinsift.openset.methods.defaults.vectors.offsets import class_offsets, loosest_threshold, trial_offset
-from kinsift.openset.methods.defaults.vectors.scorer import MemberScores, Scorer, recognition
+from kinsift.openset.methods.defaults.vectors.offsets import (
+    class_boosts,
+    class_offsets,
+    loosest_threshold,
+    trial_offset,
+)
+from kinsift.openset.methods.defaults.vectors.scored import Scored
+from kinsift.openset.methods.defaults.vectors.scorer import Scorer, Scoring
+from kinsift.openset.methods.defaults.vectors.screen import (
+    BANDS,
+    FEWEST_HELD_OUT,
+    LOSS_TOLERATED,
+    NEGLIGIBLE_ERROR,
+    Band,
+)
 from kinsift.openset.methods.defaults.vectors.settings import Settings
 from kinsift.openset.near_duplicates import with_near_duplicates
 from kinsift.openset.numerics.digests import row_digests
@@ -47,27 +61,6 @@ class Learner:
         return Ensemble.fit(data.x, data.y, rows[kept.rows], settings.trees, self.whiten, self.rng)
 
 
-class Scored(NamedTuple):
-    """Rows that ensembles scored without having learned them."""
-
-    rows: np.ndarray
-    chunks: list[MemberScores]
-
-    @classmethod
-    def joined(cls, parts: list[Scored]) -> Scored:
-        rows = np.concatenate([np.empty(0, int), *(part.rows for part in parts)])
-        return cls(rows, [chunk for part in parts for chunk in part.chunks])
-
-    @property
-    def logs(self) -> np.ndarray:
-        return np.concatenate([chunk.logs for chunk in self.chunks]) if self.chunks else np.empty(0)
-
-    def recognized(self, weights: np.ndarray, settings: Settings) -> Recognition:
-        if not self.chunks:
-            return Recognition(np.empty(0), np.empty(0, int), margin=np.empty(0))
-        return Recognition.joined([recognition(chunk, weights, settings) for chunk in self.chunks])
-
-
 class _Trials(NamedTuple):
     groups: np.ndarray  # of duplicates and near-duplicates
     held: Scored  # at random
@@ -75,34 +68,47 @@ class _Trials(NamedTuple):
     left_out: list[tuple[Scored, Scored]]  # the known rows and the strangers of each trial without some classes
 
 
-def cross_validate(learner: Learner, progress: Progress) -> tuple[np.ndarray, np.ndarray, HeldOut]:
-    """The members' weights, the classes' offsets, and the held-out scores under both."""
+class Validated(NamedTuple):
+    weights: np.ndarray  # of the members
+    class_offsets: np.ndarray
+    class_boosts: np.ndarray
+    band: Band | None  # of the cascade
+    held_out: HeldOut  # the scores under them all
+
+
+def cross_validate(learner: Learner, progress: Progress) -> Validated:
     data, settings = learner.data, learner.settings
     trials = _run_trials(learner, progress)
     members = len(PRIOR) if learner.whiten else len(PRIOR) - 1
     pairs = [(known.logs, strangers.logs) for known, strangers in trials.left_out]
     weights = learn_weights(pairs, members, data.n_classes, learner.rng)
 
+    sizes = class_sizes(data.y, trials.groups)
+    boosts = class_boosts(sizes)
+    band = _band(trials, weights, boosts, settings)
+
+    def recognized(scored: Scored) -> Scoring:
+        return scored.recognized(weights, boosts, settings, band)
+
     rows = trials.held.rows
-    held = trials.held.recognized(weights, settings)
+    held, best_supported = recognized(trials.held)
     row_weights = np.ones(len(data.y)) if data.weights is None else data.weights
     stands_for = held_out_weights(rows, data.y, trials.groups, row_weights)
     typical = evenly_weighted(held.novelty, stands_for)
-    left_out, left_out_classes = _strangers(trials, typical, weights, learner)
+    left_out, left_out_classes = _strangers(trials, typical, recognized, data.y)
     loosest = loosest_threshold(typical, left_out.novelty)
 
-    sizes = class_sizes(data.y, trials.groups)
-    is_right = held.nearest == data.y[rows]
+    is_right = best_supported == data.y[rows]
 
     def offsets_from(chosen: np.ndarray) -> np.ndarray:
-        return class_offsets(sizes, held.novelty[chosen], held.nearest[chosen], loosest, left_out.novelty)
+        return class_offsets(sizes, held.novelty[chosen], best_supported[chosen], loosest, left_out.novelty)
 
     offsets = offsets_from(is_right)
     if len(trials.late.rows):
         rows = trials.late.rows
-        held = trials.late.recognized(weights, settings)
+        held, best_supported = recognized(trials.late)
         stands_for = row_weights[rows]
-        known = held.novelty - offsets[held.nearest]
+        known = held.novelty - offsets[best_supported]
     else:
         # No row meets an offset that it helped to set, or the rates would be low by construction.
         known = held.novelty.copy()
@@ -110,7 +116,7 @@ def cross_validate(learner: Learner, progress: Progress) -> tuple[np.ndarray, np
         for part in (by_class[fold::FOLDS] for fold in range(FOLDS)):
             others = is_right.copy()
             others[part] = False
-            known[part] -= offsets_from(others)[held.nearest[part]]
+            known[part] -= offsets_from(others)[best_supported[part]]
 
     held_out = HeldOut(
         known,
@@ -124,11 +130,29 @@ def cross_validate(learner: Learner, progress: Progress) -> tuple[np.ndarray, np
         weights=stands_for,
         groups=trials.groups,
     )
-    return weights, offsets, held_out
+    return Validated(weights, offsets, boosts, band, held_out)
+
+
+def _band(trials: _Trials, weights: np.ndarray, boosts: np.ndarray, settings: Settings) -> Band | None:
+    """The narrowest with which the left-out classes rank about as well as if no row were settled early."""
+    if not trials.held.quick_chunks:
+        return None
+    pairs = [(known, strangers) for known, strangers in trials.left_out if len(known.rows)]
+
+    def error(quantiles: tuple[float, float] | None) -> float:
+        errors = []
+        for known, strangers in pairs:
+            band = known.band(weights, quantiles) if quantiles else None
+            scores = [each.recognized(weights, boosts, settings, band).found.novelty for each in (known, strangers)]
+            errors.append(np.mean(scores[1][:, None] < scores[0]))
+        return float(np.mean(errors)) if errors else 0.0
+
+    most = LOSS_TOLERATED * error(None) + NEGLIGIBLE_ERROR
+    return trials.held.band(weights, next((each for each in BANDS if error(each) <= most), BANDS[-1]))
 
 
 def _strangers(
-    trials: _Trials, typical: np.ndarray, weights: np.ndarray, learner: Learner
+    trials: _Trials, typical: np.ndarray, recognized: Callable[[Scored], Scoring], y: np.ndarray
 ) -> tuple[Recognition, np.ndarray]:
     """How the left-out classes scored, on the scale of the `typical` known scores, and the class of each score.
 
@@ -138,11 +162,11 @@ def _strangers(
         return Recognition(np.empty(0), np.empty(0, int)), np.empty(0, int)
     parts = []
     for known, strangers in trials.left_out:
-        found = strangers.recognized(weights, learner.settings)
-        offset = trial_offset(typical, known.recognized(weights, learner.settings).novelty)
-        parts.append(Recognition(found.novelty + offset, found.nearest))
+        found, best_supported = recognized(strangers)
+        offset = trial_offset(typical, recognized(known).found.novelty)
+        parts.append(Recognition(found.novelty + offset, best_supported))
     found = Recognition.joined(parts)
-    classes = learner.data.y[np.concatenate([strangers.rows for _, strangers in trials.left_out])]
+    classes = y[np.concatenate([strangers.rows for _, strangers in trials.left_out])]
     by_class = rows_by_label(classes)
     each = min(max(map(len, by_class)), max(STRANGERS_KEPT // len(by_class), FEWEST_OF_A_CLASS))
     chosen = np.concatenate([np.resize(places, each) for places in by_class])
@@ -156,14 +180,15 @@ def _run_trials(learner: Learner, progress: Progress) -> _Trials:
     periods = latest_periods(data.y, groups, data.dates)
     few_rows = max(SMALL_TRIAL_ROWS, ROWS_PER_CLASS * data.n_classes)
     steps, total = count(1), sum(map(len, plan)) + len(periods)
+    # On traces and graphs, landmarks tell strangers apart worse than local kernels do, and the features cost more.
+    screens = settings.cascade and learner.whiten and isinstance(data.x, np.ndarray)
+    screens &= sum(len(trial.known) for trial in plan.rows_out) >= FEWEST_HELD_OUT
 
     def run(trial: Trial, most: int) -> tuple[Scored, Scored]:
         # All is fitted anew: leaving a row out of the neighbours alone would flatter it, as the trees have seen it.
         scorer = Scorer(learner.learn(np.flatnonzero(trial.learned), most), settings)
-        known, strangers = (
-            Scored(rows, scorer.in_chunks(data.x[rows], lambda scores: scores) if len(rows) else [])
-            for rows in (trial.known, trial.strangers)
-        )
+        screen = scorer.new_screen() if screens else None
+        known, strangers = (Scored.of(scorer, rows, screen) for rows in (trial.known, trial.strangers))
         progress("fitting", next(steps), total)
         return known, strangers
 

@@ -80,18 +80,19 @@ def _walk(
     x: np.ndarray, roots: np.ndarray, column: np.ndarray, threshold: np.ndarray, target: np.ndarray
 ) -> np.ndarray:
     leaves = np.empty((len(x), len(roots)), np.int32)
-    rows, nodes = np.empty(len(x), np.uint32), np.empty(len(x), np.uint64)
-    for tree, root in enumerate(roots):
-        for row in range(len(x)):
-            rows[row], nodes[row], leaves[row, tree] = row, root, 0
-        # All rows take a step together, with no branch to mispredict. Those that reach a leaf drop out.
-        walking = len(x) if column[root] != LEAF else 0
+    trees, nodes = np.empty(len(roots), np.uint32), np.empty(len(roots), np.uint32)
+    for row in range(len(x)):
+        values, reached, walking = x[row], leaves[row], 0
+        for tree in range(len(roots)):
+            trees[walking], nodes[walking], reached[tree] = tree, roots[tree], 0
+            walking += column[roots[tree]] != LEAF
+        # All trees take a step together, with no branch to mispredict. Those that reach a leaf drop out.
         while walking:
             left = np.uint64(0)
             for i in range(walking):
-                walker, node = rows[i], nodes[i]
-                child = target[node] + (x[walker, np.uint32(column[node])] > threshold[node])
-                leaves[walker, tree], rows[left], nodes[left] = child, walker, root + child
+                walker, node = trees[i], nodes[i]
+                child = target[node] + (values[np.uint32(column[node])] > threshold[node])
+                reached[walker], trees[left], nodes[left] = child, walker, roots[walker] + child
                 left += np.uint64(column[nodes[left]] != LEAF)
             walking = int(left)
     return leaves

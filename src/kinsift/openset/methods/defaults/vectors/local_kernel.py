@@ -24,7 +24,7 @@ TILE = 8 * BLOCK  # rows whose distances stay in the cache until they are ranked
 
 
 class LocalFit(NamedTuple):
-    classes: np.ndarray  # queries x a few: every other class is fitted with 0
+    classes: np.ndarray | None  # queries x a few, and every other class is fitted with 0. None for all, in order
     fitted: np.ndarray
     gap: np.ndarray  # to the nearest row, in mean distances
 

@@ -1,4 +1,4 @@
-"""How the room between held-out known rows and left-out classes is spent. Scores are logarithms."""
+"""What small classes are lent: support, and the room between known rows and left-out classes. Scores are logarithms."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ SHARED_WITH_STRANGERS = 1 / 3
 USUAL = 0.95
 DRIFT = np.log(2)
 FEW_ROWS, SMALL_CLASS = 12, 50
-SHARE_OF_ROOM = 0.75
+SHARE_OF_ROOM = 0.75  # for a class of one or two rows
+STRANGERS_RISKED = 0.03  # the share that scarce classes would name, were strangers spread evenly over the classes
+FEWEST_PASSED, MOST_PASSED = 0.1, 0.25  # of the strangers that are nearest to such a class
+BOOST_POWER, GREATEST_BOOST = 1.6, 4
 
 
 def trial_offset(known: np.ndarray, known_in_trial: np.ndarray) -> float:
@@ -49,9 +52,23 @@ def class_offsets(
     for rows in rows_by_label(classes) if len(classes) else []:
         if sizes[label := classes[rows[0]]] < SMALL_CLASS:
             offsets[label] = np.quantile(scores[rows], USUAL, method="higher") - loosest
-    ample = min(np.median(np.repeat(sizes, sizes)), FEW_ROWS)
-    if ample > 1:
-        # A lone row shows nothing of its class's spread, so it is lent no more than a pair.
-        scarcity = 1 - np.log(sizes.clip(2)) / np.log(ample)
-        offsets = np.maximum(offsets, SHARE_OF_ROOM * room * scarcity)
-    return offsets.clip(0, room)
+    offsets = offsets.clip(0, room)
+    ample = _ample_size(sizes)
+    if not (is_scarce := sizes < ample).any():
+        return offsets
+    scarcity = 1 - np.log(sizes.clip(2)) / np.log(ample)
+    passed = np.clip(STRANGERS_RISKED / is_scarce.mean(), FEWEST_PASSED, MOST_PASSED)
+    wide_room = max(np.quantile(unknown, passed) - loosest, 0)
+    # One or two rows show nothing of a class's spread, and the trees give them all the space on their side.
+    lent = np.where(sizes > 2, wide_room * np.minimum(3 * scarcity, 1), SHARE_OF_ROOM * room * scarcity)
+    return np.maximum(offsets, lent)
+
+
+def class_boosts(sizes: np.ndarray) -> np.ndarray:
+    """What each class's support is multiplied by. Few rows win few trees and neighbours, even among their own kin."""
+    return np.clip((_ample_size(sizes) / sizes) ** BOOST_POWER, 1, GREATEST_BOOST)
+
+
+def _ample_size(sizes: np.ndarray) -> float:
+    """Where most classes are small, none is at a disadvantage."""
+    return min(float(np.median(np.repeat(sizes, sizes))), FEW_ROWS)

@@ -33,5 +33,6 @@ class ScoringSettings:
 @dataclass(kw_only=True)
 class Settings(ScoringSettings):
     trees: Count = 200
+    cascade: bool = True  # whether cheap members settle the clear rows of a dense table
     max_rows: Count = 65_536  # to learn from; the largest classes are thinned first
     max_class_rows: Count = 8192  # to learn from in any one class

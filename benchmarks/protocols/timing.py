@@ -1,0 +1,38 @@
+"""CPU time of a command and of every process that it starts. Linux only."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import resource
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def timed(*command: object) -> tuple[float, str]:
+    """The seconds, and what it prints."""
+    # Workers that outlive their parent become our children, so that their time counts too.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, output
+
+
+def classify_seconds(paths: Sequence[Path], training: Sequence[Path]) -> float:
+    """Of `kinsift classify --no-cache`, start-up included, with a model of the `training` files by their folders."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path in training:
+            (family := Path(folder, "train", path.parent.name)).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, family)
+        timed("kinsift", "train", Path(folder, "train"), "-o", model := Path(folder, "model"))
+        return timed("kinsift", "classify", model, "--no-cache", "--format", "jsonl", *paths)[0]
