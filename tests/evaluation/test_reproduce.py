@@ -2,20 +2,24 @@ import gzip
 import hashlib
 import io
 import tarfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import typer
+from running import kinsift
 from scipy import stats
 from typer.testing import CliRunner
 
+from kinsift import OpenSetClassifier
 from kinsift._util.progress import silent
 from kinsift.cli.reproduce import reproduce
 from kinsift.evaluation.paper import datasets
 from kinsift.evaluation.paper.download import download
 from kinsift.evaluation.paper.experiment import Protocol, run_experiment
 from kinsift.evaluation.paper.results import Results
+from kinsift.programs.program import Program
 from kinsift.samples import Origin
 
 FAMILIES = ["<script>", "<script>2", "$\\x$", "$\\y$", "c", "d"]
@@ -47,6 +51,36 @@ def test_the_command_writes_tables_and_an_inert_page(tmp_path):
     assert page.count("<img") == 5
     assert "Quick budget" in page and "not comparable" in page
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+def test_a_programs_matrix_counts_the_calls_between_clusters_of_functions():
+    hashes, none = np.array([1, 1, 2, 2, 1], np.uint32), np.empty((0, 2), np.int32)
+    addresses, bounds = np.arange(4, dtype=np.uint64), np.array([0, 2, 3, 4, 5])
+    calls = np.array([[0, 1], [0, 2], [3, 1], [1, 0]], np.int32)  # functions 0 and 3 are alike, and so are 1 and 2
+    program = Program("elf64", "x86-64", addresses, bounds, hashes, hashes, calls, none, none, (), ())
+    packed = replace(program, opaque="packed")
+    data = datasets.call_graph_matrices("toy", [packed, program], [Origin("a", family="a"), Origin("b", family="b")])
+    assert (data.kind, data.labels.tolist(), data.samples.shape) == ("image", ["b"], (1, 64, 64))
+    counts = np.expm1(data.samples[0]).round()
+    caller, callee = np.argwhere(counts == 3)[0]
+    assert (counts[callee, caller], counts.sum()) == (1, 4)
+
+
+def test_the_command_takes_programs_as_matrices(world, tmp_path):
+    pytest.importorskip("matplotlib", reason="the page needs the plots extra")
+    options = ["--matrices", "--methods", "ii", "--splits", 1, "--runs", 1, "--budget", "quick", "--option", "steps=2"]
+    kinsift("reproduce", world / "train", "-o", tmp_path, *options)
+    about = Results.read(tmp_path).about
+    assert (about["classes"], about["published"], about["comparable"]) == (4, "MC", False)
+
+
+def test_the_quick_budget_fits_fewer_photos_and_still_keeps_them_all():
+    rng, y = np.random.default_rng(0), np.arange(3300) % 3
+    options = {"budget": "quick", "steps": 2}
+    model = OpenSetClassifier(method="ii", options=options).fit(rng.integers(256, size=(3300, 8, 8), dtype=np.uint8), y)
+    assert len(model.model_.recognizer.network.seen) == pytest.approx(2700, abs=5)  # a tenth is held out
+    assert len(model.model_.references) == 3300
+    assert len(model.enroll(np.zeros((1, 8, 8), np.uint8), 3).classes_) == 4
 
 
 def test_runs_resume_and_never_mix(tmp_path):

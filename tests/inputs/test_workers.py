@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -132,3 +133,19 @@ def test_results_keep_their_order_and_little_is_read_ahead():
 def test_an_error_in_a_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         list(flat_map_in_order(lambda item: [1 / item], [1, 0], threads=2, ahead=1))
+
+
+def test_a_server_that_started_early_serves_the_first_workers_or_else_is_ended(forks):
+    if not forks:
+        pytest.skip("spawned workers have no server")
+    with launch.starting_early(5, ["json"]):
+        (server,) = launch._early
+        launcher = launch.Launcher(5)
+        child = launcher.start([])
+        with child.stdin, child.stdout:
+            assert psutil.Process(pickle.load(child.stdout)).ppid() == server.process.pid
+        child.wait()
+        launcher.close()
+    with launch.starting_early(5, ["json"]):
+        (unused,) = launch._early
+    assert unused.process.poll() is not None

@@ -37,3 +37,9 @@ def test_one_more_sample_is_enrolled_without_trials_and_scores_as_after_training
     trained.save(model)
     kinsift("remove", model, "added")
     np.testing.assert_array_equal(load(model).novelty_score(unseen), load(world / "model").novelty_score(unseen))
+
+
+def test_a_threshold_of_the_users_is_set_afresh_by_any_enrolment(world):
+    model = load(world / "model")
+    model.threshold_ = 0.01
+    assert model.enroll([next((world / "unseen").glob("*/*"))], "added").threshold_ >= 0.5

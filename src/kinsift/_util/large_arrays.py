@@ -6,7 +6,7 @@ import mmap
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from tempfile import TemporaryFile, gettempdir
+from tempfile import SpooledTemporaryFile, TemporaryFile, gettempdir
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,6 +44,26 @@ def large_array(count: int, dtype: DTypeLike) -> np.ndarray:
 def concatenated(parts: Sequence[np.ndarray]) -> np.ndarray:
     dtype = np.result_type(*{part.dtype for part in parts})
     return np.concatenate(parts, out=large_array(sum(map(len, parts)), dtype))
+
+
+class GrowingArray:
+    """For parts whose total size is not known beforehand."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._dtype = dtype
+        self._file = SpooledTemporaryFile(_MOST_IN_MEMORY)  # noqa: SIM115 - `finished` closes it
+
+    def append(self, part: np.ndarray) -> None:
+        with needing_room():
+            self._file.write(np.ascontiguousarray(part, self._dtype).data)
+            self._file.flush()
+
+    def finished(self) -> np.ndarray:
+        with self._file as file:
+            size = file.tell()
+            file.seek(0)
+            content = mmap.mmap(file.fileno(), size) if size > _MOST_IN_MEMORY else bytearray(file.read())
+        return np.frombuffer(content, self._dtype)
 
 
 def stacked_rows(parts: Sequence[sparse.csr_array]) -> sparse.csr_array:

@@ -234,7 +234,7 @@ class Model:
             raise ModelError("a model needs at least one family")
         references, recognizer = references.ordered(), copy.deepcopy(self.recognizer)
         data = training_set(references, self.extra)
-        if isinstance(recognizer, Amends) and recognizer.amend(data):
+        if isinstance(recognizer, Amends) and self._may_keep_threshold and recognizer.amend(data):
             rates = np.append(self.family_rejected, np.nan)[find(self.families, np.unique(references.labels))]
             calibration = replace(self.calibration, class_rejected=rates)
             return replace(
@@ -242,6 +242,11 @@ class Model:
             )
         held_out = recognizer.refit(data, Run(self.recipe.seed, progress=progress))
         return self._recalibrated(recognizer, references, data, held_out)
+
+    @property
+    def _may_keep_threshold(self) -> bool:
+        """Not if it must keep a bound on wrong names, or is the user's, who is promised a fresh one."""
+        return self.recipe.max_unknown_named is None and self.calibration.usual_named is not None
 
     def narrowed(self, rows: np.ndarray) -> Model:
         """For a trial: this model with only these of its samples. It keeps its threshold where the method allows."""

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kinsift._util.checks import check_names, created
 from kinsift._util.fields import learned
+from kinsift._util.progress import Progress, silent
 from kinsift._util.setting_types import Count
 from kinsift.openset.capabilities import Amends, MatchesTokens
 from kinsift.openset.methods.defaults.programs.amending import new_rows_of
@@ -51,8 +52,7 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         x = sparse.csr_array(data.x)
         self.common, self.unmeasured = _background_tokens(data), 0
-        run.progress("indexing", 0, 0)
-        self._index(x, data.y)
+        self._index(x, data.y, run.progress)
         return self._held_out(x, data, run)
 
     def amend(self, data: TrainingSet) -> bool:
@@ -73,9 +73,10 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
     def narrow(self, data: TrainingSet, classes: np.ndarray, run: Run) -> None:
         self._index(sparse.csr_array(data.x), data.y)
 
-    def _index(self, x: sparse.csr_array, y: np.ndarray) -> None:
+    def _index(self, x: sparse.csr_array, y: np.ndarray, progress: Progress = silent) -> None:
         numbers = np.unique(y, return_inverse=True)[1]
-        self.index, self.classes = TokenIndex.build(x, numbers, self.common, self.similarity, self.longest_list), y
+        self.index = TokenIndex.build(x, numbers, self.common, self.similarity, self.longest_list, progress)
+        self.classes = y
 
     def _held_out(self, x: sparse.csr_array, data: TrainingSet, run: Run) -> HeldOut:
         """Score training samples by indexes that lack them, and strangers by indexes that lack their class."""

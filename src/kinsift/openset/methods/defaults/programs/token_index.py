@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from kinsift._util.arrays import find, spread
-from kinsift._util.large_arrays import concatenated, in_parts, large_array
+from kinsift._util.large_arrays import GrowingArray, in_parts, large_array
+from kinsift._util.progress import Progress, silent
 from kinsift.openset.methods.defaults.programs.similarity import Similarity, Sizes
 from kinsift.openset.token_sets import CHANNEL_SHIFT, CHANNELS, IDENTITY_CHANNEL, channel_steps, locate
 
@@ -48,12 +49,21 @@ class TokenIndex:
 
     @classmethod
     def build(
-        cls, sets: sparse.csr_array, y: np.ndarray, common: np.ndarray, similarity: Similarity, longest_list: int
+        cls,
+        sets: sparse.csr_array,
+        y: np.ndarray,
+        common: np.ndarray,
+        similarity: Similarity,
+        longest_list: int,
+        progress: Progress = silent,
     ) -> TokenIndex:
         """`y` holds the sets' classes. The sorted `common` tokens weigh nothing."""
         builder = _Builder(sets, y, common, similarity, longest_list)
-        slices = [builder.index(entries) for entries in _entries_by_range(sets)]
-        return builder.finished(_Slice(*map(concatenated, zip(*slices, strict=True))))
+        lists = [GrowingArray(dtype) for dtype in (np.int64, np.uint8, np.int32, np.int32)]
+        for entries in _entries_by_range(sets, progress):
+            for array, part in zip(lists, builder.index(entries), strict=True):
+                array.append(part)
+        return builder.finished(_Slice(*(array.finished() for array in lists)))
 
     def amended(
         self, sets: sparse.csr_array, y: np.ndarray, new_rows: np.ndarray, common: np.ndarray, similarity: Similarity
@@ -137,14 +147,16 @@ def _numbered(met: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return distinct, position.take(met)
 
 
-def _entries_by_range(sets: sparse.csr_array) -> Iterator[np.ndarray]:
+def _entries_by_range(sets: sparse.csr_array, progress: Progress) -> Iterator[np.ndarray]:
     if sets.nnz <= _SORTED_AT_ONCE:
         yield np.arange(sets.nnz)
         return
     ranges = large_array(sets.nnz, np.uint8)
     np.right_shift(sets.indices, _SLICE_SHIFT, out=ranges, casting="unsafe")
     parts = _entry_slices(sets)
-    for each in range(int(ranges.max()) + 1):
+    count = int(ranges.max()) + 1
+    for each in range(count):
+        progress("indexing", each, count)
         yield np.concatenate([part.start + np.flatnonzero(ranges[part] == each) for part in parts])
 
 
