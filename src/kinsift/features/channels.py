@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kinsift._util.arrays import distinct_pairs
+from kinsift._util.arrays import distinct_pairs, places_in_runs, spread
 from kinsift.features.functions.encoder import function_codes
 from kinsift.features.functions.flow import flow_steps, import_steps
 from kinsift.features.functions.numbers import number_runs
@@ -43,8 +43,8 @@ class Tokenizer:
         `wanted` is a mask of the sources whose tokens are needed. A costly channel may leave out the others'.
         """
         channel = CHANNELS[name]
-        if name == "words" and wanted is not None:
-            hashes, sources = self._words(np.flatnonzero(wanted))
+        if channel.takes_sources and wanted is not None:
+            hashes, sources = channel.find(self, np.flatnonzero(wanted))
             return as_tokens(hashes, channel.number), sources.astype(np.int32)
         if channel.is_neutral:
             self._outline_at_least(np.ones(len(self.sizes), bool) if wanted is None else wanted)
@@ -63,14 +63,9 @@ class Tokenizer:
         self._outline, self._outlined = Outline(self.program, wanted), {}
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """The function of each instruction."""
-        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
-
-    @cached_property
     def function_hashes(self) -> np.ndarray:
         program, filled = self.program, np.flatnonzero(self.sizes)
-        places = np.arange(len(self.owners)) - program.bounds[self.owners]
+        places = places_in_runs(self.sizes)
         hashes = np.zeros(len(self.sizes), np.uint64)
         if len(filled):
             hashes[filled] = np.add.reduceat(combine(program.shapes, places), program.bounds[filled])
@@ -90,8 +85,10 @@ class Tokenizer:
         long = np.flatnonzero(self.sizes >= self.shortest_function)
         return self.function_hashes[long], long
 
-    def _instruction_pairs(self) -> Found:
-        hashes, functions = _pairs(self.program.shapes, self.owners)
+    def _instruction_pairs(self, functions: np.ndarray | None = None) -> Found:
+        functions = np.arange(len(self.sizes)) if functions is None else functions
+        shapes = self.program.shapes[spread(self.program.bounds[functions], self.sizes[functions])]
+        hashes, functions = _pairs(shapes, functions.repeat(self.sizes[functions]))
         sampled = np.flatnonzero(hashes & np.uint64(self.pair_sampling - 1) == 0)
         return hashes[sampled], functions[sampled]
 
@@ -141,20 +138,21 @@ class Channel(NamedTuple):
     number: int  # saved models hold it
     view: str
     source: Literal["function", "import", "string"]
-    find: Callable[[Any], Found]  # from the tokenizer, or from the outline if the channel is neutral
+    find: Callable[..., Found]  # from the tokenizer, or from the outline if the channel is neutral
     locates: bool = False  # whether such a token can tell one function from another
     is_neutral: bool = False  # whether it is the same on every processor
+    takes_sources: bool = False  # whether `find` can be told which functions or strings to look at
 
 
 CHANNELS = {
     "functions": Channel(0, "code", "function", Tokenizer._functions, locates=True),
-    "instruction pairs": Channel(1, "code", "function", Tokenizer._instruction_pairs),
+    "instruction pairs": Channel(1, "code", "function", Tokenizer._instruction_pairs, takes_sources=True),
     "call edges": Channel(2, "code", "function", Tokenizer._call_edges, locates=True),
     "import call pairs": Channel(3, "code", "function", Tokenizer._import_call_pairs, locates=True),
     "constants": Channel(4, "code", "function", Tokenizer._constants, locates=True),
     "imports": Channel(5, "imports", "import", Tokenizer._imports),
     "strings": Channel(6, "strings", "string", Tokenizer._strings),
-    "words": Channel(7, "strings", "string", Tokenizer._words),
+    "words": Channel(7, "strings", "string", Tokenizer._words, takes_sources=True),
     # A name is text, and whoever hides strings strips names too.
     "names": Channel(8, "strings", "function", Tokenizer._names, locates=True),
     "number runs": Channel(9, "code", "function", number_runs, locates=True, is_neutral=True),

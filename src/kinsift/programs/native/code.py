@@ -31,7 +31,7 @@ DECODERS = {
     "sparc": "sparc",
     "sparc64": "sparc",
 }
-_MANY_ROWS = 1 << 20
+_MANY_ROWS = 1 << 23
 _TYPES = ("i4", "u1", "u1", "u1", "i4", "u4", "u4", "i4", "u1", "i8", "i4", "u1")  # of the columns of `Code`
 FIELD_LIMIT = 1 << 15
 ON_STACK = 128  # added to a width

@@ -40,7 +40,7 @@ def read_switches(image: Image, code: Code, starts: NDArray) -> Switches:
     which, index = np.repeat(np.arange(len(rows)), counts), places_in_runs(counts)
     found = tables.cases(which, index, tables.origin, tables.width)
     # A case may have been moved out to a cold part, so only an entry that is not code at all ends the table.
-    broken = np.cumsum(code.row_at(found) < 0)
+    broken = np.cumsum(~tables.is_instruction(found))
     good = tables.fit(which, found) & (broken == np.r_[0, broken][np.arange(len(index)) - index])
     which, index, found = which[good], index[good], found[good]
     ends = tables.start.copy()
@@ -67,6 +67,9 @@ class _Tables:
         fences = np.r_[0, starts, image.span]
         around = np.searchsorted(starts, self.jump, "right")
         self.low, self.high = fences[around], fences[around + 1]
+        self._before_code = int(code.address[0]) - 1
+        self._is_start = np.zeros(int(code.address[-1]) - self._before_code + 2, bool)  # False at both ends
+        self._is_start[code.address - self._before_code] = True
         self.scale = code.value[rows]
         self.origin = np.where(self.scale != 0, code.offset[rows], -1).astype(np.int64)
         self.width = np.where(self.scale != 0, np.maximum(code.width[rows], 1), 4).astype(np.int64)
@@ -91,7 +94,10 @@ class _Tables:
         return found
 
     def fit(self, which: NDArray, found: NDArray) -> NDArray[np.bool_]:
-        return (found > self.low[which]) & (found < self.high[which]) & (self.code.row_at(found) >= 0)
+        return (found > self.low[which]) & (found < self.high[which]) & self.is_instruction(found)
+
+    def is_instruction(self, addresses: NDArray) -> NDArray[np.bool_]:
+        return self._is_start.take(addresses - self._before_code, mode="clip")
 
     def choose_layouts(self) -> NDArray[np.bool_]:
         """Entries are absolute, or count from the table, or from the GOT or else the image's base. Which tables fit."""

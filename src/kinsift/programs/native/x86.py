@@ -117,6 +117,12 @@ def _looked_up(table: NDArray[np.uint8], keys: NDArray[np.uint8]) -> NDArray[np.
     return np.frombuffer(np.ascontiguousarray(keys).tobytes().translate(table.data), np.uint8).reshape(keys.shape)
 
 
+def _by_operand(field: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """`field.T`, with each instruction's four bytes fetched at once."""
+    words = field.view("<u4")[:, 0].copy()
+    return np.array([(words >> 8 * operand).astype(np.uint8) for operand in range(4)])
+
+
 class _Batch:
     def __init__(self, image: Image, states: NDArray) -> None:
         self.image, self.states = image, states
@@ -128,7 +134,7 @@ class _Batch:
         self.operation, self.widths = described[2].astype(np.uint8).take(forms), described[3].astype(np.uint8)
         self.value = np.zeros(len(states), np.int64)
         self.offset, self.width = np.zeros(len(states), np.int32), np.zeros(len(states), np.uint8)
-        kinds, registers = states["kinds"].T, states["registers"].T
+        kinds, registers = _by_operand(states["kinds"]), _by_operand(states["registers"])
         self.kinds = _looked_up(_KINDS, kinds) | _looked_up(_REGISTER_KINDS, registers)
         self.first, self.second = _looked_up(_NUMBERS, registers[:2])
         self.base = _looked_up(_NUMBERS, states["base"])
