@@ -1,10 +1,11 @@
 """Wall time of every command and public function, on a small input of each kind and on one ten times as large.
 
-python benchmarks/sweep.py CORPUS [--kinds table ...] [--only 'fit|kinsift train'] [--profile]
+python benchmarks/sweep.py CORPUS [--kinds table ...] [--small 54] [--only 'fit|kinsift train'] [--profile]
 
 Commands start cold. Functions run in this process, after an untimed round that pays for imports. Models learn two
 thirds of the families and are asked about all. `explain`, `review` and `report` get a hundredth of the samples, except
-of programs. The kind `library` is the rest of the interface: losses, encoders, detectors, embeddings and plots.
+of programs, which come from CORPUS: modules, or with `--small 8` whole executables. The kind `library`
+is the rest of the interface: losses, encoders, detectors, embeddings and plots.
 """
 
 import argparse
@@ -62,6 +63,12 @@ def model_steps(kind, count, work, corpus):
     yield "load and predict", lambda: kinsift.load(file).predict(few.x)
     for name in ("predict", "classify", "discover"):
         yield name, partial(getattr(model, name), new.x)
+    remembered = {"collection": work / "collection.db"}
+    yield "discover, remembering", partial(model.discover, new.x, **remembered)
+    if not remembered["collection"].exists():
+        model.discover(new.x, **remembered)
+    yield "similar", partial(model.similar, few.x, **remembered)
+    yield "status", partial(model.status, **remembered)
     yield "explain", partial(model.explain, few.x)
     yield "review and write_report", lambda: kinsift.write_report(model.review(few.x), work / "report.html")
     verdicts = model.classify(new.x)
@@ -79,9 +86,13 @@ def model_steps(kind, count, work, corpus):
     yield command("info", file)
     for name in ("classify", "discover"):
         yield command(name, file, new.path)
+    yield command("similar", file, few.path)
+    yield command("status", file)
     yield command("explain", file, few.path)
     yield command("report", file, few.path, "-o", work / "report.html")
     yield command("enroll", file, few.path, "--family", "newcomer", "--move", "-o", other)
+    yield command("rescan", other, "--collection", f"{file}.collection.db")
+    yield command("forget", file, "--older-than", 0)
     yield command("remove", file, first, "-o", other)
     yield command("rename", file, first, "renamed", "-o", other)
     yield command("merge", file, first, second, "--into", first, "-o", other)
@@ -134,16 +145,16 @@ def timed(call, profile):
     return time.perf_counter() - start
 
 
-def sweep(kind, corpus, only, profile):
+def sweep(kind, count, corpus, only, profile):
     def round_of(count, commands=True, profile=False):
         with tempfile.TemporaryDirectory() as folder:
             steps = (library_steps if kind == "library" else model_steps)(kind, count, Path(folder), corpus)
             wanted = (step for step in steps if re.search(only, step[0]) and (commands or "kinsift" not in step[0]))
             return {name: timed(call, profile) for name, call in wanted}
 
-    round_of(SMALL[kind] // 2 if kind == "program" else SMALL[kind] // 3, commands=False)
-    small, large = round_of(SMALL[kind]), round_of(10 * SMALL[kind], profile=profile)
-    print(f"\n{kind:32}{SMALL[kind]:9,}{10 * SMALL[kind]:9,}   growth")
+    round_of(count // 2 if kind == "program" else count // 3, commands=False)
+    small, large = round_of(count), round_of(10 * count, profile=profile)
+    print(f"\n{kind:32}{count:9,}{10 * count:9,}   growth")
     for name, seconds in small.items():
         print(f"{name:32}{seconds:9.3f}{large[name]:9.3f}{large[name] / seconds:9.1f}", flush=True)
 
@@ -152,6 +163,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--kinds", nargs="+", choices=SMALL, default=list(SMALL))
+    parser.add_argument("--small", type=int, help="the samples of the small input")
     parser.add_argument("--only", default="", help="a pattern for the steps' names")
     parser.add_argument("--profile", action="store_true", help="of each function on the large input")
     args = parser.parse_args()
@@ -159,4 +171,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as store:
         os.environ["KINSIFT_CACHE"] = store
         for each in args.kinds:
-            sweep(each, args.corpus, args.only, args.profile)
+            sweep(each, args.small or SMALL[each], args.corpus, args.only, args.profile)
