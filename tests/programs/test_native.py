@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from program_samples import mapped, named_calls, source_calls, symbols, universal
 
-from kinsift.programs.native.x86_decoding import STATE
+from kinsift.programs.native.x86_state import STATE
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from kinsift.programs.native import x86_templates
-from kinsift.programs.native.x86_decoding import STATE, decode_each
+from kinsift.programs.native.x86_decoding import decode_each
+from kinsift.programs.native.x86_state import STATE
 from kinsift.programs.native.x86_templates import Templates
 
 ESCAPES = [b"", b"", b"\x0f", b"\x0f\x0f", b"\x0f\x38", b"\x0f\x3a", b"\x66", b"\x67", b"\x66\x0f", b"\x48", b"\xf0"]

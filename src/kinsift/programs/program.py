@@ -81,7 +81,8 @@ class Program:
     @property
     def full_sizes(self) -> NDArray[np.int64]:
         """The instructions of each function, decoded or not."""
-        return np.diff(self.bounds) + (self.undecoded if len(self.undecoded) else 0)
+        sizes: NDArray[np.int64] = np.diff(self.bounds)
+        return sizes + self.undecoded if len(self.undecoded) else sizes
 
     def without_strings(self, dropped: ArrayLike) -> Program:
         """`dropped` is a mask over `strings`."""

@@ -12,11 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from kinsift._util.checks import check_names
 from kinsift._util.fields import learned, setting_names
-from kinsift._util.setting_types import (
-    Count,
-    Share,
-    check_settings,
-)
+from kinsift._util.setting_types import Count, Share, check_settings
 from kinsift.errors import SettingError
 from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.layers import UnscaledBatchNorm

@@ -69,7 +69,7 @@ def _references(image: Image, uses: _DataUses, spans: NDArray) -> tuple[NDArray[
     if not len(spans) or not len(uses.targets):
         return integers(), integers()
     ascending = np.argsort(uses.targets)  # so that the searches stay in the cache
-    users, targets, is_read = (column[ascending] for column in uses)
+    users, targets, is_read = uses.functions[ascending], uses.targets[ascending], uses.is_read[ascending]
     # A table reaches up to the next place that any instruction refers to, or to the end of its section.
     edges = distinct(targets, integers(region.end for region in image.regions), integers([image.span]))
     ends = edges[np.minimum(edges.searchsorted(targets) + 1, len(edges) - 1)]

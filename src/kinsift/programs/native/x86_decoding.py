@@ -4,33 +4,15 @@ from __future__ import annotations
 
 import io
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import iced_x86 as iced
 import numpy as np
 from numpy.typing import NDArray
 
-# An instruction's pickled state. One call fetches all of it, where attributes would take a dozen.
-STATE = np.dtype(
-    [
-        ("next_ip", "<i8"),
-        ("displacement", "<i8"),  # also a branch's target, and the high half of a 64-bit immediate
-        ("flags", "<u4"),
-        ("immediate", "<i4"),
-        ("code", "<u2"),
-        ("base", "u1"),
-        ("index", "u1"),
-        ("registers", "u1", 4),
-        ("kinds", "u1", 4),
-        ("scale", "u1"),  # log2
-        ("displacement_size", "u1"),  # 3 and up: 32 bits or more
-        ("length", "u1"),
-        ("unused", "u1"),
-    ]
-)
-state_of: Callable[[iced.Instruction], bytes] = iced.Instruction.__getstate__  # type: ignore[assignment]
-BATCH = 1 << 15
+from kinsift.programs.native.x86_state import BATCH, STATE, state_of
+
 # Asking iced-x86 about this much code takes about as long as loading the compiled sweep.
 _BYTES_BEFORE_TEMPLATES = 6 << 20
 

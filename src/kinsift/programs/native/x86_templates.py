@@ -16,7 +16,7 @@ from iced_x86 import OpKind
 from numba import njit
 from numpy.typing import NDArray
 
-from kinsift.programs.native.x86_decoding import BATCH, STATE, state_of
+from kinsift.programs.native.x86_state import BATCH, STATE, state_of
 
 # A state as 64-bit words, of which the third has the immediate in its high half.
 _WORDS = STATE.itemsize // 8
@@ -32,12 +32,19 @@ _LONGEST_INVALID_KEY = 4
 _ADDRESS_SIZE_PREFIX = 0x67
 _ALL_BITS, _LOW_HALF = -1, 0xFFFFFFFF
 _BRANCH_MASKS = {OpKind.NEAR_BRANCH16: 0xFFFF, OpKind.NEAR_BRANCH32: _LOW_HALF, OpKind.NEAR_BRANCH64: _ALL_BITS}
-_of_thread = threading.local()
+
+
+class _Kept(threading.local):
+    def __init__(self) -> None:
+        self.by_bits: dict[int, Templates] = {}
+
+
+_kept = _Kept()
 
 
 def templates(bits: int) -> Templates:
     """They last from file to file, since programs have most of their keys in common."""
-    kept: dict[int, Templates] = vars(_of_thread)
+    kept = _kept.by_bits
     if bits not in kept or kept[bits].is_full:
         kept[bits] = Templates(bits)
     return kept[bits]
@@ -160,14 +167,14 @@ def _sweep(
 
 
 @njit(inline="always")
-def _unsigned(code: NDArray, start: int, size: int) -> int:
-    number = 0
+def _unsigned(code: NDArray, start: int, size: int) -> np.int64:
+    number = np.int64(0)
     for place in range(size):
         number |= np.int64(code[start + place]) << 8 * place
     return number
 
 
 @njit(inline="always")
-def _signed(code: NDArray, start: int, size: int) -> int:
+def _signed(code: NDArray, start: int, size: int) -> np.int64:
     unused_bits = (64 - 8 * size) % 64
     return _unsigned(code, start, size) << unused_bits >> unused_bits

@@ -7,10 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinsift.openset.methods.defaults.vectors.scorer import MemberScores, Scorer, Scoring, cascade, joined, recognition
-from kinsift.openset.methods.defaults.vectors.screen import (
-    Band,
-    Screen,
-)
+from kinsift.openset.methods.defaults.vectors.screen import Band, Screen
 from kinsift.openset.methods.defaults.vectors.settings import Settings
 from kinsift.openset.recognizer import Recognition
 
@@ -41,10 +38,9 @@ class Scored(NamedTuple):
         return np.concatenate([chunk.logs for chunk in self.chunks]) if self.chunks else np.empty(0)
 
     def band(self, weights: np.ndarray, quantiles: tuple[float, float]) -> Band:
-        both = self.quick_chunks, self.chunks
-        return Band.fit(
-            *(np.concatenate([chunk.answers(weights).novelty for chunk in chunks]) for chunks in both), quantiles
-        )
+        quick = np.concatenate([chunk.answers(weights).novelty for chunk in self.quick_chunks])
+        full = np.concatenate([chunk.answers(weights).novelty for chunk in self.chunks])
+        return Band.fit(quick, full, quantiles)
 
     def recognized(self, weights: np.ndarray, boosts: np.ndarray, settings: Settings, band: Band | None) -> Scoring:
         if not self.chunks:
