@@ -222,7 +222,7 @@ def _distinct(
     batch: Batch, families: np.ndarray, dates: np.ndarray | None, result: Evaluation
 ) -> tuple[np.ndarray, np.ndarray]:
     """The earliest row of each family in each group of duplicates, in an order set by content, and its group."""
-    featurizer = Recipe().build(batch.kind)[0].fit(batch.samples)
+    featurizer = kind_named(batch.kind).splitting_featurizer().fit(batch.samples)
     references = References.of(featurizer.transform(batch.samples), families, batch.origins)
     groups = references.duplicate_groups()
     sort_keys = [families, references.digests] if dates is None else [families, references.digests, dates]

@@ -71,6 +71,10 @@ class InputKind(ABC):
     def _default_featurizer(self) -> Featurizer:
         return self.featurizer()
 
+    def splitting_featurizer(self) -> Featurizer:
+        """What tells duplicates and orders samples for a split, which must not move when the default is retuned."""
+        return self.featurizer()
+
     def behaviour_featurizer(self) -> Featurizer:
         """The features of Dahl et al., for the kinds that show behaviour."""
         return self.featurizer()

@@ -32,6 +32,9 @@ class Programs(InputKind):
 
         return ProgramTokens() if views is None else ProgramTokens(views)
 
+    def splitting_featurizer(self) -> Featurizer:
+        return self.default_featurizer()
+
     def behaviour_featurizer(self) -> Featurizer:
         from kinsift.features.behaviour import BehaviourTokens
 
