@@ -71,7 +71,7 @@ def summarise(rows):
     means = rows.drop(columns="seed").groupby(["task", "model"], sort=False).mean()
     errors = 1 - means.auroc.unstack()
     ratios = errors.div(errors.reindex(columns=BASELINES).min(axis=1), axis=0)
-    ratios.loc["geometric mean without malapi2019"] = np.exp(np.log(ratios.drop("malapi2019", errors="ignore")).mean())
+    ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
     print(means.round(4).to_string(), "\n\nError as a share of the better baseline's:", ratios.round(3).to_string())
 
 

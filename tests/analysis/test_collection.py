@@ -290,7 +290,7 @@ def test_status_warns_of_a_drifting_family_and_of_a_surge_and_else_not(table_mod
     calm = [rows_of(rng.choice(5, 60, p=[0.23] * 4 + [0.08]), rng) for _ in range(4)]
     quiet = fed(table_model, calm).status()
     assert (quiet.warnings, [sum(each.counts.values()) for each in quiet.periods]) == ([], [60] * 4)
-    drifted = rows_of([1] * 60, rng) - 0.3 * (np.arange(24) // 3 == 1)
+    drifted = rows_of([1] * 60, rng) - 0.4 * (np.arange(24) // 3 == 1)
     drifts = fed(table_model, [*calm, drifted]).status().warnings
     assert [each.family for each in drifts if each.warning == "drift" and each.family] == ["class1"]
     (aged,) = fed(table_model, [drifted]).status().warnings

@@ -7,13 +7,16 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile, TemporaryFile, gettempdir
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from kinsift._util.arrays import spread
 from kinsift.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _MOST_IN_MEMORY = 128 << 20  # bytes
 _ENTRIES_AT_ONCE = 1 << 21
@@ -90,6 +93,8 @@ def in_parts(bounds: np.ndarray) -> Iterator[slice]:
 
 
 def _rows(values: np.ndarray, columns: np.ndarray, bounds: np.ndarray, width: int) -> sparse.csr_array:
+    from scipy import sparse
+
     if bounds[-1] <= np.iinfo(columns.dtype).max:  # SciPy would widen the columns to match the bounds
         bounds = bounds.astype(columns.dtype)
     return sparse.csr_array((values, columns, bounds), shape=(len(bounds) - 1, width))

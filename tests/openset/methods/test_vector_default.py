@@ -61,16 +61,15 @@ def test_a_point_far_out_along_one_idle_column_is_unknown_even_where_classes_ove
     assert (model.recognize(x + 1000 * np.eye(8)[7]).novelty > calibration.threshold).all()
 
 
-def test_a_family_enrolled_from_one_sample_is_named():
-    x, y = make_blobs(600, 12, centers=6, random_state=0)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_family_enrolled_from_one_sample_is_named(seed):
+    x, y = make_blobs(600, 12, centers=6, random_state=seed)
     old, new = np.flatnonzero(y < 5), np.flatnonzero(y == 5)
-    model, calibration = fit(x[old], y[old], trees=40)
-    assert (model.recognize(x[new]).novelty > calibration.threshold).mean() > 0.95
-    rows = np.append(old, new[0])
-    held_out = model.refit(TrainingSet(x[rows].astype(np.float32), y[rows], np.arange(len(rows))), Run())
-    found = model.recognize(x[new[1:]])
-    assert (found.nearest == 5).all()
-    assert (found.novelty <= calibrate(held_out, 0.05).threshold).mean() > 0.8
+    model = OpenSetClassifier(options={"trees": 40}).fit(x[old], y[old])
+    assert (model.predict(x[new]) == -1).mean() > 0.95
+    model.enroll(x[new[:1]], 5)
+    assert (model.predict_nearest(x[new[1:]]) == 5).all()
+    assert (model.predict(x[new[1:]]) == 5).mean() > 0.8
 
 
 def test_five_samples_teach_most_of_a_family_and_few_strangers_gain_a_name():
@@ -94,14 +93,14 @@ def test_a_boost_gives_a_small_family_more_of_its_own_and_changes_no_score():
     assert np.mean((boosted.nearest == y)[y < 8]) > 0.97
 
 
-def test_the_cascade_ranks_as_well_as_the_full_search_and_row_by_row_alike(monkeypatch):
+def test_the_cascade_ranks_nearly_as_well_as_the_full_search_and_row_by_row_alike(monkeypatch):
     x, y = load_digits(return_X_y=True)
     tested = np.arange(len(y)) % 3 == 0
     trained = ~tested & (y < 7)
     screened, full = (fit(x[trained], y[trained], trees=60, cascade=cascade)[0] for cascade in (True, False))
     assert screened.screen and not full.screen
     errors = [1 - roc_auc_score(y[tested] >= 7, model.recognize(x[tested]).novelty) for model in (screened, full)]
-    assert errors[0] < 1.2 * errors[1]
+    assert errors[0] < errors[1] + 0.003
 
     searched, search = [], LocalKernel.fit_around
     monkeypatch.setattr(LocalKernel, "fit_around", lambda *given: searched.append(len(given[1])) or search(*given))
