@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 import safetensors.numpy
-import zstandard
 
 from kinsift._util.atomic import replacing
+from kinsift._util.zstd import zstd
 from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
@@ -37,11 +37,13 @@ def encode(program: Program) -> bytes:
     arrays = {name: np.ascontiguousarray(value) for name, value in values.items() if isinstance(value, np.ndarray)}
     text = json.dumps({name: value for name, value in values.items() if name not in arrays})
     arrays[_TEXT_FIELDS] = np.frombuffer(text.encode(), np.uint8)
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(safetensors.numpy.save(arrays))
+    parameter = zstd().CompressionParameter
+    options = {parameter.compression_level: 1, parameter.checksum_flag: 1}
+    return bytes(zstd().compress(safetensors.numpy.save(arrays), options=options))
 
 
 def decode(entry: bytes) -> Program:
-    values: dict = safetensors.numpy.load(zstandard.decompress(entry))
+    values: dict = safetensors.numpy.load(zstd().decompress(entry))
     for name, value in json.loads(values.pop(_TEXT_FIELDS).tobytes()).items():
         values[name] = tuple(value) if isinstance(value, list) else value
     described = {
@@ -85,7 +87,7 @@ class Store:
             KeyError,
             TypeError,
             MemoryError,
-            zstandard.ZstdError,
+            zstd().ZstdError,
             safetensors.SafetensorError,
         ):
             return None

@@ -5,12 +5,10 @@ from __future__ import annotations
 import bz2
 import io
 import lzma
-import sys
 import zlib
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
+from kinsift._util.zstd import zstd
 from kinsift.errors import InputError
 from kinsift.inputs.options import Limits
 
@@ -18,10 +16,6 @@ CUT_SHORT = "damaged: its compressed data is cut short"
 _INPUT_BYTES = 64 << 10
 _OUTPUT_BYTES = 4 << 20
 _WINDOW_BITS = {"zlib": 15, "gzip": 31, "deflate": -15}
-
-
-def zstd() -> ModuleType:
-    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def decompressor(format: str) -> Any:

@@ -11,8 +11,9 @@ import tarfile
 from functools import partial
 from typing import Any
 
+from kinsift._util.zstd import zstd
 from kinsift.errors import InputError
-from kinsift.inputs.containers.compression import Decompressed, decompressor, zstd
+from kinsift.inputs.containers.compression import Decompressed, decompressor
 from kinsift.inputs.containers.detection import HEAD_BYTES, archive_format
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.options import Limits
