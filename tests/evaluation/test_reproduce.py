@@ -83,6 +83,14 @@ def test_the_quick_budget_fits_fewer_photos_and_still_keeps_them_all():
     assert len(model.enroll(np.zeros((1, 8, 8), np.uint8), 3).classes_) == 4
 
 
+def test_openmax_learns_from_every_photo_at_the_quick_budget():
+    photos = np.random.default_rng(0).integers(256, size=(3600, 8, 8), dtype=np.uint8)
+    model = OpenSetClassifier(method="openmax", options={"budget": "quick", "steps": 2}).fit(
+        photos, np.arange(3600) % 3
+    )
+    assert len(model.model_.recognizer.network.seen) == pytest.approx(3240, abs=5)
+
+
 def test_runs_resume_and_never_mix(tmp_path):
     protocol, data = Protocol(options={"steps": 5}), dataset()
     first = run_experiment(data, tmp_path, protocol, ("ce",), 2, 1, jobs=1).runs

@@ -163,7 +163,8 @@ class Preset(ChosenNetwork):
             "batch_size": setting.batch_size,
             "learning_rate": setting.learning_rate,
             "schedule": setting.schedule,
-            "most_rows": setting.most_rows,
+            # On images that the network has learned by heart, OpenMax would fit tails that no new image falls within.
+            "most_rows": None if is_openmax else setting.most_rows,
             "distance_guard": False,
         }
         network = PaperNetwork(**published | self.overrides, shift=self.shift)
