@@ -24,8 +24,12 @@ class Scored(NamedTuple):
         if not len(rows):
             return cls(rows, [], [])
         x = scorer.ensemble.x[rows]
-        quick = scorer.in_chunks(x, lambda views: scorer.quick_scores(views, screen)) if screen else []
-        return cls(rows, scorer.in_chunks(x, lambda views: scorer.full_scores(views, screen)), quick)
+        if screen is None:
+            return cls(rows, scorer.in_chunks(x, scorer.full_scores), [])
+        both = scorer.in_chunks(
+            x, lambda views: (scorer.full_scores(views, screen), scorer.quick_scores(views, screen))
+        )
+        return cls(rows, [full for full, _ in both], [quick for _, quick in both])
 
     @classmethod
     def joined(cls, parts: list[Scored]) -> Scored:
