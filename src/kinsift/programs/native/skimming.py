@@ -50,10 +50,14 @@ def decoding_everything() -> Iterator[None]:
         _is_wanted.reset(token)
 
 
+def may_skip_libraries() -> bool:
+    return _is_wanted.get()
+
+
 def skim(image: Image, extents: NDArray[np.int64], is_library: NDArray[np.bool_]) -> Skim:
     """Choose among these functions those that need no decoding, and keep the sweep away from them."""
     search = _SEARCHES.get(image.architecture)
-    if search is None or not _is_wanted.get():
+    if search is None or not may_skip_libraries():
         return NOTHING_SKIMMED
     parts = [search(image, region) for region in image.regions if region.executable]
     found = _Found(*map(np.concatenate, zip(*parts, strict=True)))

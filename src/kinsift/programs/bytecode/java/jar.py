@@ -12,6 +12,7 @@ from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.java.libraries import POPULAR, before_shading
 from kinsift.programs.bytecode.java.names import package_of, package_provenance
 from kinsift.programs.bytecode.names import within
+from kinsift.programs.native.skimming import may_skip_libraries
 from kinsift.programs.program import Provenance
 
 MAX_NESTING = 3
@@ -48,8 +49,9 @@ def own_classes(archive: Archive) -> list[tuple[bytes, int]]:
             return Provenance.OWN
         return Provenance.LIBRARY if bundled or within(package, libraries) else package_provenance(package, ())
 
-    told = [(member, provenance(package_of(member.class_name), member.bundled)) for member in members]
-    kept = [(member, whose) for member, whose in told if whose in (Provenance.OWN, Provenance.UNTOLD)]
+    kept = [(member, provenance(package_of(member.class_name), member.bundled)) for member in members]
+    if may_skip_libraries():
+        kept = [(member, whose) for member, whose in kept if whose in (Provenance.OWN, Provenance.UNTOLD)]
     kept = kept or [(member, Provenance.OWN) for member in members if not member.bundled]
     kept = kept or [(member, Provenance.UNTOLD) for member in members]
     return [(member.archive.read(member.path), whose) for member, whose in kept]
