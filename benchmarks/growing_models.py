@@ -21,8 +21,8 @@ from many_programs import Variants, families_of
 from kinsift.features.channels import CHANNELS, as_tokens
 from kinsift.features.hashing import combine
 from kinsift.features.program_tokens import Condensed, ProgramTokens
+from kinsift.inputs.file_reader import Piece
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.reader import Piece
 from kinsift.model.recipe import Recipe
 from kinsift.model.train import read_training_files, train
 from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL
@@ -77,7 +77,7 @@ def main():
     (memory := PrivateMemory(daemon=True)).start()
     for count in args.sizes:
         start, path = time.perf_counter(), args.folder / f"model-{count}"
-        with patch("kinsift.inputs.read.read_pieces", return_value=pieces(bases, count)):
+        with patch("kinsift.inputs.batches.read_pieces", return_value=pieces(bases, count)):
             files = read_training_files([args.corpus], ReadOptions(), Recipe())
         train(files.batch, files.labels, Recipe()).save(path)
         del files

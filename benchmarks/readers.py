@@ -28,9 +28,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from input_files import ember_record, json_lines, seven_zipped, tarred, written, zipped
 
+from kinsift.inputs.file_reader import Reader
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import walk
 
 RNG = np.random.default_rng(0)

@@ -17,7 +17,7 @@ import xxhash
 from distributed import LocalCluster
 
 from kinsift.inputs import store
-from kinsift.inputs.read import ReadOptions, read_batches, read_pieces, read_training, run_on_cluster
+from kinsift.inputs.batches import ReadOptions, read_batches, read_pieces, read_training, run_on_cluster
 from kinsift.inputs.walk import walk
 from kinsift.model.classify import classify_paths
 from kinsift.model.recipe import Recipe

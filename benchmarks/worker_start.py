@@ -9,7 +9,7 @@ import argparse
 import os
 from pathlib import Path
 
-from kinsift.inputs.read import ReadOptions, read_all
+from kinsift.inputs.batches import ReadOptions, read_all
 from kinsift.inputs.workers import launch
 
 

@@ -31,7 +31,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import wrapped_files as made
 from input_files import corrupted, zipped
 
-from kinsift.inputs import extraction, reader
+from kinsift.inputs import file_reader, program_extractor
 from kinsift.inputs.containers.detection import may_carry
 from kinsift.inputs.containers.layout import layout_of
 from kinsift.inputs.containers.unpacker import unpack
@@ -182,7 +182,7 @@ def cost(arguments):
     """The search and the count of unread bytes are timed within a whole reading."""
     files = [file for file in walk([arguments.folder]) if may_carry(file.read(8))]
     files = random.Random(0).sample(files, min(arguments.count, len(files)))
-    steps = reader.may_hold_more, extraction.unread_remark
+    steps = file_reader.may_hold_more, program_extractor.unread_remark
     added = [0.0]
 
     def timed(step):
@@ -194,12 +194,12 @@ def cost(arguments):
 
         return run
 
-    reader.may_hold_more, extraction.unread_remark = map(timed, steps)
+    file_reader.may_hold_more, program_extractor.unread_remark = map(timed, steps)
     with tempfile.TemporaryDirectory() as store:
         os.environ["KINSIFT_CACHE"] = store
         for name in ("first reading", "from the store"):
             added[0], before = 0.0, time.process_time() + _children_seconds()
-            with reader.Reader(ReadOptions(jobs=1)) as warm:
+            with file_reader.Reader(ReadOptions(jobs=1)) as warm:
                 count = sum(piece.count for piece in warm.read_files(files, "program"))
             total = time.process_time() + _children_seconds() - before
             print(f"{name}: {total / count * 1e3:.2f} CPU ms a file, {added[0] / (total - added[0]):.1%} more")

@@ -34,7 +34,7 @@ def by_id(command, model, folder, *options):
 
 
 @pytest.mark.parametrize("command", ["classify", "explain"])
-def test_a_nested_payload_is_named_on_its_own_line_and_listed_by_all_that_hold_it(world, tmp_path, command):
+def test_a_nested_payload_is_named_on_its_holder_line_and_listed_by_all_that_hold_it(world, tmp_path, command):
     setup = inno({"a.exe": code("alder"), "b.exe": code("birch"), "c.pdf": b"%PDF-1.4"})
     message = mail({"a.zip": zipped({"setup.exe": setup}, "infected"), "c.exe": code("cedar")})
     lines = by_id(command, world / "model", written(tmp_path, {"m": message, "z": code("dogwood")}))

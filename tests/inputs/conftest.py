@@ -1,8 +1,8 @@
 import pytest
 from compiled import program
 
+from kinsift.inputs.file_reader import Reader
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.reader import Reader
 from kinsift.inputs.training import main_batch
 from kinsift.inputs.walk import walk
 

@@ -10,8 +10,8 @@ import pytest
 from input_files import seven_zipped, tarred, zipped
 
 from kinsift.inputs.containers.unpacker import unpack
+from kinsift.inputs.file_reader import Reader
 from kinsift.inputs.options import Limits, ReadOptions
-from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File
 
 MEMBERS = {"alder/one.exe": b"first" * 99, "birch/deep/two.exe": b"second" * 99, "empty": b""}

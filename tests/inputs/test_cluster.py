@@ -17,7 +17,7 @@ from wrapped_files import mail
 from kinsift import OpenSetClassifier
 from kinsift.errors import InputError
 from kinsift.inputs import cluster
-from kinsift.inputs.read import Limits, ReadOptions, read_all, read_batches, run_on_cluster
+from kinsift.inputs.batches import Limits, ReadOptions, read_all, read_batches, run_on_cluster
 from kinsift.model.classify import classify_paths
 
 pytest.importorskip("distributed", reason="the cluster extra")

@@ -7,9 +7,9 @@ import pytest
 from input_files import corrupted, workbook, zipped
 
 from kinsift.errors import InputError
+from kinsift.inputs.batches import ReadOptions, read_training
 from kinsift.inputs.labels.families import is_unlabelled
 from kinsift.inputs.labels.label_file import LabelFile
-from kinsift.inputs.read import ReadOptions, read_training
 from kinsift.samples import Origin
 
 ONE, TWO, THREE = SAMPLES = [

@@ -66,7 +66,7 @@ def test_a_plain_archive_gives_only_its_members(name, payload):
 
 
 @pytest.mark.parametrize("name", WRAPPERS)
-def test_a_wrapper_gives_its_own_line_and_then_its_payload(name, payload):
+def test_a_wrapper_gives_its_holder_line_and_then_its_payload(name, payload):
     data = WRAPPERS[name]({"a.exe": payload})
     own, member = lines(data)
     assert (own.verdict, own.origin.id, own.origin.sha256) == ("container", "x", hashlib.sha256(data).hexdigest())

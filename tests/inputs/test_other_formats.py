@@ -7,8 +7,8 @@ from input_files import CAPE, DREBIN, EDGE_LIST, SHA, TABLE, corrupted, ember_re
 from PIL import Image
 from sklearn.feature_extraction import FeatureHasher
 
-from kinsift.inputs import reader
-from kinsift.inputs.read import ReadOptions, read_all, read_batches, read_training
+from kinsift.inputs import file_reader
+from kinsift.inputs.batches import ReadOptions, read_all, read_batches, read_training
 from kinsift.inputs.workers.pool import TaskFailed, Workers
 
 
@@ -243,6 +243,6 @@ def test_small_files_read_together_give_what_each_gives_alone(tmp_path, monkeypa
     together = everything()
     assert any(task.endswith("read_bundle") for task in tasks)
     assert bundles_crash or len(tasks) < 60
-    monkeypatch.setattr(reader, "_SMALL_BYTES", -1)
+    monkeypatch.setattr(file_reader, "_SMALL_BYTES", -1)
     assert together == everything()
     assert sum(len(failures) for _, failures, _ in together) > 5

@@ -10,7 +10,7 @@ from input_files import TABLE, corrupted, data_files, zipped
 
 from kinsift.errors import InputError
 from kinsift.inputs import store
-from kinsift.inputs.read import Limits, ReadOptions, join_batches, read_batches, read_training
+from kinsift.inputs.batches import Limits, ReadOptions, join_batches, read_batches, read_training
 from kinsift.inputs.walk import walk
 from kinsift.inputs.workers.pool import Workers
 from kinsift.programs.read import read_program
@@ -153,7 +153,7 @@ def test_the_size_limit_is_named(tmp_path, alder):
 
 def test_reading_programs_imports_nothing_heavy(tmp_path, alder):
     code = (
-        "import sys; from kinsift.inputs.read import *\n"
+        "import sys; from kinsift.inputs.batches import *\n"
         "assert next(read_batches([sys.argv[1]], ReadOptions(cache=False))).origins\n"
         "print(sorted({'pandas', 'sklearn', 'scipy', 'torch', 'lief', 'pyarrow'} & set(sys.modules)))"
     )

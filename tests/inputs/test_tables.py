@@ -8,10 +8,10 @@ import pytest
 from input_files import TABLE, workbook, written
 from scipy import sparse
 
+from kinsift.inputs.batches import join_batches, read_training
 from kinsift.inputs.formats import text_tables
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.read import join_batches, read_training
 from kinsift.inputs.table_columns import without_stray_text
 from kinsift.inputs.walk import File
 from kinsift.samples import Origin

@@ -9,8 +9,9 @@ from running import kinsift
 from sklearn.datasets import make_blobs
 
 from kinsift import OpenSetClassifier, load
+from kinsift._util import large_arrays
 from kinsift.inputs import spool
-from kinsift.inputs.read import ReadOptions, read_training
+from kinsift.inputs.batches import ReadOptions, read_training
 from kinsift.model.recipe import Recipe
 from kinsift.model.train import read_training_files
 
@@ -70,11 +71,11 @@ def test_the_command_keeps_the_same_samples_however_they_are_ordered_or_split_in
 
 
 def test_samples_that_are_left_out_are_never_all_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "_MEMORY_BYTES", 1 << 20)
+    monkeypatch.setattr(large_arrays, "MOST_BYTES_IN_MEMORY", 1 << 20)
     rng = np.random.default_rng(0)
     for number in range(100):
         np.savez(tmp_path / f"{number}.npz", X=rng.random((32, 4096)), family=np.arange(32) % 2)
-    monkeypatch.setattr("kinsift.inputs.reader._FILES_AHEAD", 2)
+    monkeypatch.setattr("kinsift.inputs.file_reader._FILES_AHEAD", 2)
     recipe = Recipe(options={"max_rows": 80})
     read_training_files(sorted(tmp_path.iterdir())[:8], ReadOptions(jobs=1), recipe)  # for its imports
     tracemalloc.start()

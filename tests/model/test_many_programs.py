@@ -6,7 +6,6 @@ from running import kinsift
 
 from kinsift import OpenSetClassifier, load
 from kinsift._util import large_arrays
-from kinsift.inputs import spool
 from kinsift.inputs.options import ReadOptions
 from kinsift.model.recipe import Recipe
 from kinsift.model.train import read_training_files, train
@@ -14,8 +13,7 @@ from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
 
 
 def test_training_through_files_gives_the_same_model(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "_MEMORY_BYTES", 1000)
-    monkeypatch.setattr(large_arrays, "_MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(large_arrays, "MOST_BYTES_IN_MEMORY", 1000)
     monkeypatch.setattr(large_arrays, "_ENTRIES_AT_ONCE", 500)
     files = read_training_files([world / "train"], ReadOptions(), Recipe())
     model = train(files.batch, files.labels, Recipe())

@@ -13,7 +13,7 @@ from running import kinsift, records
 
 from kinsift.analysis.explain.explainer import Explainer
 from kinsift.errors import ExtractorMismatchWarning, ModelError
-from kinsift.inputs.read import ReadOptions, read_batches
+from kinsift.inputs.batches import ReadOptions, read_batches
 from kinsift.model.file import container as model_file
 from kinsift.model.file import mapped_arrays
 from kinsift.model.file.schema import checksum

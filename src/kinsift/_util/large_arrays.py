@@ -18,7 +18,7 @@ from kinsift.errors import InputError
 if TYPE_CHECKING:
     from scipy import sparse
 
-_MOST_IN_MEMORY = 128 << 20  # bytes
+MOST_BYTES_IN_MEMORY = 128 << 20
 _ENTRIES_AT_ONCE = 1 << 21
 
 
@@ -35,7 +35,7 @@ def needing_room() -> Iterator[None]:
 def large_array(count: int, dtype: DTypeLike) -> np.ndarray:
     """As `np.empty`."""
     size = count * np.dtype(dtype).itemsize
-    if size <= _MOST_IN_MEMORY:
+    if size <= MOST_BYTES_IN_MEMORY:
         return np.empty(count, dtype)
     with needing_room(), TemporaryFile() as file:
         if hasattr(os, "posix_fallocate"):  # or else a full disk would end the process at some later write
@@ -54,7 +54,7 @@ class GrowingArray:
 
     def __init__(self, dtype: DTypeLike) -> None:
         self._dtype = dtype
-        self._file = SpooledTemporaryFile(_MOST_IN_MEMORY)  # noqa: SIM115 - `finished` closes it
+        self._file = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115 - `finished` closes it
 
     def append(self, part: np.ndarray) -> None:
         with needing_room():
@@ -65,7 +65,7 @@ class GrowingArray:
         with self._file as file:
             size = file.tell()
             file.seek(0)
-            content = mmap.mmap(file.fileno(), size) if size > _MOST_IN_MEMORY else bytearray(file.read())
+            content = mmap.mmap(file.fileno(), size) if size > MOST_BYTES_IN_MEMORY else bytearray(file.read())
         return np.frombuffer(content, self._dtype)
 
 

@@ -17,9 +17,9 @@ from kinsift.analysis.discover.grouping import group_pending
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import Explainer
 from kinsift.errors import InputError, KinsiftError
+from kinsift.inputs.batches import gather
+from kinsift.inputs.file_reader import Reader
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.read import gather
-from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, Verdict, judge

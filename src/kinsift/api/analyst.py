@@ -180,7 +180,7 @@ class AnalystMixin:
     def _whole(self, X: Any) -> Batch:
         if not isinstance(X, str | os.PathLike):
             return self._given(X).batch
-        from kinsift.inputs.read import read_all
+        from kinsift.inputs.batches import read_all
         from kinsift.inputs.training import failure_notes
 
         batch = read_all([Path(X)], self._fitted().fitted_reading(self._reading()), kind=self.model_.kind)
@@ -190,7 +190,7 @@ class AnalystMixin:
 
     def _batches(self, X: Any) -> Any:
         if isinstance(X, str | os.PathLike):
-            from kinsift.inputs.read import read_batches
+            from kinsift.inputs.batches import read_batches
 
             return read_batches([Path(X)], self._fitted().fitted_reading(self._reading()), kind=self.model_.kind)
         given = self._given(X)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from kinsift.inputs.read import Limits, ReadOptions, read_batches
+from kinsift.inputs.batches import Limits, ReadOptions, read_batches
 from kinsift.programs.program import Program, UnreadableProgram
 from kinsift.samples import Origin
 

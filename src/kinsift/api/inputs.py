@@ -122,7 +122,7 @@ def _unwrapped(x: Any) -> Any:
 
 
 def _programs(x: Any, reading: ReadOptions, condense: Any) -> Given:
-    from kinsift.inputs.read import join_batches, read_programs
+    from kinsift.inputs.batches import join_batches, read_programs
     from kinsift.inputs.training import failure_notes
 
     if not isinstance(x, list) or not x or not all(isinstance(item, str | os.PathLike | Program) for item in x):

@@ -37,7 +37,7 @@ def similar(
     from kinsift.analysis.collection.database import Database
     from kinsift.analysis.collection.ledger import collection_beside
     from kinsift.analysis.similar import Search, is_hash_or_name
-    from kinsift.inputs.read import read_batches
+    from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.outputs.collection import write_similar
 

@@ -19,7 +19,7 @@ def demo(
 ) -> None:
     """Try kinsift on benign programs, fetched through your package index."""
     from kinsift.demo.fetch import fetch_all, pins
-    from kinsift.inputs.read import ReadOptions, read_batches
+    from kinsift.inputs.batches import ReadOptions, read_batches
     from kinsift.model import verdicts
     from kinsift.model.model import Model
     from kinsift.outputs.records import write_records

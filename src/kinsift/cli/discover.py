@@ -34,7 +34,7 @@ def discover(
     from kinsift._util.atomic import replacing
     from kinsift.analysis.discover.discovery import Discoverer
     from kinsift.analysis.discover.files import files_at_hand
-    from kinsift.inputs.read import read_batches
+    from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.model.verdicts import VERDICT_FIELDS, judge
     from kinsift.outputs.clusters import rules_text, write_clusters

@@ -72,7 +72,7 @@ def evaluate(
     import numpy as np
 
     from kinsift.evaluation.comparison import Protocol, compare
-    from kinsift.inputs.read import read_training
+    from kinsift.inputs.batches import read_training
     from kinsift.model.recipe import Recipe
     from kinsift.openset.methods.registry import METHODS
 

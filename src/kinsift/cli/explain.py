@@ -31,7 +31,7 @@ def explain(
 ) -> None:
     """Show each verdict's nearest known samples and its evidence."""
     from kinsift.analysis.explain.explainer import Explainer, summing_up
-    from kinsift.inputs.read import read_batches
+    from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.outputs.explanations import with_pictures, write_explanations
 

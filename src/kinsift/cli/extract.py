@@ -12,7 +12,7 @@ from kinsift.cli.reading import with_reading_options
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kinsift.inputs.reader import Piece
+    from kinsift.inputs.file_reader import Piece
 
 
 @with_reading_options
@@ -23,7 +23,7 @@ def extract(
     reading: ReadOptions,
 ) -> None:
     """Show what is read from programs: counts, or with --format jsonl every function, call, import and string."""
-    from kinsift.inputs.read import read_pieces, run_on_cluster
+    from kinsift.inputs.batches import read_pieces, run_on_cluster
     from kinsift.outputs.programs import COLUMNS, TABLE_COLUMNS
     from kinsift.outputs.records import write_records
 

@@ -19,7 +19,7 @@ from kinsift.inputs.workers.warm_up import warming_up
 
 if TYPE_CHECKING:
     from kinsift._util.progress import Progress
-    from kinsift.inputs.read import Condense
+    from kinsift.inputs.batches import Condense
     from kinsift.model.model import ExtraData
     from kinsift.model.recipe import Recipe
     from kinsift.samples import Batch, Kind
@@ -94,9 +94,9 @@ def read_all(
     paths: list[Path], reading: ReadOptions, kind: Kind, progress: Progress, condense: Condense | None = None
 ) -> Batch:
     """Every sample under `paths` in one batch, labelled or not. Says what could not be read."""
-    from kinsift.inputs import read
+    from kinsift.inputs import batches
 
-    batch = read.read_all(paths, reading, kind=kind, progress=progress, condense=condense)
+    batch = batches.read_all(paths, reading, kind=kind, progress=progress, condense=condense)
     for failure in batch.failures[:FAILURES_SHOWN]:
         say(f"skipped {failure.origin.id}: {failure.reason}")
     if len(batch.failures) > FAILURES_SHOWN:

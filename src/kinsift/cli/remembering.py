@@ -49,7 +49,7 @@ def classify_remembering(
 ) -> Iterator[Verdict]:
     from kinsift.analysis.collection.collection import Collection
     from kinsift.analysis.discover.discovery import remembered_verdicts
-    from kinsift.inputs.read import read_batches
+    from kinsift.inputs.batches import read_batches
 
     collection = Collection(model, opened_for_discovery(model_path, chosen))
     batches = read_batches(inputs, model.fitted_reading(reading), kind=model.kind, progress=progress)

@@ -31,7 +31,7 @@ def report(
     """Write one self-contained HTML page on a batch: verdicts, map, clusters and evidence."""
     from kinsift.analysis.discover.files import files_at_hand
     from kinsift.analysis.review import review
-    from kinsift.inputs.read import read_batches
+    from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.outputs.report.page import write_report
 

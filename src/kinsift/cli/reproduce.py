@@ -57,7 +57,7 @@ def reproduce(
     from kinsift.evaluation.paper.experiment import Protocol, run_experiment
     from kinsift.evaluation.paper.published import METHODS
     from kinsift.evaluation.paper.report import write_report
-    from kinsift.inputs.read import read_training
+    from kinsift.inputs.batches import read_training
     from kinsift.inputs.store import cache_folder
 
     protocol = Protocol(budget.value, known, seed, parse_settings(option))

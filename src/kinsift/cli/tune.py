@@ -40,7 +40,7 @@ def tune(
     import numpy as np
 
     from kinsift.evaluation.tuning import search
-    from kinsift.inputs.read import read_training
+    from kinsift.inputs.batches import read_training
     from kinsift.model.file.container import locked
     from kinsift.model.recipe import Recipe
     from kinsift.model.train import train

@@ -17,8 +17,8 @@ from typing import Any
 from kinsift import __version__
 from kinsift.errors import InputError
 from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, archive_format
+from kinsift.inputs.file_reader import Item, Piece, Reader, Task
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.reader import Item, Piece, Reader, Task
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.programs.program import EXTRACTOR_VERSION
 from kinsift.samples import Failure, Kind

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from kinsift.inputs.reader import Piece
+from kinsift.inputs.file_reader import Piece
 from kinsift.samples import Batch, Origin
 
 

@@ -13,11 +13,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from kinsift._util.large_arrays import needing_room
+from kinsift._util import large_arrays
 from kinsift.inputs.merging import stack_samples
 from kinsift.samples import Batch, take_rows
 
-_MEMORY_BYTES = 128 << 20
 _ALIGNMENT = 16
 
 
@@ -43,7 +42,7 @@ class Spool:
         pickled = pickle.dumps(batch.samples, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)
         contents = [memoryview(pickled), *(array.raw() for array in arrays)]
         self._parts.append(_Part(self._size, tuple(map(len, contents))))
-        with needing_room():
+        with large_arrays.needing_room():
             self._file.seek(self._size)
             for content in contents:
                 self._size += self._file.write(content) + self._file.write(bytes(-len(content) % _ALIGNMENT))
@@ -72,7 +71,7 @@ class Spool:
     def restored(self, numbered: Batch) -> Batch:
         """A batch of numbers, with its samples back in their place. Many programs' arrays stay in the file."""
         read: Callable[[int, int], Any] = self._read
-        if numbered.kind == "program" and self._size > _MEMORY_BYTES:
+        if numbered.kind == "program" and self._size > large_arrays.MOST_BYTES_IN_MEMORY:
             memory = np.frombuffer(mmap.mmap(self._file.fileno(), self._size), np.uint8)
             read = lambda start, size: memory[start : start + size]  # noqa: E731
         return replace(numbered, samples=stack_samples(list(self._samples(numbered.samples, read))))
@@ -81,7 +80,7 @@ class Spool:
 @contextmanager
 def empty_spool() -> Iterator[Spool]:
     """Past a size it moves to a file without a name, which no one else can open and which goes with the process."""
-    file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115 - closing a full disk's file would hide the first error
+    file = SpooledTemporaryFile(large_arrays.MOST_BYTES_IN_MEMORY)  # noqa: SIM115 - closed below, quietly
     try:
         yield Spool(file)
     finally:

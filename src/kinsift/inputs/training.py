@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from kinsift.errors import InputError
+from kinsift.inputs.file_reader import Piece
 from kinsift.inputs.formats.rows import are_verdicts
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.labels.families import UNKNOWN, check_are_families, common_spellings, family_key, is_unlabelled
@@ -14,7 +15,6 @@ from kinsift.inputs.labels.joining import with_families
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.notes import some
-from kinsift.inputs.reader import Piece
 from kinsift.inputs.spool import Spool
 from kinsift.samples import PLURALS, Batch, Failure, Kind, Origin, is_frame
 

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from kinsift._util.progress import Progress
+from kinsift.inputs.batches import gather, read_pieces, run_on_cluster
+from kinsift.inputs.file_reader import Piece
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.read import gather, read_pieces, run_on_cluster
-from kinsift.inputs.reader import Piece
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Verdict, classify, with_contents
 

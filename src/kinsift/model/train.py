@@ -21,7 +21,7 @@ from kinsift.openset.recognizer import Run
 from kinsift.samples import Batch, Kind
 
 if TYPE_CHECKING:
-    from kinsift.inputs.read import Condense
+    from kinsift.inputs.batches import Condense
 
 _log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def read_training_files(
     paths: Sequence[Path], reading: ReadOptions, recipe: Recipe, progress: Progress | None = None
 ) -> TrainingFiles:
     """Read labelled samples, holding in memory only those that `train` would keep."""
-    from kinsift.inputs.read import spooled_training
+    from kinsift.inputs.batches import spooled_training
     from kinsift.inputs.training import without_strays
 
     with spooled_training(paths, reading, progress=progress, condense=condenser(recipe)) as (numbered, spool, notes):

@@ -179,7 +179,7 @@ def training_set(sets, y):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_an_amended_index_is_the_one_that_would_be_built(seed, monkeypatch):
-    monkeypatch.setattr(large_arrays, "_MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(large_arrays, "MOST_BYTES_IN_MEMORY", 1000)
     monkeypatch.setattr(large_arrays, "_ENTRIES_AT_ONCE", 3000)
     monkeypatch.setattr(token_index, "_SORTED_AT_ONCE", 3000)
     rng = np.random.default_rng(seed)

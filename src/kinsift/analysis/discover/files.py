@@ -9,8 +9,8 @@ from pathlib import Path
 
 from kinsift.analysis.discover.discovery import FileSource
 from kinsift.errors import InputError
+from kinsift.inputs.file_reader import Reader
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.reader import Reader
 from kinsift.inputs.walk import File, walk
 from kinsift.model.model import Model
 

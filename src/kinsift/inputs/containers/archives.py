@@ -46,7 +46,7 @@ def open_by_format(format: str, members: Members) -> None:
     if format == "ole":
         return _open_compound(members)
     if format in _TITLES:
-        members.own_line = container_line(members.file, format, _TITLES[format])
+        members.holder_line = container_line(members.file, format, _TITLES[format])
     _OPENERS[format](members.file, members)
     _finish_archive(members)
 
@@ -54,7 +54,7 @@ def open_by_format(format: str, members: Members) -> None:
 def _finish_archive(members: Members) -> None:
     if members.count:
         return
-    if not members.own_line:
+    if not members.holder_line:
         raise InputError("the archive holds no files")
     origin = replace(members.holder, has_members=False)
     members.report(Failure(origin, f"{_TITLES[str(origin.type)]} that holds no files", "unsupported"))
@@ -76,7 +76,7 @@ def _open_zip(members: Members) -> None:
         type, names = "apk", []  # apps bend the format on purpose; their reader is more lenient
     closed = typed(file, type)
     if zips.carries_programs(names):
-        members.own_line = replace(closed, details=replace(hashed(closed), has_members=True))
+        members.holder_line = replace(closed, details=replace(hashed(closed), has_members=True))
         with suppress(UnreadableProgram):  # reading its code will meet the same fault
             zips.open_app(file, members)
     if not members.count:
@@ -92,10 +92,10 @@ def _open_compound(members: Members) -> None:
         entries = archive.entries()
         if not is_msi(entries):
             return members.report(typed(members.file, compound_document_type({entry.name for entry in entries})))
-        members.own_line = container_line(members.file, "msi", _TITLES["msi"])
+        members.holder_line = container_line(members.file, "msi", _TITLES["msi"])
         open_msi(archive, entries, members)
     if not members.count:
-        members.report(members.own_line)
+        members.report(members.holder_line)
 
 
 def add_archived(format: str, file: File, members: Members) -> None:

@@ -51,20 +51,20 @@ def _open_carved(found: Survey, image: bytes, members: Members) -> None:
     origin = replace(file.origin, has_members=True, remark=unread_remark(own_code, len(image)))
     stub = found.stub or (LAUNCHER if _launches_app(found, image, members) else None)
     if stub:
-        members.own_line = container_line(replace(file, details=origin), stub.type, stub.title)
+        members.holder_line = container_line(replace(file, details=origin), stub.type, stub.title)
     elif is_program(File.described(origin, own_code)):
         # With an archive appended, it may well be the self-extractor of a maker whom we do not know.
         may_be_stock = any(span.format in _PLAIN_ARCHIVES and found.is_appended(span) for span in found.spans)
-        members.own_line = File.described(replace(origin, companion=origin.companion or may_be_stock), own_code)
+        members.holder_line = File.described(replace(origin, companion=origin.companion or may_be_stock), own_code)
     else:
-        members.own_line = container_line(replace(file, details=origin), "script", "a script that carries files")
+        members.holder_line = container_line(replace(file, details=origin), "script", "a script that carries files")
     _add_spans(found, image, members)
     if not members.count:
-        members.report(members.own_line if stub else file)
+        members.report(members.holder_line if stub else file)
 
 
 def _open_wrapper(stub: Stub, data: bytes, members: Members) -> None:
-    members.own_line = line = container_line(members.file, stub.type, stub.title)
+    members.holder_line = line = container_line(members.file, stub.type, stub.title)
     module, _, function = str(stub.opener).partition(":")
     getattr(import_module(f"{__package__}.wrappers.{module}"), function)(data, members)
     if not members.count:
@@ -121,7 +121,7 @@ def _launches_app(found: Survey, data: bytes, members: Members) -> bool:
 
 def _add_spans(found: Survey, data: bytes, members: Members) -> None:
     """The members of a plain archive count as the carrier's own."""
-    is_wrapper, is_managed = isinstance(members.own_line, Failure), bool(found.layout and found.layout.is_managed)
+    is_wrapper, is_managed = isinstance(members.holder_line, Failure), bool(found.layout and found.layout.is_managed)
     for span in found.spans:
         name = "overlay" if found.layout and span.start == found.layout.end else f"{span.start:#x}"
         # A program's own pictures and tables are no payload.

@@ -65,7 +65,7 @@ class Members:
     depth: int
     report: Emit
     open_member: Callable[[File, int, Emit], None]
-    own_line: File | Failure | None = None  # of a wrapper or carrier: reported just before its first member
+    holder_line: File | Failure | None = None  # of a wrapper or carrier: reported just before its first member
     count: int = 0  # of lines reported
     _programs_only: bool = False
     _names: Counter[str] = field(default_factory=Counter)
@@ -80,7 +80,7 @@ class Members:
 
     @property
     def holder(self) -> Origin:
-        return (self.own_line or self.file).origin
+        return (self.holder_line or self.file).origin
 
     def charge(self, members: int, size: int) -> None:
         if self.depth >= self.limits.nesting:
@@ -120,7 +120,7 @@ class Members:
 
     def fail(self, reason: str) -> None:
         """The rest cannot be read. A file that has a line of its own gets no second one."""
-        if self.own_line and (self.count or isinstance(self.own_line, File)):
+        if self.holder_line and (self.count or isinstance(self.holder_line, File)):
             self.refuse(REST, reason)
         else:
             self.report(Failure(replace(self.holder, has_members=False), reason))
@@ -134,7 +134,7 @@ class Members:
         return Origin(f"{holder.id}!{name}", family=self._family_of(name), holder=holder, companion=companion)
 
     def _family_of(self, name: str) -> str | None:
-        if self.own_line or not self.file.given:
+        if self.holder_line or not self.file.given:
             return self.file.family
         folders = [part for part in re.split(r"[/\\]", name)[:-1] if part not in ("", ".", "..")]
         # `zip -r set.zip set` wraps the families in a folder with the archive's name.
@@ -145,8 +145,8 @@ class Members:
     def _report(self, item: File | Failure) -> None:
         if self._programs_only and isinstance(item, File) and not is_program(item):
             return
-        if self.own_line and not self.count:
-            self.report(self.own_line)
+        if self.holder_line and not self.count:
+            self.report(self.holder_line)
         self.count += 1
         self.report(item)
 

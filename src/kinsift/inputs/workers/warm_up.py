@@ -15,7 +15,7 @@ _NATIVE = (b"MZ", b"\x7fELF")
 def modules_for(head: bytes) -> list[str]:
     """The slow imports behind the commonest formats."""
     native = ["pe", "elf", "native.x86"] if head.startswith(_NATIVE) else []
-    return ["kinsift.inputs.extraction", *(f"kinsift.programs.{name}" for name in ("read", *native))]
+    return ["kinsift.inputs.program_extractor", *(f"kinsift.programs.{name}" for name in ("read", *native))]
 
 
 def warming_up(paths: Sequence[Path], options: ReadOptions) -> AbstractContextManager[None]:

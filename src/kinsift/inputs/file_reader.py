@@ -13,9 +13,9 @@ from typing import Any, Self
 from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, HEAD_BYTES, archive_format, may_carry
 from kinsift.inputs.containers.members import REST
 from kinsift.inputs.containers.survey import may_hold_more
-from kinsift.inputs.extraction import Extractor
 from kinsift.inputs.formats.detection import Format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.program_extractor import Extractor
 from kinsift.inputs.store import is_stored
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order

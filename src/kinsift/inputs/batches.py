@@ -12,11 +12,11 @@ from typing import Any
 
 from kinsift._util.progress import Progress
 from kinsift.errors import InputError
+from kinsift.inputs.file_reader import Piece, Reader, Task
 from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.payloads import main_program, payloads
-from kinsift.inputs.reader import Piece, Reader, Task
 from kinsift.inputs.spool import Spool, empty_spool
 from kinsift.inputs.training import main_batch, training_set, without_strays
 from kinsift.inputs.walk import File, printable_name, walk
