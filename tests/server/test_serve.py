@@ -138,8 +138,49 @@ def test_with_a_collection_uploads_are_remembered_and_grouped(world, model, tmp_
     assert records("status", model, "--collection", tmp_path / "c.db")[0]["samples"] == 2
 
 
+def test_an_undo_takes_back_its_own_naming_alone_and_once(world, model, tmp_path):
+    file = tmp_path / "c.db"
+    lines = records("discover", model, world / "unseen", "--collection", file)
+    clusters = {Path(line["id"]).parent.name: line["cluster"] for line in lines}
+    with serving(model, "--edit", "--collection", file) as client:
+
+        def post(route, **body):
+            return client.post(f"/page/{route}", params={"view": "collection"}, json=body)
+
+        def name(family):
+            asked = {"cluster": clusters[family], "family": family}
+            return post("name", previewed=post("preview", **asked).json()["outcome"], **asked).json()["receipt"]
+
+        first, _ = name("elm"), name("ginkgo")
+        kinsift("rename", model, "alder", "ash")
+        assert [post("undo", receipt=receipt).status_code for receipt in (first, first, "")] == [200, 409, 409]
+        assert set(library.load(model).classes_) == {"ash", "birch", "cedar", "dogwood", "ginkgo"}
+        assert client.get("/page/samples").json()["counts"] == {"known": 4, "unknown": 8}
+
+
+def test_a_moved_collection_is_reported_and_a_restored_one_is_taken_up(world, model, tmp_path):
+    file, files = tmp_path / "c.db", world.glob("new/*/*")
+    with serving(model, "--collection", file) as client:
+
+        def statuses():
+            reply = client.post("/classify", content=next(files).read_bytes())
+            return reply.status_code, client.get("/health").status_code
+
+        assert statuses() == (200, 200)
+        moved = file.rename(tmp_path / "moved.db")
+        assert (statuses(), file.exists()) == ((409, 503), False)
+        assert "moved or deleted" in client.get("/page/state").json()["fault"]
+        shutil.copy(moved, file)
+        assert statuses() == (200, 200)
+        assert records("status", model, "--collection", file)[0]["samples"] == 2
+        file.write_bytes(b"something else" * 100)
+        assert client.get("/health").json()["status"] == "failing"
+        shutil.copy(moved, file)
+        assert statuses() == (200, 200)
+
+
 def test_without_edit_no_request_changes_the_model(client):
-    asked = {"cluster": "c-1", "family": "x", "previewed": ""}
+    asked = {"cluster": "c-1", "family": "x", "previewed": "", "receipt": ""}
     for route in ("preview", "name", "undo"):
         reply = client.post(f"/page/{route}", params={"view": "batch"}, json=asked)
         assert (reply.status_code, "--edit" in reply.json()["detail"]) == (409, True)

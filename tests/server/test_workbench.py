@@ -142,7 +142,7 @@ def test_a_cluster_is_named_after_a_preview_and_that_is_undone(world, model, bla
         page.get_by_role("button", name="Enrol as elm").click()
         expect(rows(page).locator("td:nth-child(2)")).to_have_text(["known"] * 4)
         assert "elm" in library.load(model).classes_
-        page.click("#undo")
+        page.dblclick(".undo")
         expect(rows(page).locator("td:nth-child(4)")).to_have_text([id] * 4)
         assert model.read_bytes() == before
 
@@ -154,10 +154,10 @@ def test_a_cluster_is_named_after_a_preview_and_that_is_undone(world, model, bla
         previewed = post("preview").json()["outcome"]
         kinsift("rename", model, "alder", "ash")
         assert "since the preview" in post("name", previewed=previewed).json()["detail"]
-        post("name", previewed=post("preview").json()["outcome"]).raise_for_status()
-        kinsift("rename", model, "ash", "aspen")
-        assert "changed elsewhere" in post("undo").json()["detail"]
-        assert {"aspen", "elm"} < set(library.load(model).classes_)
+        receipt = post("name", previewed=post("preview").json()["outcome"]).json()["receipt"]
+        kinsift("rename", model, "elm", "ulmus")
+        assert "nothing was undone" in post("undo", receipt=receipt).json()["detail"]
+        assert {"ash", "ulmus"} < set(library.load(model).classes_)
 
 
 def test_the_token_a_damaged_model_and_a_stopped_service_are_put_in_words(world, model, blank):

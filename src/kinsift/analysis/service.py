@@ -12,6 +12,7 @@ from typing import Any
 
 from kinsift.analysis.collection.collection import Collection
 from kinsift.analysis.collection.database import Database
+from kinsift.analysis.collection_file import CollectionFile
 from kinsift.analysis.discover.discovery import remember_judged
 from kinsift.analysis.discover.grouping import group_pending
 from kinsift.analysis.explain.evidence import Explanation
@@ -57,6 +58,7 @@ class Service:
         self.path, self.reloads, self.remembers = path, 0, database is not None
         self.reload_error: str | None = None
         self._database = database or Database(in_memory=True)
+        self.collection_file = CollectionFile(database.path, database) if database and database.path else None
         self._reloading = threading.Lock()
         self._stamp = self._stamp_of_file()
         self._loaded = self._load()
@@ -68,7 +70,7 @@ class Service:
 
     @property
     def model(self) -> Model:
-        return self.current().model
+        return self.latest().model
 
     @property
     def reading(self) -> ReadOptions:
@@ -86,6 +88,10 @@ class Service:
         """Let the unknown samples that have been remembered join their clusters."""
         group_pending(self.current().collection)
 
+    def collection_fault(self) -> str | None:
+        """Why no sample can be remembered, and so none is answered for."""
+        return self.collection_file.fault() if self.collection_file else None
+
     def batches(self, model: Model, request: File | list[Any], password: str = "") -> Iterable[Batch]:
         if not isinstance(request, File):
             return [_rows_batch(model, request)] if request else []
@@ -96,6 +102,15 @@ class Service:
         return gather(reader.read_files([request], model.kind), model.kind)
 
     def current(self) -> Loaded:
+        """Today's model with today's collection, which must be there."""
+        loaded = self.latest()
+        if self.collection_file and (database := self.collection_file.database()) is not loaded.collection.database:
+            with self._reloading:
+                self._database = database
+                loaded = self._loaded = replace(self._loaded, collection=Collection(self._loaded.model, database))
+        return loaded
+
+    def latest(self) -> Loaded:
         """Models are replaced whole, so a changed file is a finished one. One that does not open is passed over."""
         if self._stamp_of_file() != self._stamp:
             with self._reloading:

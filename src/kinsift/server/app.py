@@ -115,11 +115,14 @@ def create_app(service: Service, workbench: Workbench, policy: Policy, workers: 
         """What `kinsift info` shows."""
         return summary(service.model)
 
-    @app.get("/health")
-    def health() -> Health:
+    @app.get("/health", responses={503: {"model": Health, "description": "The collection cannot be written."}})
+    def health(response: Response) -> Health:
         """`stale` is true while the model file on disk does not open, and the last good model answers."""
-        _ = service.model
-        return Health(status="ok", reloads=service.reloads, stale=service.reload_error is not None)
+        service.latest()
+        usable = service.collection_fault() is None
+        response.status_code = 200 if usable else 503
+        stale = service.reload_error is not None
+        return Health(status="ok" if usable else "failing", reloads=service.reloads, stale=stale)
 
     @app.get("/metrics", response_class=PlainTextResponse, responses={401: {}, 403: {}}, dependencies=bearer)
     def metrics() -> Response:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from kinsift.analysis.collection import clusters
 from kinsift.analysis.collection.collection import BYTES_AT_ONCE, ROWS_AT_ONCE, Collection, within_weight
@@ -18,7 +22,8 @@ from kinsift.analysis.service import Refusal
 from kinsift.model.file.container import locked
 from kinsift.model.model import Model
 
-UNDO_STEPS = 5
+MODELS_KEPT = 5  # as they were before the latest namings
+Enrolled = tuple[str, int, Any]  # a model's sample: its hash, the digest of its row, and its family
 
 
 @dataclass(frozen=True)
@@ -28,23 +33,24 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class _Step:
-    description: str
-    before: Model
+class Named:
+    lines: list[str]
+    receipt: str | None  # which undoes it. Only the caller learns it. None if nothing changed
+
+
+@dataclass
+class _Naming:
+    added: frozenset[Enrolled]
     outcome: str
-    rescanned: list[int]
+    before: Model | None
 
 
 class Editor:
-    """Changes the model's file, and rescans the samples of `database` that the change is likeliest to touch."""
+    """Changes the model's file, and rescans the samples of the `written` collection that this is likeliest to touch."""
 
-    def __init__(self, path: Path, database: Database) -> None:
-        self.path, self.database = path, database
-        self._steps: list[_Step] = []
-
-    @property
-    def last_step(self) -> str | None:
-        return self._steps[-1].description if self._steps else None
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._namings: dict[str, _Naming] = {}  # by receipt, the latest last
 
     def preview(self, source: Database, id: str, family: str) -> Preview:
         collection = Collection(Model.load(self.path), source)
@@ -59,33 +65,59 @@ class Editor:
         lines = [f"{count:,} samples would go {move}" for move, count in moves.most_common()]
         return Preview([*change.lines(), *lines], _digest(change.after))
 
-    def name(self, source: Database, id: str, family: str, previewed: str) -> list[str]:
+    def name(self, source: Database, id: str, family: str, previewed: str, written: Database) -> Named:
         with locked(self.path):
             model = Model.load(self.path)
             change = enroll_cluster(Collection(model, source), id, family)
             if _digest(change.after) != previewed:
                 raise Refusal("the model or the cluster has changed since the preview: look at a new one")
-            numbers = _near(Collection(model, self.database), id if source is self.database else None)
+            if change.after is model:
+                return Named(change.lines(), None)
+            numbers = _near(Collection(model, written), id if source is written else None)
             change.after.save(self.path)
-            step = _Step(f"naming {id} {family.strip()}", model, previewed, numbers)
-            self._steps = [*self._steps, step][-UNDO_STEPS:]
-        rescan(Collection(change.after, self.database), numbers)
-        return change.lines()
+            added = frozenset(_enrolled(change.after)) - frozenset(_enrolled(model))
+            receipt = self._note(_Naming(added, previewed, model))
+        rescan(Collection(change.after, written), numbers)
+        return Named(change.lines(), receipt)
 
-    def undo(self) -> str:
+    def undo(self, receipt: str, written: Database) -> None:
+        """Take back that naming alone. All else that has been done to the model since stays."""
         with locked(self.path):
-            if not self._steps:
-                raise Refusal("there is nothing to undo")
-            step = self._steps[-1]
-            if _digest(Model.load(self.path)) != step.outcome:
-                self._steps = []
-                raise Refusal("the model has been changed elsewhere since: take the family out with `kinsift remove`")
-            step.before.save(self.path)
-            self._steps.pop()
-        collection = Collection(step.before, self.database)
-        since = self.database.column("SELECT number FROM samples WHERE model = ?", step.outcome)
-        rescan(collection, {*step.rescanned, *since})
-        return step.description
+            if not (naming := self._namings.get(receipt)):
+                raise Refusal("this naming has been undone or replaced already, or the service has been restarted")
+            model = Model.load(self.path)
+            restored = _without(model, naming)
+            restored.save(self.path)
+            del self._namings[receipt]
+        sql = "SELECT number FROM samples WHERE verdict != 'unknown' AND nearest = ? OR model = ?"
+        (family,) = {family for _, _, family in naming.added}
+        touched = written.column(sql, str(family), _digest(model))
+        collection = Collection(restored, written)
+        rescan(collection, {*touched, *_near(collection, None)})
+
+    def _note(self, naming: _Naming) -> str:
+        # Samples that were taken out elsewhere and are now named again belong to the later naming.
+        self._namings = {key: each for key, each in self._namings.items() if each.added.isdisjoint(naming.added)}
+        receipt = secrets.token_hex(16)
+        self._namings[receipt] = naming
+        for older in list(self._namings.values())[:-MODELS_KEPT]:
+            older.before = None
+        return receipt
+
+
+def _without(model: Model, naming: _Naming) -> Model:
+    if naming.before and _digest(model) == naming.outcome:
+        return naming.before
+    enrolled = _enrolled(model)
+    if not naming.added.issubset(enrolled):
+        raise Refusal("its samples have been renamed, moved or removed elsewhere since, so nothing was undone")
+    kept = np.flatnonzero([sample not in naming.added for sample in enrolled])
+    return model.with_references(model.references[kept])
+
+
+def _enrolled(model: Model) -> list[Enrolled]:
+    references = model.references
+    return list(zip(references.sha256, references.digests.tolist(), references.labels.tolist(), strict=True))
 
 
 def _digest(model: Model) -> str:

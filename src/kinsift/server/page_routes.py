@@ -91,7 +91,7 @@ def page_routes(
         return AsciiJSON(workbench.name(view, cluster, family, previewed))
 
     @routes.post("/page/undo")
-    def undo() -> Response:
-        return AsciiJSON(workbench.undo())
+    def undo(receipt: Text) -> Response:
+        return AsciiJSON(workbench.undo(receipt))
 
     return routes

@@ -11,6 +11,7 @@ from kinsift.analysis.collection.collection import Collection, Remembered
 from kinsift.analysis.collection.database import Database, storable
 from kinsift.analysis.collection.forgetting import forget
 from kinsift.analysis.collection.ledger import collection_beside
+from kinsift.analysis.collection_file import CollectionFile
 from kinsift.analysis.comparison import Side, compare
 from kinsift.analysis.discover.description import SAMPLE, describe, keep_rules, kept_rule, traits_of
 from kinsift.analysis.discover.discovery import remember_judged
@@ -41,19 +42,22 @@ class Workbench:
 
     def __init__(self, service: Service, edit: bool = False) -> None:
         self.service = service
-        self._written = service.current().collection.database
-        self._browsed = self._written if service.remembers else None
-        self._editor = Editor(service.path, self._written) if edit else None
+        self._browsed = service.collection_file or CollectionFile(collection_beside(service.path))
+        self._editor = Editor(service.path) if edit else None
+
+    @property
+    def _written(self) -> Database:
+        return self.service.current().collection.database
 
     def state(self) -> dict[str, Any]:
-        loaded, path = self.service.current(), self._written.path or collection_beside(self.service.path)
+        loaded, path = self.service.latest(), self._browsed.path
         return data.inert(
             {
                 "model": data.model_data(loaded.model, self.service.path.name, loaded.written),
                 "stale": self.service.reload_error,
                 "collection": {"name": path.name, "exists": path.exists(), "written": self.service.remembers},
                 "edit": self._editor is not None,
-                "undo": self._editor and self._editor.last_step,
+                "fault": self.service.collection_fault(),
             }
         )
 
@@ -124,10 +128,12 @@ class Workbench:
         return data.inert(vars(self._editing().preview(self._collection(view).database, id, family)))
 
     def name(self, view: View, id: str, family: str, previewed: str) -> dict[str, Any]:
-        return data.inert({"lines": self._editing().name(self._collection(view).database, id, family, previewed)})
+        source = self._collection(view).database
+        return data.inert(vars(self._editing().name(source, id, family, previewed, self._written)))
 
-    def undo(self) -> dict[str, Any]:
-        return data.inert({"undone": self._editing().undo()})
+    def undo(self, receipt: str) -> dict[str, Any]:
+        self._editing().undo(receipt, self._written)
+        return {}
 
     def _editing(self) -> Editor:
         if not self._editor:
@@ -136,13 +142,12 @@ class Workbench:
 
     def _collection(self, view: View) -> Collection:
         collection = self.service.current().collection
-        if view == "batch" or self._browsed is self._written:
+        if view == "batch" or self.service.remembers:
             return collection
-        self._browsed = self._browsed or Database(collection_beside(self.service.path), create=False)
-        return Collection(collection.model, self._browsed)
+        return Collection(collection.model, self._browsed.database())
 
     def _find(self, key: str, view: View = "batch") -> tuple[Collection, Remembered]:
-        browsable = self.service.remembers or collection_beside(self.service.path).exists()
+        browsable = self._browsed.path.exists()
         for collection in map(self._collection, [view, "collection"] if browsable else [view]):
             for sample in collection.samples(collection.numbers_of([storable(key) or ""]).values()):
                 return collection, sample

@@ -15,7 +15,7 @@ async function refreshState() {
     page.trouble = error;
   }
   const stale = page.service?.stale && `The model's file cannot be used: ${page.service.stale}. Answers still come from the model of ${when(page.model.written)}.`;
-  showTrouble(page.trouble?.message ?? stale);
+  showTrouble(page.trouble?.message ?? page.service?.fault ?? stale);
 }
 
 function showTrouble(message) {
@@ -26,14 +26,11 @@ function showTrouble(message) {
 const reporting = (promise) => promise.catch((error) => showTrouble(error.message));
 
 function drawService() {
-  const { collection, undo } = page.service;
+  const { collection } = page.service;
   byId("keeping").textContent = collection.written
     ? `They are read, never run. ${collection.name} remembers their hashes, features and verdicts, but not their bytes.`
     : "They are read, never run, and not kept. To remember them, start the service with --collection.";
   byId("views").hidden = !collection.exists;
-  byId("undo").hidden = !undo;
-  byId("undo").textContent = `Undo ${undo}`;
-  if (undo) byId("edited").hidden = false;
 }
 
 async function showView(view) {
@@ -130,7 +127,7 @@ function namingForm(view, cluster) {
   const outcome = el("div", { role: "status" });
   const apply = async (family, previewed) => {
     fill(outcome, faint("Enrolling …"));
-    await post("name", { view }, { cluster, family, previewed }).then(({ lines }) => afterEdit(`The model has changed: ${lines.join("; ")}.`), (error) => fill(outcome, failure(error)));
+    await post("name", { view }, { cluster, family, previewed }).then((named) => showNaming(cluster, family, named), (error) => fill(outcome, failure(error)));
   };
   const onsubmit = (event) => {
     event.preventDefault();
@@ -144,12 +141,25 @@ function namingForm(view, cluster) {
   return el("form", { class: "naming", onsubmit }, el("label", {}, "Name it as a family ", field), " ", el("button", {}, "Preview"), outcome);
 }
 
-async function afterEdit(message) {
+// Each naming has a line and a button of its own, so no second click can reach another.
+function showNaming(cluster, family, { lines, receipt }) {
+  const words = el("span", {}, `${cluster} is now ${family}: ${lines.join("; ")}.`);
+  const button = el("button", { class: "undo" }, `Undo naming ${family}`);
+  const line = el("p", { class: "notice", tabindex: -1 }, words, " ", receipt && button);
+  button.onclick = async () => {
+    line.focus();
+    button.hidden = true;
+    words.textContent = await post("undo", {}, { receipt }).then(() => `Undone: naming ${cluster} ${family}.`, (error) => ((button.hidden = false), error.message));
+    await afterEdit();
+  };
+  byId("namings").append(line);
+  line.focus();
+  return afterEdit();
+}
+
+async function afterEdit() {
   cards.clear();
   await refreshState();
-  byId("edited").hidden = false;
-  byId("edited").firstChild.textContent = message;
-  (page.service.undo ? byId("undo") : byId("search")).focus();
   asked.cluster = null;
   await refreshBatch();
   if (page.view === "collection") await drawCollection();
@@ -159,7 +169,6 @@ function setUpWorkbench() {
   setUpQueue();
   for (const button of byId("views").children) button.onclick = () => showView(button.dataset.view);
   byId("views").hidden = true;
-  byId("undo").onclick = () => post("undo").then(({ undone }) => afterEdit(`Undone: ${undone}.`), (error) => afterEdit(error.message));
   byId("sign-in").onsubmit = async (event) => {
     event.preventDefault();
     await refreshState();
