@@ -22,7 +22,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import kinsift
 from kinsift.analysis.explain.programs import KINDS, ProgramEvidence
-from kinsift.openset.token_sets import with_entries
+from kinsift.kinship.token_sets import with_entries
 
 EXPLAINED = 10  # named samples per seed
 

@@ -32,9 +32,9 @@ from kinsift.analysis.collection.forgetting import forget
 from kinsift.analysis.collection.remembering import remember
 from kinsift.analysis.discover.discovery import Discoverer, clusters_of, remembered_verdicts
 from kinsift.analysis.similar import Search
+from kinsift.kinship.token_sets import CHANNEL_SHIFT
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, judge
-from kinsift.openset.token_sets import CHANNEL_SHIFT
 from kinsift.samples import Batch, Origin
 
 BATCH = 1000

@@ -23,12 +23,12 @@ from program_samples import app_seeds
 
 from kinsift.errors import InputError
 from kinsift.features.call_graph import CallGraphVector
-from kinsift.features.program_tokens import ProgramTokens
 from kinsift.inputs.file_reader import Reader
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.options import GIB, Limits, ReadOptions
 from kinsift.inputs.walk import walk
+from kinsift.kinship.program_tokens import ProgramTokens
 
 MEMORY_CAP = 2 * GIB
 SECONDS = 60

@@ -20,9 +20,9 @@ from sklearn.metrics import roc_auc_score
 sys.path.append(str(Path(__file__).parents[1] / "scripts" / "encoder"))
 from builds import UNNAMED, read_builds
 
-from kinsift.features.channels import Tokenizer
-from kinsift.features.functions.encoder import SHORTEST_ENCODED, Encoder, function_codes
-from kinsift.features.functions.outline import Outline
+from kinsift.kinship.channels.codes import FUNCTION_CODES, SHORTEST_ENCODED
+from kinsift.kinship.channels.tokenizer import Tokenizer
+from kinsift.kinship.functions.encoder import Encoder
 
 REFERENCE = "bookworm/amd64"
 HAND_MADE = ("number runs", "flow steps", "function prints")
@@ -36,10 +36,10 @@ def platform_of(build):
 
 def tokens_of(program, encoders):
     """For each channel, its tokens and their functions."""
-    tokenizer, outline = Tokenizer(program), Outline(program)
+    tokenizer, every_function = Tokenizer(program), np.ones(len(program.addresses), bool)
     found = {name: tokenizer.tokens(name) for name in CHANNELS}
     for name, encoder in encoders.items():
-        hashes, functions = function_codes(outline, encoder)
+        hashes, functions = FUNCTION_CODES.find(tokenizer, every_function, **FUNCTION_CODES.settings, encoder=encoder)
         found[name] = hashes.astype(np.int64), functions
     for name, parts in (("hand-made", HAND_MADE), ("hand-made and codes", (*HAND_MADE, "function codes"))):
         found[name] = tuple(map(np.concatenate, zip(*(found[part] for part in parts), strict=True)))

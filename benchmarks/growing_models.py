@@ -18,14 +18,14 @@ from unittest.mock import patch
 import numpy as np
 from many_programs import Variants, families_of
 
-from kinsift.features.channels import CHANNELS, as_tokens
 from kinsift.features.hashing import combine
-from kinsift.features.program_tokens import Condensed, ProgramTokens
 from kinsift.inputs.file_reader import Piece
 from kinsift.inputs.options import ReadOptions
+from kinsift.kinship.channels.table import CHANNELS
+from kinsift.kinship.program_tokens import Condensed, ProgramTokens
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, as_tokens
 from kinsift.model.recipe import Recipe
 from kinsift.model.train import read_training_files, train
-from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL
 from kinsift.samples import Batch, Origin
 
 CHANGED = 0.1  # of a variant's tokens

@@ -17,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import kinsift
 from kinsift.analysis.discover.discovery import Discoverer
-from kinsift.features.program_tokens import ProgramTokens
+from kinsift.kinship.program_tokens import ProgramTokens
 from kinsift.model import train as training
 from kinsift.model.model import Model
 from kinsift.model.recipe import Recipe

@@ -19,8 +19,8 @@ from build import assemble, source_keys
 from registries import Package, members
 from sources import read_sources
 
-from kinsift.features.channels import Tokenizer
-from kinsift.features.common.attribution import Attribution, AttributionSettings
+from kinsift.kinship.channels.tokenizer import Tokenizer
+from kinsift.kinship.common.attribution import Attribution, AttributionSettings
 from kinsift.programs.read import read_program
 
 COMPILERS = {"amd64": "gcc", "armhf": "arm-linux-gnueabihf-gcc", "mipsel": "mipsel-linux-gnu-gcc"}

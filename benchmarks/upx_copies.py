@@ -21,7 +21,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from program_samples import without_upx_headers
 
-from kinsift.features.channels import every_token
+from kinsift.kinship.channels.tokenizer import every_token
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 from kinsift.programs.upx import unpack

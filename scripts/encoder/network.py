@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kinsift.features.functions.encoder import LARGEST_ACTIVATION
-from kinsift.features.functions.inputs import BUCKET_BITS, Inputs
+from kinsift.kinship.functions.encoder import LARGEST_ACTIVATION
+from kinsift.kinship.functions.inputs import BUCKET_BITS, Inputs
 
 _OUTPUTS = 512
 _BAG_WIDTH = 96
@@ -37,7 +37,7 @@ class Network(nn.Module):
         return self.last(torch.hstack([rows, bag]))
 
     def arrays(self, example: Inputs) -> dict[str, np.ndarray]:
-        """What `kinsift.features.functions.encoder.Encoder` reads."""
+        """What `kinsift.kinship.functions.encoder.Encoder` reads."""
         weights, scale = _rounded(self.bag.weight.detach())
         arrays = {"bag.weights": weights, "bag.scale": scale * _UNIT}
         for name in ("first", "second", "last"):

@@ -17,9 +17,10 @@ from safetensors.numpy import save_file
 from scipy import sparse
 from torch import Tensor
 
-from kinsift.features.functions.encoder import SHORTEST_ENCODED, WEIGHTS
-from kinsift.features.functions.inputs import Inputs, inputs_of
-from kinsift.features.functions.outline import Outline
+from kinsift.kinship.channels.codes import SHORTEST_ENCODED
+from kinsift.kinship.functions.encoder import WEIGHTS
+from kinsift.kinship.functions.inputs import Inputs, inputs_of
+from kinsift.kinship.functions.outline import Outline
 from kinsift.openset.encoders.batches import Batch, Stream
 from kinsift.openset.losses.mmf import WithMMF
 from kinsift.openset.losses.triplet import TripletLoss

@@ -22,8 +22,9 @@ import xxhash
 from literals import SOURCE_SUFFIXES, source_texts
 from sources import GO_PACKAGES, Source, read_sources
 
-from kinsift.features.channels import CHANNELS, Tokenizer
-from kinsift.features.common.knowledge import FOLDER, POPULAR, Knowledge, keys_of, package_tokens
+from kinsift.kinship.channels.table import CHANNELS
+from kinsift.kinship.channels.tokenizer import Tokenizer
+from kinsift.kinship.common.knowledge import FOLDER, POPULAR, Knowledge, keys_of, package_tokens
 from kinsift.programs.literals import keep_strings
 from kinsift.programs.native.skimming import decoding_everything
 from kinsift.programs.program import Program, Provenance, UnreadableProgram, without_code

@@ -20,8 +20,8 @@ import kinsift as library
 from kinsift.analysis.collection.collection import Collection
 from kinsift.analysis.collection.database import Database
 from kinsift.analysis.discover.discovery import remember_judged
+from kinsift.kinship.token_sets import with_entries
 from kinsift.model.verdicts import judge
-from kinsift.openset.token_sets import with_entries
 from kinsift.samples import Batch, Failure, Origin
 
 

@@ -7,9 +7,9 @@ from running import kinsift
 from kinsift import OpenSetClassifier, load
 from kinsift._util import large_arrays
 from kinsift.inputs.options import ReadOptions
+from kinsift.kinship.matching.neighbours import TokenNeighbours
 from kinsift.model.recipe import Recipe
 from kinsift.model.train import read_training_files, train
-from kinsift.openset.methods.defaults.programs.neighbours import TokenNeighbours
 
 
 def test_training_through_files_gives_the_same_model(world, tmp_path, monkeypatch):

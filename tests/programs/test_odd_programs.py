@@ -110,10 +110,10 @@ def test_exports_carry_their_samples_hash_and_description():
 def test_an_smda_report_lacks_strings_unless_it_has_some():
     report = {"sha256": "AB" * 32, "xcfg": {"4096": {}, "4200": {}}}
     bare = read_program(json.dumps(report).encode())
-    assert (bare.lacks, bare.sample_sha256) == (("strings",), "ab" * 32)
+    assert (bare.strings, bare.sample_sha256) == ((), "ab" * 32)
     report["xcfg"]["4200"]["stringrefs"] = [{"string": "some text"}]
     program = read_program(json.dumps(report | {"sha256": "not a hash"}).encode())
-    assert (program.lacks, program.string_uses.tolist(), program.sample_sha256) == ((), [[1, 0]], None)
+    assert (program.strings, program.string_uses.tolist(), program.sample_sha256) == (("some text",), [[1, 0]], None)
 
 
 def test_an_ida_listing_says_which_function_uses_a_string():

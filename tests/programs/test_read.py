@@ -14,7 +14,11 @@ from kinsift.programs.program import EXTRACTOR_VERSION, UnreadableProgram
 from kinsift.programs.read import looks_like_program, read_program
 
 # Digests of the sample files and of what is read from them, for each extractor version.
-DIGESTS = {1: ("a98ac916c8160c1c", "e4ce84b7df03eef3"), 2: ("a98ac916c8160c1c", "81beee843c36aeef")}
+DIGESTS = {
+    1: ("a98ac916c8160c1c", "e4ce84b7df03eef3"),
+    2: ("a98ac916c8160c1c", "81beee843c36aeef"),
+    3: ("a98ac916c8160c1c", "NEW"),
+}
 
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\d+ is not a valid:RuntimeWarning")

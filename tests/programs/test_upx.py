@@ -15,7 +15,7 @@ import pip
 import pytest
 from program_samples import without_upx_headers
 
-from kinsift.features.channels import every_token
+from kinsift.kinship.channels.tokenizer import every_token
 from kinsift.programs.read import read_program
 from kinsift.programs.upx import codecs, may_be_packed, unpack
 

@@ -11,11 +11,11 @@ from scipy import sparse
 from kinsift.analysis.collection.token_sample import MOST_HOLDERS
 from kinsift.analysis.discover.traits import ProgramTraits, tally
 from kinsift.analysis.similar import distances
-from kinsift.features.channels import CHANNELS
+from kinsift.kinship.channels.table import CHANNELS
+from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL
 from kinsift.model.model import Model
-from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.recognizer import Vectors
-from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL
 
 SHOWN = 12
 

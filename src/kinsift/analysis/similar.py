@@ -15,9 +15,9 @@ from kinsift.analysis.collection.collection import Collection, Remembered, unsui
 from kinsift.analysis.collection.forgetting import one_sample
 from kinsift.analysis.collection.token_sample import likely_relatives
 from kinsift.errors import InputError, SettingError
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.model.model import Model
 from kinsift.model.verdicts import judge
-from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch
 

@@ -67,6 +67,11 @@ class Featurizer(ABC):
         """Whether this release knows more common code than the one that made the model's rows."""
         return False
 
+    @property
+    def comparable_as(self) -> str | None:
+        """Equal for featurizers whose rows can be compared. None means that only an equal featurizer's can."""
+        return None
+
     def updated(self) -> Self:
         """The same settings, with what this release knows."""
         return self

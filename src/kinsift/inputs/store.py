@@ -49,6 +49,7 @@ def decode(entry: bytes) -> Program:
     described = {
         name.removeprefix(_DESCRIBED): values.pop(name) for name in list(values) if name.startswith(_DESCRIBED)
     }
+    values.pop("lacks", None)  # extractor 2 stored it
     return Program(**values, description=Description(**described) if described else None)
 
 

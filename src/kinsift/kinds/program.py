@@ -28,7 +28,7 @@ class Programs(InputKind):
         return CallGraphVector()
 
     def default_featurizer(self, views: tuple[str, ...] | None = None) -> Featurizer:
-        from kinsift.features.program_tokens import ProgramTokens
+        from kinsift.kinship.program_tokens import ProgramTokens
 
         return ProgramTokens() if views is None else ProgramTokens(views)
 
@@ -48,7 +48,7 @@ class Programs(InputKind):
         return CallGraphs(**taken_from(options, "opcodes", "apis", "token_size", "vector_options"), seed=seed)
 
     def default_method(self, **options: Any) -> Recognizer:
-        from kinsift.openset.methods.defaults.programs.neighbours import token_neighbours
+        from kinsift.kinship.matching.neighbours import token_neighbours
 
         return token_neighbours(**options)
 

@@ -21,12 +21,13 @@ from kinsift.features.featurizer import Featurizer
 from kinsift.inputs.options import ReadOptions
 from kinsift.kinds import kind_named
 from kinsift.kinds.kind import InputKind
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.model.file import container as model_file
 from kinsift.model.recall import Recall
 from kinsift.model.recipe import Recipe
 from kinsift.model.references import References
 from kinsift.openset.calibration import Calibration
-from kinsift.openset.capabilities import Amends, HasNetwork, MatchesTokens
+from kinsift.openset.capabilities import Amends, HasNetwork
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 from kinsift.samples import Kind, Origin

@@ -123,7 +123,7 @@ def _share_allowed(bound: float, held_out: HeldOut) -> float:
     if not len(held_out.unknown):
         raise SettingError(
             "the share of unknowns that get a name is measured by leaving families out, so it can be bounded only "
-            "under the default method for programs, tables, traces or graphs, with at least three families"
+            "under the default method, with at least three families, and not for images"
         )
     classes = len(held_out.unknown if held_out.unknown_classes is None else np.unique(held_out.unknown_classes))
     unhedged = float(np.clip((bound * (classes + 1) - hedged(0, 0, held_out.usual_named)) / classes, 0, bound))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
-from kinsift.features.program_tokens import ProgramTokens
+from kinsift.kinship.program_tokens import ProgramTokens
 from kinsift.programs.program import Program
 from kinsift.samples import Batch
 

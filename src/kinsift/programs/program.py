@@ -12,7 +12,7 @@ from kinsift.errors import InputError
 from kinsift.programs.description import Description
 
 # Raise it whenever the same bytes would give another `Program`: stores and models depend on it.
-EXTRACTOR_VERSION = 2
+EXTRACTOR_VERSION = 3
 
 MAX_FUNCTIONS = 2_000_000
 MAX_INSTRUCTIONS = 40_000_000
@@ -74,7 +74,6 @@ class Program:
     packer: str | None = None  # that was taken off before reading, such as "UPX"
     sample_sha256: str | None = None  # in a disassembler's export, of the file that it describes
     description: Description | None = None
-    lacks: tuple[str, ...] = ()  # the views that its source cannot hold, such as "strings" in some exports
     # For every function, about how many instructions were left undecoded as a library's. Empty if none were.
     undecoded: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
 

@@ -19,7 +19,7 @@ PACKAGES = [
     "kinsift.features.packed",
 ]
 # The paper's layer is defined by its kernel and padding, and the other two defaults are tested beside their own code.
-LEFT_ALONE = ("pooled_convolution", "defaults.vectors", "defaults.programs")
+LEFT_ALONE = ("pooled_convolution", "defaults.vectors")
 OTHER_CHOICE = {"sum": "coarsen", "cat": "max", "none": "global", "eucos": "euclidean"}
 
 # The released models set their encoders' sizes. These leave them to the defaults.

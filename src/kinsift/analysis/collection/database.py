@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,10 +11,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from kinsift.analysis.collection.migrations import FORMAT_VERSION, migrate
 from kinsift.errors import InputError, SettingError
 from kinsift.model.file.container import locked
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"kins")
 WAIT_SECONDS = 3600  # for another process's transaction
 CACHE_KIB = 64 << 10
@@ -82,11 +83,11 @@ class Database:
             raise self._foreign()
         place = path.resolve() if path else ":memory:" if in_memory else ""  # "" is a nameless temporary file
         with self._blaming_the_file():
-            self._connection = sqlite3.connect(place, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-            for setting in ("foreign_keys = ON", "secure_delete = ON", f"cache_size = -{CACHE_KIB}"):
-                self._connection.execute(f"PRAGMA {setting}")
-        if self._is_new():
+            self._connection = _connected(place)
+        if self._format() is None:
             self._create()
+        elif self._format() != FORMAT_VERSION:
+            self._upgrade()
 
     def close(self) -> None:
         with self._turn:
@@ -139,20 +140,32 @@ class Database:
                 self._connection.execute(begin)
                 yield
 
-    def _is_new(self) -> bool:
+    def _format(self) -> int | None:
+        """None for a file that holds nothing yet."""
         with self.reading():
             (owner,), (version,) = self.column("PRAGMA application_id"), self.column("PRAGMA user_version")
             if not owner and not self.query("SELECT 1 FROM sqlite_master"):
-                return True
+                return None
         if owner != APPLICATION_ID:
             raise self._foreign()
         if version > FORMAT_VERSION:
             raise SettingError(f"{self.path} has format {version}, newer than this kinsift reads: upgrade it")
-        return False
+        return version
+
+    def _upgrade(self) -> None:
+        """A collection that may only be read is upgraded in a temporary copy, which refuses changes too."""
+        is_writable = not self.path or all(os.access(each, os.W_OK) for each in (self.path, self.path.resolve().parent))
+        if not is_writable:
+            original, self._connection = self._connection, _connected("")
+            original.backup(self._connection)
+            original.close()
+        with self._transaction("BEGIN IMMEDIATE", lock=is_writable):
+            migrate(self._connection, self._format() or FORMAT_VERSION)  # another process may have come first
+        self._connection.execute(f"PRAGMA query_only = {not is_writable}")
 
     def _create(self) -> None:
         with self.writing():
-            if self._is_new():  # another process may have come first
+            if self._format() is None:  # another process may have come first
                 marks = f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT_VERSION}"
                 for statement in (*marks, *_SCHEMA.split(";")):
                     self._connection.execute(statement)
@@ -172,7 +185,16 @@ class Database:
             raise InputError(f"cannot use the collection {self.path or 'in the temporary folder'}: {error}") from error
 
 
+def _connected(place: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(place, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+    for setting in ("foreign_keys = ON", "secure_delete = ON", f"cache_size = -{CACHE_KIB}"):
+        connection.execute(f"PRAGMA {setting}")
+    return connection
+
+
 def _restored(content: bytes) -> Database:
     database = Database(in_memory=True)
     database._connection.deserialize(content)
+    if database._format() != FORMAT_VERSION:
+        database._upgrade()
     return database

@@ -14,9 +14,10 @@ _KNOWLEDGE = "knowledge"
 
 
 def featurizer_digest(model: Model) -> str:
-    """Models that agree in this make the same row of a sample. Enrolling keeps it, and training may not."""
+    """Models that agree in this make comparable rows of a sample. Enrolling keeps it, and training may not."""
+    if comparable_as := model.featurizer.comparable_as:
+        return f"{model.kind} {comparable_as}"
     tree, arrays = encode(model.featurizer)
-    tree["state"].pop(_KNOWLEDGE, None)  # rows are brought up to date with it, as the model's own are
     return xxhash.xxh3_64_hexdigest(f"{model.kind} {json.dumps(tree, sort_keys=True)} {checksum(arrays)}".encode())
 
 

@@ -16,9 +16,9 @@ from kinsift.analysis.collection.collection import Collection, timestamp
 from kinsift.analysis.collection.database import LIST, listed, storable
 from kinsift.analysis.collection.identity import knowledge_version
 from kinsift.analysis.collection.vectors import encode_rows
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, Verdict
-from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.numerics.digests import row_digests
 
 _SAMPLE = """INSERT INTO samples (

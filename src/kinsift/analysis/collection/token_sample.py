@@ -13,8 +13,8 @@ from scipy import sparse
 
 from kinsift._util.arrays import places_in_runs
 from kinsift.analysis.collection.database import Database, listed
-from kinsift.openset.capabilities import MatchesTokens
-from kinsift.openset.token_sets import CHANNEL_SHIFT
+from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.kinship.token_sets import CHANNEL_SHIFT
 
 KEPT = 8  # of each channel
 LOOKED_UP = 24

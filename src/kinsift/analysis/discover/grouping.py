@@ -21,8 +21,9 @@ from kinsift.analysis.collection.database import LIST, listed
 from kinsift.analysis.collection.token_sample import likely_relatives
 from kinsift.analysis.discover.ids import succession
 from kinsift.errors import SettingError
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.model.model import Model
-from kinsift.openset.capabilities import Clusters, MatchesTokens
+from kinsift.openset.capabilities import Clusters
 from kinsift.openset.clustering import cluster_vectors, family_reach, without_singletons
 from kinsift.openset.recognizer import Vectors
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinsift.features.common.attribution import Attribution
-from kinsift.features.program_tokens import tokens_featurizer
+from kinsift.kinship.common.attribution import Attribution
+from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.kinship.program_tokens import tokens_featurizer
 from kinsift.model.model import Model
-from kinsift.openset.capabilities import MatchesTokens
 from kinsift.openset.recognizer import Vectors
 from kinsift.programs.program import Program
 

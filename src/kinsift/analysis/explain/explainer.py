@@ -13,13 +13,14 @@ from kinsift._util.progress import Progress, silent
 from kinsift.analysis.explain.evidence import Evidence, Explanation, Neighbour
 from kinsift.analysis.explain.lime import lime_weights, submodular_pick
 from kinsift.analysis.explain.programs import ProgramEvidence
-from kinsift.features.program_tokens import tokens_featurizer
 from kinsift.kinds.image import region_grid
 from kinsift.kinds.kind import Parts, Probe
+from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.kinship.program_tokens import tokens_featurizer
 from kinsift.model.file.container import check_unchanged
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, judge
-from kinsift.openset.capabilities import HasNetwork, MatchesTokens
+from kinsift.openset.capabilities import HasNetwork
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch, sample_at

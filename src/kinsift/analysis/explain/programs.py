@@ -8,11 +8,12 @@ import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
 from kinsift.analysis.explain.evidence import Evidence, Explanation, Node
-from kinsift.features.channels import CHANNELS
-from kinsift.features.program_tokens import ProgramTokens
+from kinsift.kinship.channels.table import CHANNELS
+from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.kinship.matching.pairing import Counterpart, counterparts
+from kinsift.kinship.program_tokens import ProgramTokens
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, as_rows
 from kinsift.model.references import References
-from kinsift.openset.capabilities import MatchesTokens
-from kinsift.openset.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, UNIT_CHANNEL, as_rows
 from kinsift.programs.program import Program
 
 KINDS = ("function", "import", "string")
@@ -60,10 +61,10 @@ class ProgramEvidence:
             explanation = replace(explanation, new=self.new(top))
         if nearest is None:
             return explanation
-        counterparts = self._counterparts(references, nearest)
-        evidence = self._shared(nearest, counterparts, top)
+        paired = self._counterparts(references, nearest)
+        evidence = self._shared(nearest, paired, top)
         centre = next((item.part for item in evidence if item.kind == "function"), None)
-        neighbourhood = [] if centre is None else self._neighbourhood(centre, counterparts)
+        neighbourhood = [] if centre is None else self._neighbourhood(centre, paired)
         return replace(explanation, evidence=evidence, neighbourhood=neighbourhood)
 
     def new(self, top: int) -> list[Evidence]:
@@ -77,7 +78,7 @@ class ProgramEvidence:
             found += [replace(self._item(kind, part), families=0) for part in parts[:top]]
         return found
 
-    def _shared(self, nearest: int, counterparts: dict[int, tuple[int, bool]], top: int) -> list[Evidence]:
+    def _shared(self, nearest: int, paired: dict[int, Counterpart], top: int) -> list[Evidence]:
         shares = self.recognizer.shares(self.query, nearest)[self.token] / np.bincount(self.token)[self.token]
         found = []
         for number, kind in enumerate(KINDS):
@@ -91,51 +92,32 @@ class ProgramEvidence:
             whole = mine & _WHOLE_ITEM[self.channel]
             families[self.source[whole]] = self.holders[whole]
             shown = np.zeros(len(weights), bool)
-            shown[
-                [part for part in counterparts if part < len(shown)] if kind == "function" else self.source[whole]
-            ] = True
+            shown[[part for part in paired if part < len(shown)] if kind == "function" else self.source[whole]] = True
             ranked = np.lexsort((-weights, families))
             for part in ranked[(shown & (families <= MOST_FAMILIES))[ranked]][:top].tolist():
                 item = replace(self._item(kind, part), weight=float(weights[part]), families=int(families[part]))
                 if kind == "function":
-                    address, identical = counterparts[part]
+                    address, identical = paired[part]
                     text = f"{item.text}, {'identical' if identical else 'similar'}"
                     item = replace(item, known_address=address, text=text)
                 found.append(item)
         return sorted(found, key=lambda item: (item.families, -(item.weight or 0)))
 
-    def _counterparts(self, references: References, row: int) -> dict[int, tuple[int, bool]]:
-        """For each function, the address of the reference's one that shares most with it, and if it is identical."""
+    def _counterparts(self, references: References, row: int) -> dict[int, Counterpart]:
         assert references.landmarks is not None
-        marks = references.landmarks[[row]]
-        hits = np.flatnonzero(np.isin(self.tokens, marks.indices)[self.token])
-        addresses = marks.data[np.searchsorted(marks.indices, self.tokens[self.token[hits]])]
-        identical = self.channel[hits] == UNIT_CHANNEL
-        strengths = (
-            self.recognizer.weights_of(self.tokens[self.token[hits]]) / np.bincount(self.token)[self.token[hits]]
-        )
-        votes: dict[tuple[int, int], float] = {}
-        for pair, strength in zip(
-            zip(self.source[hits].tolist(), addresses.tolist(), strict=True), strengths, strict=True
-        ):
-            votes[pair] = votes.get(pair, 0) + strength
-        # One rare landmark is a coincidence often enough.
-        matches = {
-            part: (address, False) for (part, address), vote in sorted(votes.items(), key=lambda v: v[1]) if vote > 1
-        }
-        same = zip(self.source[hits[identical]].tolist(), addresses[identical].tolist(), strict=True)
-        return matches | {part: (address, True) for part, address in same}
+        landmarks = references.landmarks[[row]]
+        return counterparts(self.tokens[self.token], self.source, landmarks, self.recognizer.weights_of)
 
-    def _neighbourhood(self, centre: int, counterparts: dict[int, tuple[int, bool]]) -> list[Node]:
+    def _neighbourhood(self, centre: int, paired: dict[int, Counterpart]) -> list[Node]:
         program = self.program
 
         def node(role: str, function: int) -> Node:
-            return Node(role, hex(program.addresses[function]), counterparts.get(function, (None,))[0])
+            return Node(role, hex(program.addresses[function]), paired.get(function, (None,))[0])
 
         nodes = [node("centre", centre)]
         for role, side in (("caller", 0), ("callee", 1)):
             linked = set(program.calls[program.calls[:, 1 - side] == centre, side].tolist()) - {centre}
-            nodes += [node(role, f) for f in sorted(linked, key=lambda f: (f not in counterparts, f))[:NEIGHBOURHOOD]]
+            nodes += [node(role, f) for f in sorted(linked, key=lambda f: (f not in paired, f))[:NEIGHBOURHOOD]]
         imports = np.unique(program.import_calls[program.import_calls[:, 0] == centre, 1])[:NEIGHBOURHOOD]
         return nodes + [Node("import", self._text("import", part)) for part in imports]
 

@@ -14,8 +14,8 @@ from kinsift.errors import ModelError
 
 # Featurizers, methods and detectors, whose settings are saved apart from what they learned.
 COMPONENTS = {
-    "program-tokens": "features.program_tokens:ProgramTokens",
-    "token-neighbours": "openset.methods.defaults.programs.neighbours:TokenNeighbours",
+    "program-tokens": "kinship.program_tokens:ProgramTokens",
+    "token-neighbours": "kinship.matching.neighbours:TokenNeighbours",
     "behaviour-tokens": "features.behaviour:BehaviourTokens",
     "call-graph-vector": "features.call_graph:CallGraphVector",
     "graph-features": "features.graphs:GraphFeatures",
@@ -85,10 +85,13 @@ RECORDS = {
     "references": "model.references:References",
     "extra-data": "model.model:ExtraData",
     "node-model": "api.nodes:NodeModel",
-    "attribution-settings": "features.common.attribution:AttributionSettings",
-    "token-similarity": "openset.methods.defaults.programs.similarity:Similarity",
-    "shared-layer": "openset.methods.defaults.programs.shared_layer:SharedLayer",
-    "token-index": "openset.methods.defaults.programs.token_index:TokenIndex",
+    "attribution-settings": "kinship.common.attribution:AttributionSettings",
+    "channel-settings": "kinship.channels.channel:ChannelSettings",
+    "channel-weight": "kinship.channels.channel:ChannelWeight",
+    "outline-settings": "kinship.functions.outline:OutlineSettings",
+    "token-similarity": "kinship.matching.similarity:Similarity",
+    "shared-layer": "kinship.matching.shared_layer:SharedLayer",
+    "token-index": "kinship.matching.token_index:TokenIndex",
     "categories": "features.categories:Categories",
     "column-scales": "features.column_scales:ColumnScales",
     "token-columns": "features.token_columns:TokenColumns",

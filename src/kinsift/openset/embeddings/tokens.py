@@ -1,4 +1,4 @@
-"""Vectors for opcodes, API calls or any other tokens, from the company that they keep in sequences."""
+"""Vectors for tokens of any kind, from the company that they keep in sequences."""
 
 from __future__ import annotations
 

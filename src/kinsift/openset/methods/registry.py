@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from kinsift._util.checks import created
 from kinsift._util.entry_points import load_plugin, registered
 from kinsift._util.importing import imported
 from kinsift.errors import SettingError
 from kinsift.openset.recognizer import Recognizer
+from kinsift.samples import Kind
 
 _PLUGIN = "entry point"
-ANY_INPUT = ("table", "image", "sequence", "graph", "program")
+ANY_INPUT: tuple[str, ...] = get_args(Kind)
 MMF_PAPER = "Jia and Chan, MMF: A loss extension for feature learning in open set recognition, 2021"
 
 

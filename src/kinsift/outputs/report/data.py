@@ -17,10 +17,10 @@ from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
 from kinsift.analysis.review import THOROUGH, Review
 from kinsift.analysis.similar import Match
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.model.model import Model
 from kinsift.model.summary import summary
 from kinsift.model.verdicts import Verdict
-from kinsift.openset.capabilities import MatchesTokens
 from kinsift.outputs.explanations import describe, saliency_png
 from kinsift.outputs.programs import describe_composition
 from kinsift.outputs.text import printable

@@ -94,7 +94,6 @@ class Disassembly:
             string_uses=string_uses(users[users >= 0], np.flatnonzero(users >= 0), texts, strings),
             sample_sha256=self.sample_hash.lower() if _SHA256.fullmatch(self.sample_hash) else None,
             description=self._describe(image, code, starts, bounds, imports) if image else None,
-            lacks=() if texts else ("strings",),
         )
 
     def _describe(

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from kinsift.model.file.migrations import format_1
+from kinsift.model.file.migrations import format_1, format_2
 
-_FROM_FORMAT = {1: format_1.migrate}
+_FROM_FORMAT = {1: format_1.migrate, 2: format_2.migrate}
 FORMAT_VERSION = max(_FROM_FORMAT) + 1
 
 

@@ -1,1 +1,1 @@
-"""The methods that measure best for programs, vectors and images."""
+"""The methods that measure best for vectors and images."""

@@ -1,0 +1,1 @@
+"""The main job: which programs share their authors' own code."""

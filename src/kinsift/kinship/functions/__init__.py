@@ -1,0 +1,1 @@
+"""Functions as they are on any processor: their outline, and the encoder."""

@@ -1,0 +1,1 @@
+"""Comparing sets of tokens: the index, the similarity, the pairing of functions, and grouping."""
