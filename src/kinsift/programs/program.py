@@ -70,6 +70,7 @@ class Program:
     provenance: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
     names: tuple[str, ...] = ()  # without project, module or namespace; "" where there is none worth matching
     packages: tuple[str, ...] = ()  # namespaces, packages or crates: for telling libraries, never a feature
+    classes: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # numbered, in Java and Android
     runtime: str | None = None  # whose code `Provenance.RUNTIME` is, such as "Go"
     packer: str | None = None  # that was taken off before reading, such as "UPX"
     sample_sha256: str | None = None  # in a disassembler's export, of the file that it describes
