@@ -69,8 +69,8 @@ def enroll_references(
         raise ModelError(model.extractor_mismatch)
     family = _new_label(model, family)
     offered = replace(offered, labels=np.array([family] * len(offered)))
-    held = _identities(model.references)
-    identities = _identities(offered)
+    held = model.references.identities()
+    identities = offered.identities()
     in_family = model.references.labels == family
     already = np.isin(identities, held[in_family])
     elsewhere = np.isin(held, identities if move else identities[~already]) & ~in_family
@@ -86,6 +86,8 @@ def enroll_references(
         return Change(model, model)
     notes = _resemblances(model, added, family) + own_code_notes(model.featurizer, added) if len(added) else []
     source = model if initialisation is None else _initialised(model, initialisation)
+    corrected = [*added.identities().tolist(), *held[elsewhere].tolist()]
+    source = replace(source, edits=model.edits.after_enrolling(corrected, model.references))
     return Change(model, source.with_references(model.references[np.flatnonzero(~elsewhere)] + added, progress), notes)
 
 
@@ -100,13 +102,17 @@ def add_goodware(model: Model, batch: Batch, progress: Progress = silent) -> Cha
     added = background.shape[0] - (0 if held is None else len(np.unique(row_digests(held))))
     if not added:
         return Change(model, model)
-    changed = replace(model, extra=replace(model.extra, background=background))
+    changed = replace(
+        model, extra=replace(model.extra, background=background), edits=model.edits.changed(has_goodware=True)
+    )
     return Change(model, changed.with_references(model.references, progress), [f"{added} goodware samples were added."])
 
 
 def remove(model: Model, families: Sequence[Any], progress: Progress = silent) -> Change:
-    gone = np.isin(model.references.labels, [known_label(model, family) for family in families])
-    return Change(model, model.with_references(model.references[np.flatnonzero(~gone)], progress))
+    labels = [known_label(model, family) for family in families]
+    gone = np.isin(model.references.labels, labels)
+    edited = replace(model, edits=model.edits.after_renaming(labels, None, model.references))
+    return Change(model, edited.with_references(model.references[np.flatnonzero(~gone)], progress))
 
 
 def remove_samples(model: Model, names: Sequence[str], progress: Progress = silent) -> Change:
@@ -118,10 +124,11 @@ def remove_samples(model: Model, names: Sequence[str], progress: Progress = sile
         named = (ids == name) | ((hashes == name.lower()) & (hashes != ""))
         if not named.any():
             raise ModelError(f"the model has no sample with the SHA-256 hash or id {name}")
-        if len(set(_identities(references[np.flatnonzero(named)]))) > 1:
+        if len(set(references[np.flatnonzero(named)].identities())) > 1:
             raise ModelError(f"{named.sum()} different samples have the id {name}, so it cannot tell which to remove")
         gone |= named
-    return Change(model, model.with_references(references[np.flatnonzero(~gone)], progress))
+    edited = replace(model, edits=model.edits.after_removing(references.identities()[gone].tolist()))
+    return Change(model, edited.with_references(references[np.flatnonzero(~gone)], progress))
 
 
 def rename(model: Model, old: Any, new: Any) -> Change:
@@ -134,14 +141,17 @@ def rename(model: Model, old: Any, new: Any) -> Change:
     renumbering = np.argsort(np.argsort(names))
     if model.renumbering is not None:
         renumbering = renumbering[model.renumbering]
-    return Change(model, replace(model, references=references, renumbering=renumbering))
+    edits = model.edits.after_renaming([old], _as_label(model, new), model.references)
+    return Change(model, replace(model, references=references, renumbering=renumbering, edits=edits))
 
 
 def merge(model: Model, families: Sequence[Any], into: Any, progress: Progress = silent) -> Change:
-    merged = _relabelled(model.references, [known_label(model, name) for name in families], _new_label(model, into))
+    old, new = [known_label(model, name) for name in families], _new_label(model, into)
+    merged = _relabelled(model.references, old, new)
     if np.array_equal(merged.labels, model.references.labels):
         return Change(model, model)
-    return Change(model, model.with_references(merged, progress))
+    edited = replace(model, edits=model.edits.after_renaming(old, new, model.references))
+    return Change(model, edited.with_references(merged, progress))
 
 
 def known_label(model: Model, family: Any) -> Any:
@@ -180,11 +190,6 @@ def _as_label(model: Model, family: Any) -> Any:
 
 def _relabelled(references: References, old: list[Any], new: Any) -> References:
     return replace(references, labels=np.array([new if name in old else name for name in references.labels.tolist()]))
-
-
-def _identities(references: References) -> np.ndarray:
-    """A file is known by its hash, and anything else by its vector."""
-    return np.array([sha or str(digest) for sha, digest in zip(references.sha256, references.digests, strict=True)])
 
 
 def _resemblances(model: Model, added: References, family: Any) -> list[str]:

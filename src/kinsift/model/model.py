@@ -6,7 +6,7 @@ import copy
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from kinsift.inputs.options import ReadOptions
 from kinsift.kinds import kind_named
 from kinsift.kinds.kind import InputKind
 from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.model.edits import Edits
 from kinsift.model.file import container as model_file
 from kinsift.model.recall import Recall
 from kinsift.model.recipe import Recipe
@@ -92,6 +93,7 @@ class Model:
     unknown_label: str | int | float | None = None
     renumbering: np.ndarray | None = None  # from the recognizer's classes to `families`, once one has been renamed
     recall_score: float | None = None  # the most that one of its own samples scores; None leaves them to the method
+    edits: Edits = field(default_factory=Edits)
 
     @classmethod
     def load(cls, path: Path | str, encoder: Any = None, *, in_place: bool = False) -> Model:

@@ -74,6 +74,10 @@ class References:
             None if self.landmarks is None else stack_rows([self.landmarks, other.landmarks]),
         )
 
+    def identities(self) -> np.ndarray:
+        """A file is known by its hash, and anything else by its vector."""
+        return np.array([sha or str(digest) for sha, digest in zip(self.sha256, self.digests, strict=True)], str)
+
     def ordered(self) -> References:
         """Sorted by content, so that a model never depends on the order in which its samples came."""
         return self[np.lexsort((self.dates, np.array(self.sha256, "S"), self.labels, self.digests))]

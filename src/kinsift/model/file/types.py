@@ -83,6 +83,7 @@ RECORDS = {
     "model": "model.model:Model",
     "recipe": "model.recipe:Recipe",
     "references": "model.references:References",
+    "edits": "model.edits:Edits",
     "extra-data": "model.model:ExtraData",
     "node-model": "api.nodes:NodeModel",
     "attribution-settings": "kinship.common.attribution:AttributionSettings",

@@ -1,6 +1,7 @@
 """From format 2, whose tokens had room for 16 channels, and which kept the channels' settings and weights by position.
 
 The rows are marked as sifted with no knowledge at all, so that a model builds its index anew when it is opened.
+Format 2 also had no record of what had been done to a model since its training.
 """
 
 from __future__ import annotations
@@ -33,6 +34,13 @@ _FINDERS: dict[str, dict[str, int]] = {
     "function codes": {"shortest_function": 24, "peaks": 5, "chosen": 3},
 }
 _OUTLINE = {"type": "outline-settings", "largest_offset": 0xFFFF, "thunk_instructions": 2, "farthest_field": 256}
+_UNRECORDED_EDITS = {
+    "type": "edits",
+    **{name: {"tuple": []} for name in ("added", "moved", "removed", "names")},
+    "has_goodware": False,
+    "in_place": False,
+    "is_complete": False,
+}
 
 
 def migrate(tree: Any, arrays: Arrays) -> tuple[Any, Arrays]:
@@ -57,6 +65,8 @@ def migrate(tree: Any, arrays: Arrays) -> tuple[Any, Arrays]:
         return {key: upgraded(member) for key, member in node.items()}
 
     tree = upgraded(tree)
+    if isinstance(tree, dict) and tree.get("type") == "model":
+        tree["edits"] = _UNRECORDED_EDITS
     return tree, arrays | {name: shortened_tokens(arrays[name]) for name in token_arrays}
 
 
