@@ -5,6 +5,7 @@ import pytest
 from compiled import program
 
 from kinsift.features.call_graph import CallGraphVector
+from kinsift.kinship.channels.channel import ChannelSettings
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.channels.tokenizer import Tokenizer
 from kinsift.kinship.program_tokens import ProgramTokens
@@ -30,7 +31,8 @@ def test_call_graph_vector_counts_clusters_and_the_calls_between_them():
 
 
 def test_tokens_per_channel():
-    tokenizer = Tokenizer(replace(tiny(), names=("run", "", "stop")), pair_sampling=1)
+    every_pair = {"instruction pairs": ChannelSettings(version=1, most_tokens=384, finder={"sampling": 1})}
+    tokenizer = Tokenizer(replace(tiny(), names=("run", "", "stop")), every_pair)
     counts = [len(np.unique(tokenizer.tokens(name)[0])) for name in CHANNELS]
     # No long function; pairs 1-2, 2-1 and 1-1; no edge between importers; Sleep-Sleep; a constant; an import;
     # two strings; three words; two names.

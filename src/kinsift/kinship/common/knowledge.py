@@ -54,7 +54,8 @@ class Knowledge:
         # The table was built from tokens whose hashes had two more bits, so each ending is tried.
         is_package = tokens >> CHANNEL_SHIFT == PACKAGE_CHANNEL
         longer = np.where(is_package, tokens - (PACKAGE_CHANNEL - 14 << CHANNEL_SHIFT), tokens) << 2
-        return np.max([self._components_by_key(keys_of(longer | ending)) for ending in range(4)], axis=0)
+        spellings = [tokens, *(longer | ending for ending in range(4))]
+        return np.max([self._components_by_key(keys_of(spelling)) for spelling in spellings], axis=0)
 
     def _components_by_key(self, keys: NDArray[np.uint32]) -> NDArray[np.uint8]:
         order = np.argsort(keys)  # a search for ascending keys stays in the processor's cache
