@@ -31,9 +31,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import wrapped_files as made
 from input_files import corrupted, zipped
 
+from kinsift.filetypes.identify import layout_of, may_carry
 from kinsift.inputs import file_reader, program_extractor
-from kinsift.inputs.containers.detection import may_carry
-from kinsift.inputs.containers.layout import layout_of
 from kinsift.inputs.containers.unpacker import unpack
 from kinsift.inputs.options import GIB, MIB, ReadOptions
 from kinsift.inputs.walk import File, walk

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from program_samples import SOURCES, pyc, zipped
 
-from kinsift.programs.bytecode.archive import app_format
+from kinsift.filetypes.identify import looks_like_program, type_within
 from kinsift.programs.program import Provenance, UnreadableProgram
-from kinsift.programs.read import looks_like_program, read_program
+from kinsift.programs.read import read_program
 
 SCRIPT = (SOURCES / "ledger.py.txt").read_bytes()
 LAUNCHER = b"import sys\nfrom %s.cli import main\nif __name__ == '__main__':\n    sys.exit(main())\n"
@@ -152,7 +152,7 @@ def test_source_is_a_program_only_where_it_is_surely_python(head, expected):
     ],
 )
 def test_which_zip_files_are_one_program(names, expected):
-    assert (app_format(names) is not None) == expected
+    assert (type_within("zip", names) is not None) == expected
 
 
 def test_endless_nesting_is_refused():

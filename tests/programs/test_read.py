@@ -9,9 +9,10 @@ import pytest
 from program_samples import app_seeds, exports, seeds
 
 from kinsift._util import arrays as columns
+from kinsift.filetypes.identify import looks_like_program
 from kinsift.programs.native import extract
 from kinsift.programs.program import EXTRACTOR_VERSION, UnreadableProgram
-from kinsift.programs.read import looks_like_program, read_program
+from kinsift.programs.read import read_program
 
 # Digests of the sample files and of what is read from them, for each extractor version.
 DIGESTS = {

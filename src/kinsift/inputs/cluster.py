@@ -16,7 +16,8 @@ from typing import Any
 
 from kinsift import __version__
 from kinsift.errors import InputError
-from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, archive_format
+from kinsift.filetypes.filetype import LONGEST_HEAD_BYTES
+from kinsift.filetypes.identify import type_to_open
 from kinsift.inputs.file_reader import Item, Piece, Reader, Task
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File, describe_os_error
@@ -142,7 +143,8 @@ def _small_items(files: Iterable[File | Failure], reader: Reader, kind: Kind | N
 
 def _is_large_archive(file: File) -> bool:
     with suppress(OSError):  # the worker will report it
-        return file.size > _CHUNK_BYTES and archive_format(file.id, file.read(DISC_HEAD_BYTES)) is not None
+        if file.size > _CHUNK_BYTES:
+            return bool(type_to_open(file.read(LONGEST_HEAD_BYTES), file.name, opens_programs=False))
     return False
 
 

@@ -10,7 +10,8 @@ from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, Self
 
-from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, HEAD_BYTES, archive_format, may_carry
+from kinsift.filetypes.filetype import HEAD_BYTES, LONGEST_HEAD_BYTES
+from kinsift.filetypes.identify import may_carry, type_to_open
 from kinsift.inputs.containers.members import REST
 from kinsift.inputs.containers.survey import may_hold_more
 from kinsift.inputs.formats.detection import Format, data_format, plugin_format
@@ -124,10 +125,10 @@ class Reader:
 
     def _screened(self, file: File, opens_programs: bool) -> tuple[File, bool]:
         """The file with its hashes, where they are needed, and whether a worker has to look inside."""
-        head = file.read(DISC_HEAD_BYTES)
-        if archive_format(file.id, head):
+        head = file.read(LONGEST_HEAD_BYTES)
+        if type_to_open(head, file.name, opens_programs):
             return _with_streamed_hashes(file) if opens_programs else file, True
-        if not (opens_programs and may_carry(head)) or file.size > self.options.limits.file_bytes:
+        if not (opens_programs and may_carry(head, file.name)) or file.size > self.options.limits.file_bytes:
             return file, False
         data = file.read(file.size)
         file = replace(file, content=data, details=file.origin.with_hashes(data))
@@ -147,7 +148,7 @@ class Reader:
             with suppress(OSError):
                 content = item.read(_SMALL_BYTES + 1)
                 file = replace(item, content=content)
-                if len(content) == item.size and not archive_format(file.id, content):
+                if len(content) == item.size and not type_to_open(content, file.name, opens_programs=False):
                     format = self._format(file, kind)
                     if format and format.light and kind in (None, *format.kinds):
                         return format, file

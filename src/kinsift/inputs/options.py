@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,12 +10,11 @@ from typing import Any
 
 from kinsift._util.columns import ModelColumns
 from kinsift.errors import InputError, SettingError
+from kinsift.filetypes.dump_names import address_in_name
 
 MIB, GIB = 1 << 20, 1 << 30
 DEFAULT_PASSWORD = "infected"
 WRONG_PASSWORD = "encrypted with another password (give it with --password), or damaged"
-# As Malpedia names its dumps (x_dump7_0x002d0000), and Volatility (pid.4.vad.0x2d0000-0x2dffff.dmp).
-_DUMP_NAME = re.compile(r"(?i)(?:dump\d*|vad)[_.-]0x([0-9a-f]{4,16})(?![0-9a-z])")
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,9 @@ class ReadOptions:
     key_columns: tuple[str, ...] = ()  # by which the label file names its samples, the surest first
     labels_by_order: bool = False  # the label file's rows go with the table's, one by one
 
-    def base_address_of(self, name: str) -> int | None:
+    def base_address_of(self, path: str) -> int | None:
         """The one that the user gave, or else the one in a dump's name."""
-        if self.base_address is None and (stated := _DUMP_NAME.search(name)):
-            return int(stated[1], 16)
-        return self.base_address
+        return address_in_name(path) if self.base_address is None else self.base_address
 
     @property
     def workers(self) -> int:

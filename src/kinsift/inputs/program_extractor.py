@@ -7,15 +7,15 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from kinsift.errors import InputError
+from kinsift.filetypes.identify import executable_type, identify, readable_types
 from kinsift.inputs import store
-from kinsift.inputs.containers.detection import HEAD_BYTES, executable_type
-from kinsift.inputs.containers.file_types import is_program, plain_type, unsupported
 from kinsift.inputs.containers.survey import unread_remark
 from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.unsupported import is_program, unsupported
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.pool import TaskFailed, Workers
 from kinsift.inputs.workers.warm_up import modules_for
@@ -32,15 +32,20 @@ class _NoReader(TaskFailed):
     """The program is sound, but of a kind that kinsift does not read."""
 
 
-def extract_entry(
-    emit: Callable[[Any], None], data: bytes, base_address: int | None, packer: str | None, for_store: bool
-) -> None:
+class _Request(NamedTuple):
+    data: bytes
+    name: str
+    base_address: int | None
+    packer: str | None  # that unpacking has taken off
+
+
+def extract_entry(emit: Callable[[Any], None], request: _Request, for_store: bool) -> None:
     """The worker's task: the program and its entry if the store wants one, or else why no reader takes it."""
     try:
-        program = read_program(data, base_address=base_address)
+        program = read_program(request.data, base_address=request.base_address, name=request.name)
     except UnsupportedProgram as error:
         return emit((str(error), None))
-    program = replace(program, packer=packer) if packer else program
+    program = replace(program, packer=request.packer) if request.packer else program
     emit((program, store.encode(program) if for_store else None))
 
 
@@ -63,17 +68,19 @@ class Extractor:
             self._options.limits.check_file_size(file.size)
         except InputError as error:
             return Batch.failed(replace(origin, size=file.size), str(error))
-        data, base_address = file.read(file.size), self._options.base_address_of(file.name)
+        data, base_address = file.read(file.size), self._options.base_address_of(file.id)
         origin = origin if origin.sha256 else origin.with_hashes(data)
-        origin = replace(origin, type=origin.type or executable_type(data))
+        if not origin.type and (executable := executable_type(data)):
+            origin = replace(origin, type=executable.name)
         has_reader = is_program(file) or not (data or origin.wrapped)  # an empty file is a failed download
         if not has_reader:
-            origin = replace(origin, type=origin.type or plain_type(file.name, data[:HEAD_BYTES]))
+            origin = replace(origin, type=origin.type or identify(data, file.name).name)
             if origin.type != "data" and (base_address is None or origin.type != "text"):
                 return _only(unsupported(origin))
+        request = _Request(data, file.name, base_address, origin.packer)
         sha256 = hashlib.sha256(data).hexdigest() if origin.has_members else str(origin.sha256)
         try:
-            program = self._extract_once((sha256, base_address), data, origin.packer)
+            program = self._extract_once(sha256 + _reading_by_name(request), request)
         except _NoReader as error:
             return _only(Failure(origin, str(error), "unsupported"))
         except TaskFailed as error:
@@ -81,18 +88,19 @@ class Extractor:
             return _only(unsupported(origin) if is_unknown else Failure(origin, str(error)))
         return Batch("program", [_described(origin, program, data)], [program])
 
-    def _extract_once(self, key: _Key, data: bytes, packer: str | None) -> Program:
-        sha256, base_address = key
+    def _extract_once(self, digest: str, request: _Request) -> Program:
+        data, base_address = request.data, request.base_address
+        key = digest, base_address
         kept = store.Store(self._folder, base_address, self._most_stored_bytes) if self._folder else None
         with self._lock:
             turn = self._turns.setdefault(key, threading.Semaphore())
         with turn:
             if refusal := self._refusals.get(key):
                 raise type(refusal)(*refusal.args)
-            program = self._alive.get(key) or (kept and kept.get(sha256))
+            program = self._alive.get(key) or (kept and kept.get(digest))
             if not program:
-                _log.debug("extracting %s, of %d bytes", sha256, len(data))
-                task = f"{__name__}:extract_entry", data, base_address, packer, bool(kept)
+                _log.debug("extracting %s, of %d bytes", digest, len(data))
+                task = f"{__name__}:extract_entry", request, bool(kept)
                 try:
                     ((program, entry),) = self._workers.run(*task, preload=modules_for(data))
                     if isinstance(program, str):
@@ -103,9 +111,15 @@ class Extractor:
                     self._refusals[key] = type(error)(*error.args)  # without the traceback, which holds the file
                     raise
                 if kept:
-                    kept.put(sha256, entry)
+                    kept.put(digest, entry)
             self._alive[key] = program
             return program
+
+
+def _reading_by_name(request: _Request) -> str:
+    """Where the suffix chooses the reader, the same bytes give another program under another name."""
+    type = next(readable_types(request.data, request.name), None)
+    return type.suffixes[0] if type and type.suffixes else ""
 
 
 def _only(failure: Failure) -> Batch:

@@ -129,6 +129,6 @@ def is_stored(file: File, options: ReadOptions) -> bool:
     """If so, it holds nothing else: a wrapper is never stored, and a carrier only under the hash of its own code."""
     if not options.cache:
         return False
-    path = Store(cache_folder(), options.base_address_of(file.name)).path_of(str(file.origin.sha256))
+    path = Store(cache_folder(), options.base_address_of(file.id)).path_of(str(file.origin.sha256))
     _mark_used(path)  # so that it is not evicted before it is read
     return os.access(path, os.R_OK)

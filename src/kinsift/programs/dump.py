@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kinsift.programs.base_address import infer_base_address
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import Image, Region, lay_out
 from kinsift.programs.program import Program, UnreadableProgram
@@ -11,6 +12,12 @@ from kinsift.programs.program import Program, UnreadableProgram
 # Register moves with a REX.W prefix fill 64-bit code, and are rare in 32-bit code, where they would follow dec eax.
 _WIDE_MOVES = (b"\x48\x89", b"\x48\x8b", b"\x48\x8d", b"\x48\x83")
 _INSTRUCTIONS_PER_CALL = 500
+
+
+def read_unmarked(data: bytes, base_address: int | None) -> Program:
+    if base_address is None and (base_address := infer_base_address(data)) is None:
+        raise UnreadableProgram("not a program in a known format")
+    return read_dump(data, base_address)
 
 
 def read_dump(data: bytes, base_address: int, architecture: str | None = None, big_endian: bool = False) -> Program:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import struct
 from typing import Any
 
 import lief
 import numpy as np
 
 from kinsift._util.arrays import distinct, integers, pairs, sorted_rows, within
+from kinsift.filetypes.elf import RELOCATABLE, SHARED, ElfHeaders
+from kinsift.filetypes.layout import file_part
 from kinsift.programs.dump import read_dump
 from kinsift.programs.elf_processors import READERS
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
-from kinsift.programs.native.image import MAX_SPAN, Image, Region, file_part, lay_out, text
+from kinsift.programs.native.image import MAX_SPAN, Image, Region, lay_out, text
 from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
 
 lief.logging.disable()
@@ -46,34 +47,23 @@ _TABLES = (".interp", ".eh_frame", ".gcc_except_table", ".ARM.ex", ".gopclntab",
 _STUBS = (".plt", ".iplt", ".MIPS.stubs", ".glink")
 _GOT = (".got", ".toc")
 _CONTENT = (_Section.PROGBITS, _Section.INIT_ARRAY, _Section.FINI_ARRAY, _Section.PREINIT_ARRAY)
-_RELOCATABLE, _EXECUTABLE, _SHARED = 1, 2, 3
 
 
 def read_elf(data: bytes, base_address: int | None = None) -> Program:
-    file_part(data, 0, 64)
-    data = _identified(data)
-    order = ">" if data[5] == 2 else "<"
-    kind, machine = struct.unpack_from(f"{order}HH", data, 16)
+    headers = ElfHeaders(data)
+    machine = headers.machine
+    if headers.is_loadable and data[4:7] != headers.identification:  # LIEF goes by these bytes
+        data = data[:4] + headers.identification + data[7:]
     if machine not in _ARCHITECTURES:
         name = _UNSUPPORTED.get(machine, "unknown")
         raise UnsupportedProgram(f"unsupported processor: {name} (ELF machine {machine})")
-    architecture = _ARCHITECTURES[machine][data[4] == 2]
-    if kind == _RELOCATABLE:
+    architecture = _ARCHITECTURES[machine][headers.word == "Q"]
+    if headers.type == RELOCATABLE:
         raise UnsupportedProgram("not a linked program: an ELF object file or kernel module")
-    if base_address is not None and _is_mapped(data, order):
-        return read_dump(data, base_address, architecture, big_endian=order == ">")
-    return extract(_load(data, architecture, movable=kind == _SHARED), data)
-
-
-def _identified(data: bytes) -> bytes:
-    """Linux ignores the bytes that state the width and the byte order, so the rest of the header has the last word."""
-    for order_byte, order in ((1, "<"), (2, ">")):
-        kind, narrow_entry, wide_entry = struct.unpack_from(f"{order}16xH24xH10xH", data)
-        fitting = [width for width, fits in ((1, narrow_entry == 32), (2, wide_entry == 56)) if fits]
-        if kind in (_EXECUTABLE, _SHARED) and fitting:
-            stated = bytes([data[4] if data[4] in fitting else fitting[0], order_byte, 1])
-            return data if data[4:7] == stated else data[:4] + stated + data[7:]
-    return data
+    # Memory comes in whole pages, and the section table is not loaded.
+    if base_address is not None and len(data) % 4096 == 0 and not headers.has_section_names:
+        return read_dump(data, base_address, architecture, big_endian=headers.order == ">")
+    return extract(_load(data, architecture, movable=headers.type == SHARED), data)
 
 
 def _load(data: bytes, architecture: str, movable: bool) -> Image:
@@ -96,15 +86,6 @@ def _load(data: bytes, architecture: str, movable: bool) -> Image:
     if architecture in READERS:
         READERS[architecture](image, binary, tags)
     return image
-
-
-def _is_mapped(data: bytes, order: str) -> bool:
-    """Memory comes in whole pages, and the section table, which begins with an empty entry, is not loaded."""
-    layout = "40xQ12xHH" if data[4] == 2 else "32xI12xHH"
-    table, count, names = struct.unpack_from(order + layout, data)
-    size = 64 if data[4] == 2 else 40
-    kind = data[table + names * size + 4 :][:4]
-    return len(data) % 4096 == 0 and not (count and kind == struct.pack(f"{order}I", _Section.STRTAB.value))
 
 
 def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:

@@ -10,9 +10,11 @@ import lief
 import numpy as np
 
 from kinsift._util.arrays import distinct, integers, pairs
+from kinsift.filetypes.layout import file_part
+from kinsift.filetypes.macho import universal_slices
 from kinsift.programs.native.extract import extract
-from kinsift.programs.native.image import MAX_SPAN, Image, Region, file_part, lay_out, text
-from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram, without_code
+from kinsift.programs.native.image import MAX_SPAN, Image, Region, lay_out, text
+from kinsift.programs.program import Program, SignOfPacking, UnreadableProgram, UnsupportedProgram, without_code
 
 lief.logging.disable()
 
@@ -46,7 +48,7 @@ def read_macho(data: bytes, base_address: int | None = None) -> Program:
     word = 8 if data[0] == 0xCF else 4
     image = Image(f"macho{word * 8}", _ARCHITECTURES[processor], binary.imagebase, word, [], movable=word == 8)
     if binary.has_encryption_info and binary.encryption_info.crypt_id:
-        return without_code(image.format, image.architecture, "packed: its code is encrypted")
+        return without_code(image.format, image.architecture, SignOfPacking.of("its code is encrypted"))
     _map(image, data, binary)
     _read_symbols(image, binary)
     _read_starts(image, binary)
@@ -54,8 +56,7 @@ def read_macho(data: bytes, base_address: int | None = None) -> Program:
 
 
 def _slice(data: bytes) -> bytes:
-    entry = struct.Struct(">IIQQ8x" if data[3] == 0xBF else ">IIII4x")
-    rows = entry.iter_unpack(file_part(data, 8, data[7] * entry.size))
+    rows = universal_slices(data)
     places = {processor: (offset, size) for processor, _, offset, size in sorted(rows, reverse=True)}
     for processor in _ARCHITECTURES:
         if processor in places:

@@ -10,12 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import distinct, integers, pairs
+from kinsift.filetypes.layout import file_part
+from kinsift.filetypes.pe import (
+    ADDRESS_TABLE,
+    CLR,
+    DEBUG,
+    DISCARDABLE,
+    EXCEPTIONS,
+    EXECUTABLE,
+    EXPORTS,
+    IMPORTS,
+    RELOCATIONS,
+    SECTION_BYTES,
+    WRITABLE,
+    PeHeaders,
+)
 from kinsift.programs.bytecode.dotnet import read_dotnet
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
-from kinsift.programs.native.image import MAX_REGIONS, Image, Region, file_part, lay_out, text
+from kinsift.programs.native.image import Image, Region, lay_out, text
 from kinsift.programs.ordinals import ordinal_name
-from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram, check_limit
+from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
 
 lief.logging.disable()
 
@@ -26,9 +41,6 @@ _UNSUPPORTED = {
     0x5032: "RISC-V", 0x5064: "RISC-V", 0x6264: "LoongArch",
 }  # fmt: skip
 _ARM64_RETURN = 0xD65F03C0
-_EXECUTABLE, _WRITABLE, _DISCARDABLE = 0x20000020, 0x80000000, 0x02000000
-_EXPORTS, _IMPORTS, _RESOURCES, _EXCEPTIONS, _, _RELOCATIONS, _DEBUG = range(7)
-_ADDRESS_TABLE, _CLR = 12, 14
 _NAMING_RESOURCES = (16, 24)  # version and manifest
 _CHAINED = 0x20  # UNW_FLAG_CHAININFO in the first byte of the unwind information
 _SECTOR = 512
@@ -38,8 +50,9 @@ _CLR_HEADER_SIZE = 72
 
 
 def read_pe(data: bytes, base_address: int | None = None) -> Program:
-    machine, section_table = _headers(data)
-    mapped = _as_mapped(data, section_table)
+    headers = PeHeaders(data)
+    machine = headers.machine
+    mapped = _as_mapped(data, headers) if headers.is_mapped(data) else None
     binary = _parse(data := mapped or data)
     header = binary.optional_header
     word = 8 if header.magic == lief.PE.PE_TYPE.PE32_PLUS else 4
@@ -53,39 +66,25 @@ def read_pe(data: bytes, base_address: int | None = None) -> Program:
         image.architecture = _architecture_of_code(image)
     directories = [(entry.rva, entry.size) for entry in binary.data_directories] + [(0, 0)] * 16
     _read_names(image, binary)
-    if directories[_CLR][0] and image.numbers(directories[_CLR][0], 1, "u4").tolist() == [_CLR_HEADER_SIZE]:
-        return read_dotnet(image, data, directories[_CLR][0])
+    if directories[CLR][0] and image.numbers(directories[CLR][0], 1, "u4").tolist() == [_CLR_HEADER_SIZE]:
+        return read_dotnet(image, data, directories[CLR][0])
     if not image.architecture:
         raise UnsupportedProgram(
             f"unsupported processor: {_UNSUPPORTED.get(machine, 'unknown')} (PE machine {machine:#x})"
         )
-    for index in (_EXPORTS, _IMPORTS, _EXCEPTIONS, _RELOCATIONS, _DEBUG, _ADDRESS_TABLE):
+    for index in (EXPORTS, IMPORTS, EXCEPTIONS, RELOCATIONS, DEBUG, ADDRESS_TABLE):
         start, size = directories[index]
         if start:
             image.metadata.append((start, start + size))
     _read_imports(image, binary)
-    relocated = _relocated_places(image, *directories[_RELOCATIONS])
+    relocated = _relocated_places(image, *directories[RELOCATIONS])
     image.relocated = len(relocated) > 0
     if mapped and base_address is None:
         image.base = _base_of_relocations(image, relocated)
-    _read_starts(image, binary, directories[_EXCEPTIONS])
+    _read_starts(image, binary, directories[EXCEPTIONS])
     image.pointers = image.stored_pointers(relocated) if image.relocated else image.guessed_pointers()
     del binary, header  # they hold a copy of the file
     return extract(image, data)
-
-
-def _headers(data: bytes) -> tuple[int, range]:
-    """The machine type, and the offset of each section header."""
-    header = int.from_bytes(data[0x3C:0x40], "little")
-    if len(data) < max(0x40, header + 24):
-        raise UnreadableProgram("cut short, or not a program: it ends before its PE header")
-    if data[header : header + 4] != b"PE\0\0":
-        raise UnreadableProgram("not a program that can be read: an MZ file without a PE header")
-    machine, sections, optional_size = struct.unpack_from("<HH12xH", data, header + 4)
-    check_limit(sections, MAX_REGIONS, "sections")
-    table = header + 24 + optional_size
-    file_part(data, header, table + 40 * sections - header)
-    return machine, range(table, table + 40 * sections, 40)
 
 
 def _architecture_of_code(image: Image) -> str:
@@ -96,17 +95,12 @@ def _architecture_of_code(image: Image) -> str:
     return "arm64" if sum((part == _ARM64_RETURN).sum() for part in words) > 2 else "x86-64"
 
 
-def _as_mapped(data: bytes, section_table: range) -> bytes | None:
+def _as_mapped(data: bytes, headers: PeHeaders) -> bytes:
     """For a dump of a loaded program, a copy whose section headers say where the sections now are."""
-    sections = [struct.unpack_from("<8xIIII", data, offset) for offset in section_table]
-    stored = [(offset, start) for _, start, size, offset in sections if size and offset]
-    offset, start = min(stored, default=(0, 0))
-    # In memory, the place where the file has its first section is padding.
-    if not offset < start < len(data) or data[offset:start].strip(b"\0"):
-        return None
     copy = bytearray(data)
-    for header, (size, start, stored_size, _) in zip(section_table, sections, strict=True):
-        struct.pack_into("<II", copy, header + 16, max(0, min(size or stored_size, len(data) - start)), start)
+    for number, section in enumerate(headers.sections):
+        size = max(0, min(section.size or section.stored_size, len(data) - section.address))
+        struct.pack_into("<II", copy, headers.section_table + SECTION_BYTES * number + 16, size, section.address)
     return bytes(copy)
 
 
@@ -122,7 +116,7 @@ def _parse(data: bytes) -> Any:
 
 def _is_debug(section: Any) -> bool:
     flags = section.characteristics
-    return bool(flags & _DISCARDABLE and not flags & _EXECUTABLE and text(section.name).startswith(("/", ".debug")))
+    return bool(flags & DISCARDABLE and not flags & EXECUTABLE and text(section.name).startswith(("/", ".debug")))
 
 
 def _region(data: bytes, section: Any, entry: int | None) -> Region:
@@ -131,9 +125,9 @@ def _region(data: bytes, section: Any, entry: int | None) -> Region:
     # The loader accepts a last sector that is not filled up.
     if 0 < offset + stored - len(data) < _SECTOR and stored % _SECTOR == 0:
         stored = max(len(data) - offset, 0)
-    executable = bool(section.characteristics & _EXECUTABLE) or start <= (entry or -1) < start + size
+    executable = bool(section.characteristics & EXECUTABLE) or start <= (entry or -1) < start + size
     content = file_part(data, offset, stored if offset else 0)
-    return Region(start, content, executable, bool(section.characteristics & _WRITABLE), size)
+    return Region(start, content, executable, bool(section.characteristics & WRITABLE), size)
 
 
 def _read_imports(image: Image, binary: Any) -> None:

@@ -92,6 +92,18 @@ class Program:
         return replace(self, strings=tuple(compress(self.strings, kept.tolist())), string_uses=uses)
 
 
+class SignOfPacking(str):
+    """A reason for being opaque to which the packer's name is added, where that can be found."""
+
+    sign: str
+
+    @classmethod
+    def of(cls, sign: str) -> SignOfPacking:
+        reason = cls(f"packed: {sign}")
+        reason.sign = sign
+        return reason
+
+
 def too_little_code(instructions: int) -> str | None:
     return f"too little code: {instructions} instructions" if instructions < MIN_INSTRUCTIONS else None
 

@@ -1,71 +1,60 @@
-"""Tell a program's format from its bytes and hand it to that format's reader."""
+"""Hand a program to the reader that the table of file types names."""
 
 from __future__ import annotations
 
-import re
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 
-from kinsift.programs import upx
-from kinsift.programs.base_address import infer_base_address
-from kinsift.programs.bytecode.python.source import is_python_source
-from kinsift.programs.packers import with_packer_named
+from kinsift.filetypes.filetype import loaded
+from kinsift.filetypes.identify import is_type, looks_like_program, readable_types
+from kinsift.filetypes.layout import DamagedFile
+from kinsift.programs.packers import take_off_packer, with_packer_named
 from kinsift.programs.program import Program, UnreadableProgram
 
 # LIEF warns of every number in a damaged file that it has no name for.
 warnings.filterwarnings("ignore", r"\d+ is not a valid", RuntimeWarning, r"kinsift\.programs")
 
-# A reader is imported on first use: most runs need one or two of the parsers.
-_SIGNATURES = {
-    "pe.read_pe": rb"MZ",
-    "elf.read_elf": rb"\x7fELF",
-    # A Java class begins as a universal file does, but with its version, 45 or more, for the count of slices.
-    "macho.read_macho": rb"[\xce\xcf]\xfa\xed\xfe|\xfe\xed\xfa[\xce\xcf]|\xca\xfe\xba[\xbe\xbf]\0\0\0[\x01-\x1f]",
-    "bytecode.android.read_dex": rb"dex\n\d{3}\0",
-    "bytecode.java.app.read_class": rb"\xca\xfe\xba\xbe..\0[\x2d-\x7f]",
-    # The magic number, up to three words of header, and a code object whose first number is small.
-    "bytecode.python.app.read_pyc": rb".[\x0b-\x0f]\r\n(?:.{4}){1,3}[c\xe3].\0\0\0",
-    "exported.ida.read_ida": rb"(?:\xef\xbb\xbf)?\s*(?:[^\s:,]+:[0-9A-F]{8,16}(?:[ \t][^\n]*)?\r?\n\s*){2}",
-    "exported.smda.read_smda": rb"(?:\xef\xbb\xbf)?\s*\{"
-    rb'(?:.*"(?:xcfg|smda_version)"\s*:|(?=.*"base_addr"\s*:).*"binary_size"\s*:)',
-    "exported.binexport.read_binexport": rb"\n.{1,300}\x1a[\x03-\x18](?i:x86|amd64|arm|aarch64|mips|powerpc|generic)",
-}
-_ZIP = b"PK\x03\x04"
-HEAD_SIZE = 4096
 
-
-def _reader_name(head: bytes) -> str | None:
-    name = next((name for name, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
-    return name or ("bytecode.python.app.read_script" if is_python_source(head) else None)
-
-
-def looks_like_program(head: bytes) -> bool:
-    """Whether a file that begins with these bytes has a reader. For zip files, see `app_format`."""
-    return _reader_name(head[:HEAD_SIZE]) is not None
-
-
-def read_program(data: bytes, *, base_address: int | None = None) -> Program:
+def read_program(data: bytes, *, base_address: int | None = None, name: str = "") -> Program:
     """Read a program of any supported format, or raise `UnreadableProgram` with the reason.
 
     With `base_address`, bytes in no known format are read as a memory dump taken from that address.
+    The file's `name` counts only where text cannot say what language it is in.
     """
     if not data:
         raise UnreadableProgram("empty file")
-    if (original := upx.unpack(data)) is not None:
-        return replace(_read(original, None), packer="UPX")
-    return _read(data, base_address)
+    data, packer = take_off_packer(data)
+    refusals = []
+    for reader, *arguments in _likely_readers(data, name):
+        try:
+            with _as_refusal():
+                program = loaded(reader)(data, None if packer else base_address, *arguments)
+        except UnreadableProgram as refusal:
+            refusals.append(refusal)
+        else:
+            return replace(with_packer_named(program, data), packer=packer)
+    raise refusals[0]
 
 
-def _read(data: bytes, base_address: int | None) -> Program:
-    name = "bytecode.zipped.read_zip" if data.startswith(_ZIP) else _reader_name(data[:HEAD_SIZE])
-    if name is None and base_address is None and (base_address := infer_base_address(data)) is None:
-        raise UnreadableProgram("not a program in a known format")
-    module, _, function = (name or "dump.read_dump").rpartition(".")
-    reader = getattr(import_module(f"kinsift.programs.{module}"), function)
+def _likely_readers(data: bytes, name: str) -> Iterator[tuple[str, ...]]:
+    """Each with its arguments. When one fails, the next gets its turn."""
+    if is_type("zip", data):
+        yield ("programs.bytecode.zipped:read_zip",)
+    elif looks_like_program(data, name):
+        yield from ((str(type.reader), *type.arguments) for type in readable_types(data, name))
+    else:
+        yield ("programs.dump:read_unmarked",)
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
     try:
-        return with_packer_named(reader(data, base_address), data)
+        yield
+    except DamagedFile as error:
+        raise UnreadableProgram(str(error)) from error
     except (IndexError, OverflowError, struct.error, UnicodeDecodeError) as error:
         # Tables are indexed by whatever the file says; checking each index first would only repeat Python's check.
         raise UnreadableProgram("damaged: a table or header points outside the file") from error

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from kinsift.errors import InputError
-from kinsift.inputs.containers.file_types import is_program
 from kinsift.inputs.options import DEFAULT_PASSWORD, Limits, ReadOptions, describe_size
+from kinsift.inputs.unsupported import is_program
 from kinsift.inputs.walk import File, printable_name
 from kinsift.inputs.workers.worker import describe_error
 from kinsift.samples import Failure, Origin
@@ -114,6 +114,12 @@ class Members:
             yield
         finally:
             self._programs_only = False
+
+    def finish(self, line: File | Failure) -> None:
+        """`line` stands for the file if nothing has come of it."""
+        if not self.count:
+            self.count += 1
+            self.report(line)
 
     def refuse(self, name: str, reason: str) -> None:
         self._report(Failure(self._origin(name, companion=False), reason))

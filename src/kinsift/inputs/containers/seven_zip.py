@@ -16,7 +16,7 @@ import pybit7z
 from pybit7z import BitException, BitProperty
 
 from kinsift.errors import InputError
-from kinsift.inputs.containers.detection import DISC_HEAD_BYTES
+from kinsift.filetypes.filetype import LONGEST_HEAD_BYTES
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
@@ -53,7 +53,7 @@ class Archive:
         # Opening by name would let a RAR or CAB file pull in its neighbours, so only what is too large to hold is.
         is_large = isinstance(file.content, Path) and file.size > _AT_ONCE_BYTES
         self._source = str(file.content) if is_large else file.read()
-        self._reader = self._opened(_handler(format, file.read(DISC_HEAD_BYTES)))
+        self._reader = self._opened(_handler(format, file.read(LONGEST_HEAD_BYTES)))
         self._output = self._most_output = 0
         if format in ("7z", "zip"):
             # The library keeps the interpreter's lock, so a callback from a decoder's own thread would wait for ever.
@@ -174,7 +174,8 @@ class Archive:
         del self._reader  # its hold on our callbacks is a cycle that Python cannot collect
 
 
-def open_archive(format: str, file: File, members: Members) -> None:
+def open_archive(file: File, members: Members) -> None:
+    format = str(file.origin.type)
     with Archive(format, file, members) as archive:
         members.check_count(archive.count)
         entries = archive.entries()

@@ -8,13 +8,15 @@ import io
 import lzma
 import re
 import tarfile
+import zlib
 from functools import partial
 from typing import Any
 
 from kinsift._util.zstd import zstd
 from kinsift.errors import InputError
+from kinsift.filetypes.filetype import HEAD_BYTES
+from kinsift.filetypes.identify import identify
 from kinsift.inputs.containers.compression import Decompressed, decompressor
-from kinsift.inputs.containers.detection import HEAD_BYTES, archive_format
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.options import Limits
 from kinsift.inputs.walk import File
@@ -30,9 +32,9 @@ class _StrictHeader(tarfile.TarInfo):
         # tarfile takes a damaged header for the end of the archive.
         try:
             return super().fromtarfile(tar)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise
         except tarfile.HeaderError as error:
-            if str(error) == "end of file header":
-                raise
             raise InputError(f"the archive is cut short or damaged ({error})") from error
 
 
@@ -45,11 +47,12 @@ class _BoundedBuffer(io.BytesIO):
         return super().write(data)
 
 
-def open_compressed(format: str, file: File, members: Members) -> None:
+def open_compressed(file: File, members: Members) -> None:
+    format = str(file.origin.type)
     with file.open() as raw, (zstd().open if format == "zstd" else _OPENERS[format])(raw) as stream:
         head = stream.read(HEAD_BYTES)
         stream.seek(0)
-        if archive_format("", head) == "tar":
+        if identify(head).name == "tar":
             return _read_tar(stream, members)
         unpacked = _BoundedBuffer(members.limits)
         while block := stream.read(_BLOCK_BYTES):
@@ -57,6 +60,16 @@ def open_compressed(format: str, file: File, members: Members) -> None:
             members.charge(0, len(block))
     members.charge(1, 0)
     members.add(_SUFFIX.sub("", file.name), 0, unpacked.getvalue)
+
+
+def is_zlib(head: bytes) -> bool:
+    """Text and code may begin as the rarer settings do, so with those the rest must inflate."""
+    if head.startswith((b"\x78\x9c", b"\x78\xda")):
+        return True
+    try:
+        return bool(zlib.decompressobj().decompress(head, HEAD_BYTES))
+    except zlib.error:
+        return False
 
 
 def open_zlib(file: File, members: Members) -> None:

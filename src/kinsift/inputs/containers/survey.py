@@ -7,14 +7,16 @@ from functools import cache
 
 import numpy as np
 
+from kinsift.filetypes.filetype import FileType
+from kinsift.filetypes.identify import STUBS, layout_of, stub_with
+from kinsift.filetypes.layout import Layout
 from kinsift.inputs.containers.carving import SIGNATURES, Span, carve, outermost
-from kinsift.inputs.containers.layout import Layout, layout_of
 from kinsift.inputs.containers.search import Needles
-from kinsift.inputs.containers.stubs import MARKERS, Stub, stub_with
 from kinsift.inputs.options import describe_size
-from kinsift.programs import upx
 from kinsift.programs.native.packing import compressed_share
+from kinsift.programs.packers import may_be_packed
 
+_STUB_MARKERS = [marker for stub in STUBS for marker in stub.markers]
 _MUCH = 1 / 3
 _FEWEST_UNREAD_BYTES = 16 << 10
 _SECTOR = 512
@@ -25,7 +27,7 @@ _FEW_ZEROS = 12  # in a sector, where random bytes have two
 @dataclass(frozen=True)
 class Survey:
     layout: Layout | None  # None for a script, or an executable with odd headers
-    stub: Stub | None
+    stub: FileType | None
     spans: list[Span]
 
     def is_appended(self, span: Span) -> bool:
@@ -34,7 +36,7 @@ class Survey:
 
 @cache
 def _needles() -> Needles:
-    return Needles([*SIGNATURES, *MARKERS])
+    return Needles([*SIGNATURES, *_STUB_MARKERS])
 
 
 def survey(data: bytes) -> Survey:
@@ -42,7 +44,7 @@ def survey(data: bytes) -> Survey:
     spans = carve(data, found, layout)
     if layout is None:
         return Survey(None, None, spans)
-    marks = [place for marker in MARKERS for place in found.get(marker, ())]
+    marks = [place for marker in _STUB_MARKERS for place in found.get(marker, ())]
     spans = outermost(_with_overlay(span, data, layout, marks) for span in spans)
 
     def holds(marker: bytes) -> bool:
@@ -53,7 +55,7 @@ def survey(data: bytes) -> Survey:
 
 def may_hold_more(data: bytes) -> bool:
     found = survey(data)
-    return bool(found.stub or found.spans) or upx.may_be_packed(data)
+    return bool(found.stub or found.spans) or may_be_packed(data)
 
 
 def _with_overlay(span: Span, data: bytes, carrier: Layout, marks: list[int]) -> Span:

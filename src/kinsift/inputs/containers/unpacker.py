@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kinsift.inputs.containers.archives import open_by_format
+from kinsift.filetypes.filetype import LONGEST_HEAD_BYTES
+from kinsift.filetypes.identify import may_carry, type_to_open
 from kinsift.inputs.containers.carriers import open_executable
-from kinsift.inputs.containers.detection import DISC_HEAD_BYTES, archive_format, may_carry
-from kinsift.inputs.containers.file_types import unsupported
 from kinsift.inputs.containers.members import Budget, Emit, Members, PastArchiveLimit, hashed, typed
+from kinsift.inputs.containers.opening import open_as
 from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.unsupported import unsupported
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.worker import describe_error
 
@@ -30,13 +31,12 @@ class _Unpacker:
     opens_programs: bool
 
     def open(self, file: File, depth: int, report: Emit) -> None:
-        head = file.read(DISC_HEAD_BYTES)
+        head = file.read(LONGEST_HEAD_BYTES)
         members = Members(file, self.options, self.budget, depth, report, self.open)
         with _guarded(members):
-            if format := archive_format(file.id, head):
-                members.file = typed(file, format)
-                open_by_format(format, members)
-            elif self.opens_programs and may_carry(head):
+            if type := type_to_open(head, file.name, self.opens_programs):
+                open_as(type, members)
+            elif self.opens_programs and may_carry(head, file.name):
                 open_executable(members)
             elif self.opens_programs and file.size > _HUGE_BYTES and not head.strip(head[:1]):
                 # The filling of a bomb, which is not worth the copies that handing it over would make.

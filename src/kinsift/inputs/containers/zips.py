@@ -6,18 +6,20 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import pyzipper
 
 from kinsift.errors import InputError
-from kinsift.inputs.containers.file_types import zipped_document_type
-from kinsift.inputs.containers.members import Members
+from kinsift.filetypes.identify import type_within
+from kinsift.inputs.containers.members import Members, typed
+from kinsift.inputs.containers.opening import open_as
 from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
-from kinsift.programs.bytecode.archive import Archive, app_format
+from kinsift.programs.bytecode.archive import Archive
+from kinsift.programs.program import UnreadableProgram
 
 _ENCRYPTED = 1
 _COMPILED_CIPHER_BYTES = 1 << 20
@@ -53,18 +55,28 @@ def listed(file: File, members: Members) -> Iterator[Any]:
         yield pyzipper.AESZipFile(stream)
 
 
-def closed_type(names: list[str]) -> str | None:
-    """Of a zip file that is one program or one document."""
-    return app_format(names) or zipped_document_type(names)
+def open_zip(file: File, members: Members) -> None:
+    try:
+        with listed(file, members) as archive:
+            names = archive.namelist()
+            if not (type := type_within("zip", names)):
+                return _add_members(file, archive, members)
+    except Exception:
+        if members.count or not file.id.lower().endswith(".apk"):
+            raise
+        return members.finish(typed(file, "apk"))  # apps bend the format on purpose; their reader is more lenient
+    if type.reader and not any(map(_CARRIED_BY_APP.fullmatch, names)):
+        return members.finish(typed(file, type.name))
+    open_as(type, members)
 
 
-def open_zip(file: File, archive: Any, members: Members) -> None:
+def _add_members(file: File, archive: Any, members: Members) -> None:
     entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
     # pyzipper lacks Deflate64 and others, and unpacks bzip2 and LZMA without a bound.
     if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
         from kinsift.inputs.containers.seven_zip import open_archive
 
-        return open_archive("zip", file, members)
+        return open_archive(file, members)
     sizes = (entry.file_size for entry in entries if entry.file_size <= members.limits.file_bytes)
     members.charge(len(entries), sum(sizes))
     _choose_cipher(archive, entries)
@@ -72,16 +84,13 @@ def open_zip(file: File, archive: Any, members: Members) -> None:
         members.add(entry.filename, entry.file_size, partial(_read, archive, entry, members.passwords))
 
 
-def carries_programs(names: list[str]) -> bool:
-    return bool(app_format(names)) and any(map(_CARRIED_BY_APP.fullmatch, names))
-
-
 def open_app(file: File, members: Members) -> None:
     """The other programs in an Android, Java or Python app. Many are other people's, so they are companions."""
     members.limits.check_file_size(file.size)
-    archive = Archive(file.read())
-    for name in filter(_CARRIED_BY_APP.fullmatch, archive.names):
-        members.add_bytes(name, archive.read(name), companion=True)
+    with suppress(UnreadableProgram):  # reading its code will meet the same fault
+        archive = Archive(file.read())
+        for name in filter(_CARRIED_BY_APP.fullmatch, archive.names):
+            members.add_bytes(name, archive.read(name), companion=True)
 
 
 def _read(archive: Any, entry: Any, passwords: list[str]) -> bytes:

@@ -6,17 +6,16 @@ import json
 import re
 from dataclasses import dataclass
 
-from kinsift.inputs.containers.detection import is_gzip
+from kinsift.filetypes.filetype import loaded
+from kinsift.filetypes.identify import data_set_type, is_type, looks_like_program
 from kinsift.inputs.formats.delimited import column_key
 from kinsift.inputs.formats.edge_layout import EdgeLayout, edge_cells, is_number, recurs
 from kinsift.inputs.formats.plugin import plugin_for
 from kinsift.inputs.formats.text import is_spreadsheet
-from kinsift.programs.read import looks_like_program
 from kinsift.samples import Kind
 
 _STRAY_NULS = 4  # exports leave a few in text; a program's header has dozens
 
-_IMAGE = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\s+[\d#]")
 _DREBIN = re.compile(
     r"\s*(feature|permission|activity|service_receiver|provider|service|intent|api_call|real_permission|call|url)::"
 )
@@ -60,14 +59,10 @@ _TEXT_SUFFIXES = {
 def data_format(name: str, head: bytes, *, wanted: Kind | None, given: bool) -> Format | None:
     """None for whatever is left to the program reader. `given` is whether the user named this very file."""
     suffix = name.lower().removesuffix(".gz").rpartition(".")[2]
-    if is_gzip(head):
+    if is_type("gzip", head):
         return EDGE_LIST if wanted == "graph" and suffix in ("csv", "tsv") else _TEXT_SUFFIXES.get(suffix)
-    if head.startswith(b"PAR1"):
-        return PARQUET
-    if head.startswith(b"\x93NUMPY") or (suffix == "npz" and head.startswith(b"PK")):
-        return ARRAYS
-    if _IMAGE.match(head):
-        return IMAGE
+    if type := data_set_type(head, name):
+        return loaded(type.data_format)
     if is_spreadsheet(name, head):
         return EDGE_LIST if wanted == "graph" else TEXT_TABLE
     text = re.sub(r"\r\n?", "\n", head.decode(json.detect_encoding(head), "replace"))
@@ -75,7 +70,7 @@ def data_format(name: str, head: bytes, *, wanted: Kind | None, given: bool) -> 
         return None
     is_json = bool(_JSON_OBJECT.match(text))
     is_report = is_json and (wanted == "sequence" or _SANDBOX_KEY.search(text))
-    if looks_like_program(head) and not (is_report or text.startswith("MZ")):
+    if looks_like_program(head) and not (is_report or is_type("pe", head)):
         return None
     by_suffix = _TEXT_SUFFIXES.get(suffix)
     if by_suffix in (JSON, JSON_LINES):  # people mix the two suffixes up
@@ -120,7 +115,7 @@ def _heads_edges(layout: EdgeLayout) -> bool:
 
 def plugin_format(head: bytes) -> Format | None:
     """For a file that none of our readers takes, the reader that an outside package has registered."""
-    if looks_like_program(head) or head.startswith(b"PK") or not (found := plugin_for(head)):
+    if looks_like_program(head) or is_type("zip", head) or not (found := plugin_for(head)):
         return None
     name, kind = found
     return Format("plugin:read_with_plugin", (kind,), arguments=(name,))

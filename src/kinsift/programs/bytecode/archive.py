@@ -1,4 +1,4 @@
-"""Zip files that are one program: which they are, and their members under one limit."""
+"""The members of a zip file that is one program, under one limit."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kinsift.programs.program import UnreadableProgram, check_limit
@@ -16,22 +16,6 @@ MAX_MEMBERS = 500_000
 DEX_NAME = re.compile(r"classes(|[2-9]|[1-9]\d{1,3})\.dex")
 _DIRECTORY_ENTRY = b"PK\1\2"
 _ENCRYPTED_OR_PATCHED = 0x61
-
-
-def app_format(names: Iterable[str]) -> str | None:
-    """ "apk", "jar" or "python" for a zip file with these members, or None for a plain archive."""
-    members = set(names)
-    has_manifest = any(name.upper() == "META-INF/MANIFEST.MF" for name in members)
-    if "classes.dex" in members and (has_manifest or "AndroidManifest.xml" in members):
-        return "apk"
-    if "__main__.py" in members or "__main__.pyc" in members:
-        return "python"
-    classes = [name for name in members if name.endswith((".class", ".class/"))]
-    if has_manifest:
-        return "jar" if classes or any(name.endswith(".jar") for name in members) else None
-    # Without a manifest, a few classes among other files are rather a collection of samples.
-    files = sum(not name.endswith("/") for name in members)
-    return "jar" if len(classes) > max(1, files / 2) else None
 
 
 class Archive:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import spread
-from kinsift.programs.native.image import file_part
+from kinsift.filetypes.layout import file_part
 from kinsift.programs.program import MAX_FUNCTIONS, UnreadableProgram, check_limit
 
 _HEADER_SIZE = 0x70

@@ -13,7 +13,7 @@ from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.packing import packed_stub
-from kinsift.programs.program import Program, UnreadableProgram, too_little_code, without_code
+from kinsift.programs.program import Program, SignOfPacking, UnreadableProgram, too_little_code, without_code
 
 _METHOD_DEF, _MEMBER_REF, _METHOD_SPEC = 0x06, 0x0A, 0x2B
 _TINY, _FAT = 2, 0x3003
@@ -31,7 +31,7 @@ def read_dotnet(image: Image, data: bytes, header: int) -> Program:
     addresses, first = np.unique(definitions[methods, 0], return_index=True)  # identical bodies may be stored once
     code, sound, starts, ends = _bodies(image, addresses)
     if 2 * sound.sum() < len(sound):
-        return without_code("dotnet", "cil", "packed: its method bodies are encrypted")
+        return without_code("dotnet", "cil", SignOfPacking.of("its method bodies are encrypted"))
     addresses = addresses[sound]
     positions, bounds = walk(il.sizes(code), starts[sound], ends[sound])
     real = np.flatnonzero(np.frombuffer(code, np.uint8)[positions])  # debug builds are full of no-ops

@@ -162,12 +162,6 @@ def lay_out(regions: Iterable[Region], file_size: int) -> list[Region]:
     return laid
 
 
-def file_part(data: bytes, offset: int, size: int) -> memoryview:
-    if size and offset + size > len(data):
-        raise UnreadableProgram(f"cut short: it has {len(data):,} bytes but describes {offset + size:,}")
-    return memoryview(data)[offset : offset + size]
-
-
 def text(name: str | bytes) -> str:
     """LIEF hands back bytes where a name is not UTF-8."""
     return name if isinstance(name, str) else name.decode("latin-1")

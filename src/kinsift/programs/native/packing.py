@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from kinsift.programs.native.image import Image
+from kinsift.programs.program import SignOfPacking
 
 _BLOCK = 1024
 # Bits per byte in a block. Random bytes reach 7.8, UPX's fastest setting about 7.3, machine code under 6.8.
@@ -35,12 +36,12 @@ def packed_layout(image: Image) -> str | None:
     if any(region.writable and not len(region.data) and region.size >= 4096 for region in executable) and any(
         region.writable and region.start <= (image.entry or -1) < region.end for region in executable
     ):
-        return "packed: its code unpacks into an empty section"
+        return SignOfPacking.of("its code unpacks into an empty section")
     few_imports = len(image.slots) + len(image.imports) < _ORDINARY_IMPORTS
     size = sum(len(region.data) for region in executable)
     suspect = [region.data for region in executable if few_imports or region.writable]
     if not len(image.extents) > 100 and sum(compressed_share(data) * len(data) for data in suspect) > 0.6 * size:
-        return "packed: its code section is compressed or encrypted"
+        return SignOfPacking.of("its code section is compressed or encrypted")
     if image.stubs is None and any(b"UPX!" in bytes(region.data[:1024]) for region in image.regions):
         return "packed with UPX"
     return None
@@ -52,7 +53,7 @@ def packed_code(image: Image, instructions: int) -> str | None:
     noise = sum(compressed_share(data) * len(data) for data in executable) if instructions < _STUB_INSTRUCTIONS else 0
     # Without sections, even a block or two of noise among the code is a payload, and no ordinary table.
     if noise > (_BLOCK if image.stubs is None and not len(image.extents) and not image.slots else 8 * instructions):
-        return "packed: its code section is compressed or encrypted"
+        return SignOfPacking.of("its code section is compressed or encrypted")
     return None
 
 
@@ -61,5 +62,5 @@ def packed_stub(data: bytes, instructions: int, imports: Collection[str], writes
     if instructions > _STUB_INSTRUCTIONS or len(data) < 40 * instructions:
         return None
     if (writes_code or not imports or _MAKES_CODE.intersection(imports)) and compressed_share(data) > 0.7:
-        return "packed: a little code beside much compressed or encrypted data"
+        return SignOfPacking.of("a little code beside much compressed or encrypted data")
     return None

@@ -10,10 +10,10 @@ import struct
 from collections import deque
 from itertools import accumulate, islice
 
+from kinsift.filetypes.elf import ElfHeaders, Segment
 from kinsift.programs.program import UnreadableProgram, check_limit
 from kinsift.programs.upx.blocks import HEADER_SIZE, Block, Blocks
 from kinsift.programs.upx.codecs import LZMA, MAX_BYTES
-from kinsift.programs.upx.elf_headers import ElfHeaders, Segment
 from kinsift.programs.upx.elf_init import restore_init
 
 _INFO_SIZE = 24  # UPX's two records before the first block; the original's size is the last number but one

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from kinsift.programs.upx.elf_headers import ElfHeaders
+from kinsift.filetypes.elf import ElfHeaders
 
 _END, _SYMBOLS, _INIT, _INIT_ARRAY = 0, 6, 12, 25
 

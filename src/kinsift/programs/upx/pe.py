@@ -11,10 +11,11 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from kinsift.filetypes.layout import DamagedFile
+from kinsift.filetypes.pe import BOUND_IMPORTS, PeHeaders, Section
 from kinsift.programs.program import UnreadableProgram, check_limit
 from kinsift.programs.upx.codecs import LZMA, METHODS, decompress
 from kinsift.programs.upx.filters import infer_x86_filter, unfilter
-from kinsift.programs.upx.pe_headers import BOUND_IMPORTS, PeHeaders, Section
 from kinsift.programs.upx.pe_tables import Tables
 
 _WRITABLE_CODE = 0xA0000000
@@ -79,7 +80,7 @@ def _original_headers(content: bytearray) -> tuple[PeHeaders, bytes]:
     start = len(content)
     for _ in range(_MOST_TRIES):
         start = content.rfind(b"PE\0\0", 0, max(start, 0))
-        with suppress(UnreadableProgram, struct.error):
+        with suppress(DamagedFile, struct.error):
             headers = PeHeaders(content, start)
             notes, found, _rest = content[headers.end : headers.end + _LONGEST_NOTES + 4].partition(
                 struct.pack("<I", start)

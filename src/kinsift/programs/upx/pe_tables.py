@@ -9,8 +9,8 @@ from itertools import groupby
 
 import numpy as np
 
+from kinsift.filetypes.pe import DEBUG, EXPORTS, IMPORTS, RELOCATIONS, RESOURCES, PeHeaders
 from kinsift.programs.program import UnreadableProgram, check_limit
-from kinsift.programs.upx.pe_headers import DEBUG, EXPORTS, IMPORTS, RELOCATIONS, RESOURCES, PeHeaders
 
 MAX_ENTRIES = 200_000  # of imports, exports or resources
 MAX_RELOCATIONS = 8_000_000

@@ -8,9 +8,10 @@ import struct
 from functools import partial
 from typing import Any
 
+from kinsift.filetypes.table import DOTNET_BUNDLE
 from kinsift.inputs.containers.compression import unpacked_exactly
 from kinsift.inputs.containers.members import Members
-from kinsift.inputs.containers.stubs import DOTNET_BUNDLE
+from kinsift.inputs.walk import File
 
 _RUNTIME = re.compile(
     r"(?i)(.*/)?((System|Microsoft|Presentation\w*|UIAutomation\w*|Windows\w*|mscor\w*|api-ms-win-[\w-]+)(\..*)?"
@@ -19,7 +20,8 @@ _RUNTIME = re.compile(
 _SETTINGS = re.compile(r"(.+)\.(?:runtimeconfig|deps)\.json")
 
 
-def open_dotnet_bundle(data: bytes, members: Members) -> None:
+def open_dotnet_bundle(file: File, members: Members) -> None:
+    data = file.read()
     place = data.find(DOTNET_BUNDLE)  # the manifest's offset stands just before it
     manifest = int.from_bytes(data[place - 8 : place], "little") if place >= 8 else 0
     if not manifest:

@@ -20,6 +20,7 @@ from typing import Any
 from kinsift.errors import InputError
 from kinsift.inputs.containers.compression import Decompressed
 from kinsift.inputs.containers.members import Members
+from kinsift.inputs.walk import File
 
 _OFFSETS = re.compile(rb"rDlPtS\xcd\xe6\xd7\x7b\x0b\x2a|nS5W7dT\x83\xaa\x1b\x0f\x6a")
 _VERSION = re.compile(rb"\((\d+)\.(\d+)\.(\d+)")
@@ -43,7 +44,8 @@ class _Location:
     checksum: bytes  # MD5, SHA-1 or SHA-256, and then whatever follows it
 
 
-def open_inno(data: bytes, members: Members) -> None:
+def open_inno(file: File, members: Members) -> None:
+    data = file.read()
     if not (offsets := _offsets(data)):
         return
     setup, chunks = offsets

@@ -16,10 +16,10 @@ _STOCK_PLUG_IN = re.compile(
 )
 
 
-def open_nsis(data: bytes, members: Members) -> None:
-    if _HEADER not in data:
+def open_nsis(file: File, members: Members) -> None:
+    if _HEADER not in file.read():
         return
-    with Archive("nsis", File("", data, len(data)), members) as archive:
+    with Archive("nsis", file, members) as archive:
         members.check_count(archive.count)
         entries = [entry for entry in archive.entries() if not _STOCK_PLUG_IN.fullmatch(entry.name)]
         archive.add(entries, is_companion=lambda name: bool(_PLUG_IN.fullmatch(name)))

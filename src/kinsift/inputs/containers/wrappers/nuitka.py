@@ -7,12 +7,14 @@ from kinsift.inputs.containers.carving import SIGNATURES, carve
 from kinsift.inputs.containers.compression import Decompressed, decompressor
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.containers.search import Needles
+from kinsift.inputs.walk import File
 
 _FRAME = b"\x28\xb5\x2f\xfd"
 
 
-def open_nuitka(data: bytes, members: Members) -> None:
+def open_nuitka(file: File, members: Members) -> None:
     """The first program is the app. The libraries after it are the interpreter and its extensions."""
+    data = file.read()
     payload = b"\0" + (_unpacked_frames(data, members) or data[1:])  # a program at offset 0 counts as the file itself
     spans = [span for span in carve(payload, Needles(SIGNATURES).find(payload), None) if span.format is None]
     for number, span in enumerate(spans):

@@ -13,6 +13,7 @@ from functools import partial
 from kinsift.errors import InputError
 from kinsift.inputs.containers.compression import Decompressed, decompressor, unpacked_exactly
 from kinsift.inputs.containers.members import Members
+from kinsift.inputs.walk import File
 from kinsift.programs.bytecode.python.code import dialect
 from kinsift.programs.bytecode.python.unmarshal import read_value
 
@@ -59,7 +60,8 @@ def find_table(data: bytes) -> tuple[int, range, int] | None:
     return None
 
 
-def open_pyinstaller(data: bytes, members: Members) -> None:
+def open_pyinstaller(file: File, members: Members) -> None:
+    data = file.read()
     if not (found := find_table(data)):
         return
     start, table, version = found

@@ -18,7 +18,14 @@ from kinsift.programs.bytecode.java.libraries import BUILT_IN, before_shading
 from kinsift.programs.bytecode.java.names import lineage, method_name, package_of
 from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.literals import keep_strings, string_uses
-from kinsift.programs.program import Program, Provenance, UnreadableProgram, too_little_code, without_code
+from kinsift.programs.program import (
+    Program,
+    Provenance,
+    SignOfPacking,
+    UnreadableProgram,
+    too_little_code,
+    without_code,
+)
 
 _PARAMETER = re.compile(r"L[^;]*;?|[BCDFIJSZ]")
 
@@ -35,7 +42,7 @@ def read_jar(archive: Archive) -> Program:
         except (UnreadableProgram, IndexError, struct.error):
             continue  # obfuscators add classes that are never loaded, and packers encrypt the real ones
     if 2 * len(classes) < len(files):
-        return without_code("jar", "jvm", "packed: its classes are encrypted or damaged")
+        return without_code("jar", "jvm", SignOfPacking.of("its classes are encrypted or damaged"))
     return _program("jar", classes)
 
 

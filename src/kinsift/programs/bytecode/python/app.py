@@ -16,7 +16,7 @@ from kinsift.programs.bytecode.python.bundle import ENTRY, Bundle, decode_module
 from kinsift.programs.bytecode.python.functions import Function, Module
 from kinsift.programs.bytecode.python.libraries import BUILT_IN
 from kinsift.programs.literals import keep_strings, string_uses
-from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance, check_limit
+from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance, SignOfPacking, check_limit
 from kinsift.programs.tokens import name_hash
 
 MIN_SIZE = 16  # names and constants; an installer's launcher script has about ten
@@ -111,6 +111,6 @@ def _why_opaque(modules: Sequence[Module]) -> str | None:
         return "packed with PyArmor"
     payload = max(module.longest_literal for module in modules)
     if names & {"exec", "eval"} and payload > _LOADER_PAYLOAD * sum(module.code_size for module in modules):
-        return "packed: a little code that runs an encoded script"
+        return SignOfPacking.of("a little code that runs an encoded script")
     size = sum(module.size for module in modules)
     return f"too little code: {size} names and constants" if size < MIN_SIZE else None
