@@ -125,12 +125,9 @@ class AnalystMixin:
 
     def forget(self, *hashes: str, older_than: float | None = None, collection: PathLike | None = None) -> int:
         """Take these samples, or those not seen for so many days, out of the collection. Gives their number."""
-        from kinsift.analysis.collection.forgetting import chosen_to_forget, forget
+        from kinsift.analysis.collection.forgetting import forget_chosen
 
-        remembered = self._collection(collection)
-        numbers = chosen_to_forget(remembered, hashes, older_than)
-        forget(remembered.database, numbers)
-        return len(numbers)
+        return forget_chosen(self._collection(collection), hashes, older_than).samples
 
     def audit(self) -> list[Finding]:
         """Training samples that look like another family, and families that look like aliases."""

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kinsift._util.setting_types import check_values
 from kinsift.api.analyst import AnalystMixin
+from kinsift.api.files_met import FilesMet
 from kinsift.api.inputs import Given, checked_labels, given, kind_of, labelled
 from kinsift.api.weights import copies_for
 from kinsift.errors import InputError, SettingError
@@ -95,6 +96,8 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
     >>> model.predict([[0, 0], [-50, 90]]).tolist()
     ['a', 'unknown']
     """
+
+    _files_met = FilesMet()
 
     def __init__(
         self,
@@ -188,6 +191,7 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         extra.warn_if_unused(recipe, kind)
         model = train(batch, labels, recipe, extra=extra, device=self.device)
         self._adopt(replace(model, unknown_label=unknown_label))
+        self.__dict__.pop("_files_met", None)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -301,10 +305,17 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         truth = [positions.get(label, -1) for label in checked_labels(y).tolist()]
         return float(accuracy_score(truth, np.where(rejected, -1, nearest), sample_weight=sample_weight))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one data-only file, which `kinsift.load` and the commands open."""
+    def save(self, path: str | os.PathLike[str], *, replace: bool = False) -> None:
+        """Write one data-only file, which `kinsift.load` and the commands open.
+
+        Parameters
+        ----------
+        path : str or path
+        replace : bool, default=False
+            Whether to drop what others have enrolled or corrected in that file. By default that is refused.
+        """
         check_is_fitted(self)
-        self.model_.save(Path(path))
+        self._files_met = self._files_met.after_saving(self.model_, Path(path), replace)
 
     @property
     def threshold_(self) -> float:
@@ -425,6 +436,7 @@ def load(path: str | os.PathLike[str], *, encoder: Any = None) -> OpenSetClassif
     encoder : torch.nn.Module, optional
         For a model that was trained with a module of your own: a like one, to load the weights into.
     """
+    files_met = FilesMet.on_loading(Path(path))
     model = Model.load(Path(path), encoder)
     recipe = model.recipe
     classifier = OpenSetClassifier(
@@ -442,6 +454,7 @@ def load(path: str | os.PathLike[str], *, encoder: Any = None) -> OpenSetClassif
         random_state=recipe.seed,
     )
     classifier._adopt(model)
+    classifier._files_met = files_met
     return classifier
 
 

@@ -24,6 +24,7 @@ from kinsift.errors import InputError, ModelError
 from kinsift.features.tables import TableFeatures
 from kinsift.model.file import container as model_file
 from kinsift.model.recipe import Recipe
+from kinsift.model.saving import holds_later_work
 from kinsift.openset.calibration import Calibration, calibrate
 from kinsift.openset.encoders.registry import GRAPH_ENCODERS
 from kinsift.openset.methods.networks.nodes import NodeNetwork
@@ -124,6 +125,8 @@ class NodeClassifier(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check_is_fitted(self)
+        if holds_later_work(Path(path)):
+            raise ModelError(f"{path} is a model that holds enrolments or corrections: choose another name")
         model_file.write(replace(self.model_, recipe=self.model_.recipe.as_data()), Path(path))
 
     @classmethod

@@ -12,7 +12,7 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
-from kinsift.cli.remembering import opened, say_unsuited
+from kinsift.cli.remembering import hint_at_orphans, opened, say_unsuited
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ def similar(
     if collection or collection_beside(model_path).exists():
         search = Search(opened(model, model_path, collection), top)
     else:
-        say("The model has no collection yet, so only its own samples are searched.")
+        hint = hint_at_orphans(model_path)
+        say(f"The model has no collection yet, so only its own samples are searched. {hint}".strip())
         search = Search(Collection(model, Database()), top)
 
     def answers(progress: Progress) -> Iterator[Similar]:
@@ -68,16 +69,18 @@ def rescan(
     dry_run: opt.DryRun = False,
 ) -> None:
     """Judge the remembered samples again, and list those whose verdict has changed."""
-    from kinsift.analysis.rescan import rescan
+    from kinsift.analysis.rescan import Changed, rescan
     from kinsift.model.model import Model
     from kinsift.model.verdicts import VERDICT_FIELDS
     from kinsift.outputs.exports import write_verdicts
 
+    def write(changed: list[Changed]) -> None:
+        columns = list(dict.fromkeys([*VERDICT_FIELDS, *RESCAN_COLUMNS]))
+        write_verdicts((each.record() for each in changed), format, columns, RESCAN_COLUMNS)
+
     remembered = opened(Model.load(model_path), model_path, collection)
     with progress_display() as progress:
-        found = rescan(remembered, dry_run=dry_run, progress=progress)
-    columns = list(dict.fromkeys([*VERDICT_FIELDS, *RESCAN_COLUMNS]))
-    write_verdicts((each.record() for each in found.changed), format, columns, RESCAN_COLUMNS)
+        found = rescan(remembered, dry_run=dry_run, progress=progress, deliver=write)
     for note in found.notes:
         say(note)
     if dry_run:
@@ -111,11 +114,12 @@ def forget(
     dry_run: opt.DryRun = False,
 ) -> None:
     """Take samples out of the collection. The model stays as it is."""
-    from kinsift.analysis.collection.forgetting import chosen_to_forget, forget
+    from kinsift.analysis.collection.forgetting import forget_chosen
     from kinsift.model.model import Model
 
     remembered = opened(Model.load(model_path, in_place=True), model_path, collection)
-    numbers = chosen_to_forget(remembered, hashes or (), older_than)
-    if not dry_run:
-        forget(remembered.database, numbers)
-    say(f"A dry run: {len(numbers):,} samples would be forgotten." if dry_run else f"Forgot {len(numbers):,} samples.")
+    gone = forget_chosen(remembered, hashes or (), older_than, dry_run=dry_run)
+    counts = f"{gone.samples:,} samples" + f" and {gone.archives:,} archives" * bool(gone.archives)
+    say(f"A dry run: {counts} would be forgotten." if dry_run else f"Forgot {counts}.")
+    if gone.members:
+        say(f"{gone.members:,} of their members stay, under their own names alone.")

@@ -8,12 +8,11 @@ from typing import Annotated
 
 import typer
 
-from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.classify import say_counts
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
-from kinsift.cli.remembering import opened_for_discovery, say_unsuited
+from kinsift.cli.remembering import collection_files, opened_for_discovery, say_unsuited
 from kinsift.inputs.options import ReadOptions
 
 
@@ -31,7 +30,6 @@ def discover(
     reading: ReadOptions,
 ) -> None:
     """Group the unknown samples, and those of earlier runs, into candidate families."""
-    from kinsift._util.atomic import replacing
     from kinsift.analysis.discover.discovery import Discoverer
     from kinsift.analysis.discover.files import files_at_hand
     from kinsift.inputs.batches import read_batches
@@ -39,9 +37,12 @@ def discover(
     from kinsift.model.verdicts import VERDICT_FIELDS, judge
     from kinsift.outputs.clusters import rules_text, write_clusters
     from kinsift.outputs.exports import write_verdicts
+    from kinsift.outputs.rule_files import check_rules_file, write_rules_file
 
     if rules:
-        destinations.RULES.check(rules, [model_path, *inputs, *(known or ())])
+        check_rules_file(
+            rules, [model_path, *inputs, *(known or ()), *collection_files(model_path, collection, ledger)]
+        )
     model = Model.load(model_path)
     reading = model.fitted_reading(reading)
     files = files_at_hand(model, inputs, known or [], reading)
@@ -54,9 +55,8 @@ def discover(
         write_clusters(found)
     else:
         write_verdicts(found.records(), format, (*VERDICT_FIELDS, "cluster", "representative"))
-    if rules:
-        with replacing(rules) as partial:
-            partial.write_text(rules_text(found.clusters), "ascii")
+    for note in write_rules_file(rules, rules_text(found.clusters)) if rules else ():
+        say(note)
     say_unsuited(discoverer.collection)
     held, earlier = sum(len(each.members) for each in found.clusters), sum(each.earlier for each in found.clusters)
     say(f"{len(found.clusters)} clusters hold {held} samples" + f", and {earlier} seen earlier" * bool(earlier))

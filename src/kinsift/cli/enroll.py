@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +9,8 @@ import typer
 
 from kinsift._util import destinations
 from kinsift.cli import options as opt
-from kinsift.cli.console import progress_display, say
+from kinsift.cli.console import say
+from kinsift.cli.editing import edit_model
 from kinsift.cli.reading import read_all, with_reading_options
 from kinsift.cli.remembering import opened
 from kinsift.errors import SettingError
@@ -36,6 +34,7 @@ def enroll(
     collection: opt.Collection = None,
     output: opt.NewModel = None,
     dry_run: opt.DryRun = False,
+    replace: opt.Replace = False,
     move: Annotated[bool, typer.Option("--move", help="Relabel samples that another family has.")] = False,
     initialisation: Annotated[str | None, typer.Option(help="For an odn model's new weights: odn or plain.")] = None,
     *,
@@ -61,7 +60,7 @@ def enroll(
             return edits.add_goodware(model, batch, progress)
         return edits.enroll(model, batch, family, move=move, initialisation=initialisation, progress=progress)
 
-    _edit(model_path, output, dry_run, change)
+    edit_model(model_path, output, dry_run, replace, change)
     if cluster and not dry_run:
         say("`kinsift rescan` gives the remembered samples their new verdicts.")
 
@@ -72,6 +71,7 @@ def remove(
     sample: Annotated[list[str] | None, typer.Option(metavar="HASH_OR_ID", help="Take out only this sample.")] = None,
     output: opt.NewModel = None,
     dry_run: opt.DryRun = False,
+    replace: opt.Replace = False,
 ) -> None:
     """Take families, or single samples, out of a model."""
     from kinsift.model import enroll as edits
@@ -84,16 +84,21 @@ def remove(
             edits.remove_samples(model, sample, progress) if sample else edits.remove(model, families or (), progress)
         )
 
-    _edit(model_path, output, dry_run, change)
+    edit_model(model_path, output, dry_run, replace, change)
 
 
 def rename(
-    model_path: opt.ModelPath, old: str, new: str, output: opt.NewModel = None, dry_run: opt.DryRun = False
+    model_path: opt.ModelPath,
+    old: str,
+    new: str,
+    output: opt.NewModel = None,
+    dry_run: opt.DryRun = False,
+    replace: opt.Replace = False,
 ) -> None:
     """Give a family another name."""
     from kinsift.model import enroll as edits
 
-    _edit(model_path, output, dry_run, lambda model, _: edits.rename(model, old, new))
+    edit_model(model_path, output, dry_run, replace, lambda model, _: edits.rename(model, old, new))
 
 
 def merge(
@@ -102,29 +107,11 @@ def merge(
     into: Annotated[str, typer.Option(help="The merged family's name, new or not.")],
     output: opt.NewModel = None,
     dry_run: opt.DryRun = False,
+    replace: opt.Replace = False,
 ) -> None:
     """Make several families one."""
     from kinsift.model import enroll as edits
 
-    _edit(model_path, output, dry_run, lambda model, progress: edits.merge(model, families, into, progress))
-
-
-def _edit(source: Path, output: Path | None, dry_run: bool, edit: Callable[[Model, Progress], Change]) -> None:
-    from kinsift.model.file.container import check_unchanged, locked
-    from kinsift.model.model import Model
-
-    if output:
-        destinations.MODEL.check(output)
-    target = output or source
-    # The lock spans reading and writing, so a second writer starts from the first one's result.
-    with nullcontext() if dry_run or not source.is_file() else locked(target), progress_display() as progress:
-        # Windows cannot replace a file that is mapped.
-        change = edit(Model.load(source, in_place=sys.platform != "win32"), progress)
-        check_unchanged()
-        written = not dry_run and (output is not None or change.after is not change.before)
-        if written:
-            change.after.save(target)
-    for line in change.lines():
-        say(line)
-    if written or dry_run:
-        say(f"Wrote {target}" if written else "A dry run: nothing was written.")
+    edit_model(
+        model_path, output, dry_run, replace, lambda model, progress: edits.merge(model, families, into, progress)
+    )

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from kinsift._util.atomic import replacing
 from kinsift._util.destinations import Output
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
@@ -140,7 +139,11 @@ def _write_scores(result: Evaluation, path: Path) -> None:
     table = result.scores.drop(columns="row")
     columns = list(table.columns)
     records = (dict(zip(columns, row, strict=True)) for row in table.itertuples(index=False))
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file, redirect_stdout(file):
+    with (
+        _SCORES.replacing(path) as partial,
+        partial.open("w", encoding="utf-8", newline="") as file,
+        redirect_stdout(file),
+    ):
         write_records(records, "csv", columns)
 
 
@@ -148,7 +151,7 @@ def _draw(result: Evaluation, period: Any, path: Path) -> None:
     from kinsift.evaluation.time_plot import time_curves
 
     figure = time_curves(result.by_period(period))
-    with replacing(path) as partial:
+    with _PLOT.replacing(path) as partial:
         figure.savefig(partial, format="png", metadata={"Software": _PLOT_MAKER})
 
 

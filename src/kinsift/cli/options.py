@@ -36,6 +36,9 @@ VerdictOutput = Annotated[
     str, typer.Option("--format", parser=_verdict_format, metavar="FORMAT", help="table, jsonl, csv, misp or stix.")
 ]
 NewModel = Annotated[Path | None, typer.Option("--output", "-o", help="Write here and leave MODEL as it is.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Drop what has been enrolled or corrected in the model at --output.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and write nothing.")]
 Collection = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The remembered samples. Default: MODEL.collection.db.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kinsift.cli.console import say
-from kinsift.errors import ModelError
+from kinsift.errors import ModelError, SettingError
 
 if TYPE_CHECKING:
     from kinsift._util.progress import Progress
@@ -25,7 +25,18 @@ def opened(model: Model, model_path: Path, chosen: Path | None) -> Collection:
     from kinsift.analysis.collection.database import Database
     from kinsift.analysis.collection.ledger import collection_beside
 
-    return Collection(model, Database(chosen or collection_beside(model_path), create=False))
+    path = chosen or collection_beside(model_path)
+    if not chosen and not path.exists() and (hint := hint_at_orphans(model_path)):
+        raise SettingError(f"there is no collection at {path}. {hint}")
+    return Collection(model, Database(path, create=False))
+
+
+def collection_files(model_path: Path, chosen: Path | None, ledger: Path | None = None) -> list[Path]:
+    """The files that `opened_for_discovery` uses, and so no output may replace."""
+    from kinsift.analysis.collection.ledger import collection_beside, ledger_beside
+
+    path = chosen or collection_beside(ledger or model_path)
+    return [path, Path(f"{path}-journal"), ledger or ledger_beside(model_path)]
 
 
 def opened_for_discovery(model_path: Path, chosen: Path | None, ledger: Path | None = None) -> Database:
@@ -33,15 +44,41 @@ def opened_for_discovery(model_path: Path, chosen: Path | None, ledger: Path | N
     from kinsift.analysis.collection.database import Database
     from kinsift.analysis.collection.ledger import collection_beside, ledger_beside, take_over
 
-    path: Path | None = chosen or collection_beside(ledger or model_path)
-    if not (chosen or ledger or os.access(model_path.absolute().parent, os.W_OK)):
-        say("The model's folder is read-only, so these samples will not be remembered: give --collection FILE.")
-        path = None
     if not model_path.is_file():
         raise ModelError(f"there is no model at {model_path}")  # before a collection is made for it
-    database = Database(path)
+    path = chosen or collection_beside(ledger or model_path)
+    is_default = not (chosen or ledger)
+    is_read_only = is_default and not os.access(path.absolute().parent, os.W_OK)
+    if is_read_only:
+        say("The model's folder is read-only, so these samples will not be remembered: give --collection FILE.")
+    elif is_default and not path.exists():
+        _check_not_renamed(model_path, path)
+        say(f"Starting the collection {path}. {hint_at_orphans(model_path)}".strip())
+    database = Database(None if is_read_only else path)
     take_over(ledger or ledger_beside(model_path), database)
     return database
+
+
+def hint_at_orphans(model_path: Path) -> str:
+    from kinsift.analysis.collection.whereabouts import orphans
+
+    found = " or ".join(map(str, orphans(model_path)))
+    return found and f"If the model was renamed, its collection may be {found}: rename that too."
+
+
+def _check_not_renamed(model_path: Path, path: Path) -> None:
+    from kinsift.analysis.collection.whereabouts import has_judged, orphans
+    from kinsift.model.model import Model
+
+    if not (candidates := orphans(model_path)):
+        return
+    model = Model.load(model_path, in_place=True)
+    for orphan in candidates:
+        if has_judged(model, orphan):
+            raise SettingError(
+                f"{orphan} is this model's collection from before it was renamed: rename it to {path}, "
+                f"or give --collection {path} to start an empty one"
+            )
 
 
 def classify_remembering(

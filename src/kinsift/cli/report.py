@@ -13,7 +13,7 @@ from kinsift.cli import options as opt
 from kinsift.cli.classify import say_counts
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
-from kinsift.cli.remembering import opened_for_discovery
+from kinsift.cli.remembering import collection_files, opened_for_discovery
 from kinsift.inputs.options import ReadOptions
 
 
@@ -35,7 +35,9 @@ def report(
     from kinsift.model.model import Model
     from kinsift.outputs.report.page import write_report
 
-    destinations.REPORT.check(output, [model_path, *inputs, *(known or ())])
+    destinations.REPORT.check(
+        output, [model_path, *inputs, *(known or ()), *collection_files(model_path, collection, ledger)]
+    )
     model = Model.load(model_path)
     reading = model.fitted_reading(reading)
     files = files_at_hand(model, inputs, known or [], reading)
@@ -43,6 +45,7 @@ def report(
     with progress_display() as progress:
         batches = read_batches(inputs, reading, kind=model.kind, progress=progress)
         reviewed = review(model, batches, database, files, progress)
+    destinations.REPORT.check(output)  # another file may have taken its place meanwhile
     write_report(reviewed, output, model_path)
     say_counts(Counter(verdict.verdict for verdict in reviewed.discovery.verdicts))
     say(f"Wrote {output}")

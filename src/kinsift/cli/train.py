@@ -38,12 +38,13 @@ def train(
     option: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A setting of the method.")] = None,
     rule: Annotated[str | None, typer.Option(help="Decide by the calibrated threshold or the published rule.")] = None,
     device: opt.Device = "auto",
+    replace: opt.Replace = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Learn families from labelled samples: a folder per family, a table with a family column, or --labels."""
+    from kinsift.analysis.retraining import Destination
     from kinsift.model import train as training
-    from kinsift.model.file.container import locked
     from kinsift.model.outlook import cautions, outlook
     from kinsift.model.recipe import Recipe
 
@@ -61,25 +62,29 @@ def train(
     )
     recipe.check()
     destinations.MODEL.check(output, [*inputs, *(background or ()), *(unlabelled or ()), labels])
+    destination = Destination(output, inputs, replace)
     with progress_display() as progress:
         files = training.read_training_files(inputs, reading, recipe, progress)
         for note in files.notes:
             say(note)
+        destination.check(files.batch, recipe)
         kind, families = files.batch.kind, files.labels.tolist()
         extra = read_extra(kind, recipe, background, unlabelled, reading, progress, training.condenser(recipe, kind))
         extra.warn_if_unused(recipe, kind)
-        model = training.train(
+        trained = training.train(
             files.batch, families, recipe, weights=files.weights, extra=extra, device=device, progress=progress
         )
-        with locked(output):
-            model.save(output)
-        _say_what_was_learned(model, families, output)
+        model, kept = destination.save(trained, progress)
+        _say_what_was_left_out(trained, families)
+        for note in kept:
+            say(note)
+        say(f"Learned {len(model.families)} families from {len(model.references)} samples: {output}")
         expected = outlook(model, device, progress)
         for line in (expected.sentence(), *cautions(model, expected)):
             say(line)
 
 
-def _say_what_was_learned(model: Model, families: list[str | None], output: Path) -> None:
+def _say_what_was_left_out(model: Model, families: list[str | None]) -> None:
     from kinsift.model.own_code import own_code_notes
 
     if opaque := len(families) - len(model.references):
@@ -88,4 +93,3 @@ def _say_what_was_learned(model: Model, families: list[str | None], output: Path
         say(f"These families had opaque samples only, and are not in the model: {', '.join(lost)}.")
     for note in own_code_notes(model.featurizer, model.references):
         say(note)
-    say(f"Learned {len(model.families)} families from {len(model.references)} samples: {output}")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,15 +33,16 @@ def tune(
     false_unknown_rate: opt.FalseUnknownRate = 0.05,
     seed: opt.Seed = 0,
     device: opt.Device = "auto",
+    replace: opt.Replace = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Evolve networks on left-out families, then train the best, or the default if that does better. Resumable."""
     import numpy as np
 
+    from kinsift.analysis.retraining import Destination
     from kinsift.evaluation.tuning import search
     from kinsift.inputs.batches import read_training
-    from kinsift.model.file.container import locked
     from kinsift.model.recipe import Recipe
     from kinsift.model.train import train
 
@@ -66,10 +67,10 @@ def tune(
             device=device,
             progress=progress,
         )
-        recipe = replace(found.recipe, false_unknown_rate=false_unknown_rate)
+        recipe = dataclasses.replace(found.recipe, false_unknown_rate=false_unknown_rate)
         model = train(batch, families, recipe, device=device, progress=progress)
-        with locked(output):
-            model.save(output)
+        for note in Destination(output, inputs, replace).save(model, progress)[1]:
+            say(note)
     say(f"The best of {found.tried} networks: {_train_arguments(found.evolved)}")
     say(f"On fresh splits its OSCR is {found.evolved_score:.3f}, and the default's is {found.default_score:.3f}.")
     say(f"Trained {'that network' if recipe.is_combination else 'the default'}: {output}")

@@ -17,7 +17,7 @@ from kinsift.model.own_code import own_code_notes
 from kinsift.model.references import References, stack_rows
 from kinsift.openset.capabilities import InitialisesClasses
 from kinsift.openset.numerics.digests import row_digests
-from kinsift.openset.recognizer import Recognizer
+from kinsift.openset.recognizer import Recognizer, Vectors
 from kinsift.samples import Batch
 
 
@@ -95,17 +95,24 @@ def add_goodware(model: Model, batch: Batch, progress: Progress = silent) -> Cha
     """What these programs hold then counts for no family."""
     if not (model.recipe.is_default and model.input_kind.takes_goodware):
         raise ModelError("goodware can be added only to a model of programs that has the default method")
-    held = model.extra.background
-    offered = model.featurizer.transform(batch.samples)
-    background = offered if held is None else stack_rows([held, offered])
-    background = background[np.unique(row_digests(background), return_index=True)[1]]
-    added = background.shape[0] - (0 if held is None else len(np.unique(row_digests(held))))
+    changed = with_goodware(model, model.featurizer.transform(batch.samples))
+    added = _count_goodware(changed) - _count_goodware(model)
     if not added:
         return Change(model, model)
-    changed = replace(
-        model, extra=replace(model.extra, background=background), edits=model.edits.changed(has_goodware=True)
-    )
+    changed = replace(changed, edits=model.edits.changed(has_goodware=True))
     return Change(model, changed.with_references(model.references, progress), [f"{added} goodware samples were added."])
+
+
+def with_goodware(model: Model, offered: Vectors) -> Model:
+    """It has yet to be refitted."""
+    held = model.extra.background
+    background = offered if held is None else stack_rows([held, offered])
+    background = background[np.unique(row_digests(background), return_index=True)[1]]
+    return replace(model, extra=replace(model.extra, background=background))
+
+
+def _count_goodware(model: Model) -> int:
+    return 0 if model.extra.background is None else len(np.unique(row_digests(model.extra.background)))
 
 
 def remove(model: Model, families: Sequence[Any], progress: Progress = silent) -> Change:

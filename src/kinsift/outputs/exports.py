@@ -28,6 +28,7 @@ def write_verdicts(
         write_records(records, format, columns, table_columns)
     else:
         load_plugin("outputs", format)(records, sys.stdout)
+    sys.stdout.flush()
 
 
 def misp_event(verdicts: Iterable[Any]) -> dict[str, Any]:

@@ -7,17 +7,18 @@ import json
 from pathlib import Path
 
 from kinsift.analysis.collection.database import Database
+from kinsift.analysis.collection.whereabouts import SUFFIX, file_beside
 from kinsift.errors import SettingError
 
 LEDGER_FORMAT = 1
 
 
 def collection_beside(path: Path) -> Path:
-    return path.with_name(f"{path.name}.collection.db")
+    return file_beside(path, SUFFIX)
 
 
 def ledger_beside(model_path: Path) -> Path:
-    return model_path.with_name(f"{model_path.name}.clusters.json")
+    return file_beside(model_path, ".clusters.json")
 
 
 def take_over(ledger: Path, database: Database) -> None:
