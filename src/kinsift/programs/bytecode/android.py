@@ -86,7 +86,8 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
     own |= {name.rpartition(".")[0] for name in own}
     strings = keep_strings(literals, (), own)
     loaders, places = map(np.concatenate, zip(*loads, strict=True))
-    class_packages = {owner: package_of(owner[1:-1]) for owner in {owner for owner, _ in methods}}
+    class_numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owner for owner, _ in methods))}
+    class_packages = {owner: package_of(owner[1:-1]) for owner in class_numbers}
     packages = tuple(class_packages[owner] for owner, _ in methods)
     own_packages = [own_package] if own_package else []
     provenance = {package: package_provenance(package, own_packages) for package in set(packages)}
@@ -107,6 +108,7 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
         provenance=np.array([provenance[package] for package in packages], np.uint8),
         names=tuple(method_name(owner[1:-1], signature.partition("(")[0]) for owner, signature in methods),
         packages=packages,
+        classes=np.array([class_numbers[owner] for owner, _ in methods], np.int32),
         runtime="Android",
     )
 

@@ -14,8 +14,8 @@ from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.java import instructions as jvm
 from kinsift.programs.bytecode.java.class_file import ClassFile
 from kinsift.programs.bytecode.java.jar import own_classes
-from kinsift.programs.bytecode.java.libraries import BUILT_IN, before_shading
-from kinsift.programs.bytecode.java.names import lineage, method_name, package_of
+from kinsift.programs.bytecode.java.libraries import before_shading
+from kinsift.programs.bytecode.java.names import is_everyday_class, lineage, method_name, package_of
 from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.program import (
@@ -92,6 +92,7 @@ def _program(format: str, classes: Sequence[tuple[ClassFile, int]]) -> Program:
         provenance=np.repeat([provenance for _, provenance in classes], method_counts).astype(np.uint8),
         names=tuple(method_name(file.name, method.name) for file, method in methods),
         packages=tuple(package_of(file.name) for file, _ in methods),
+        classes=np.repeat(np.arange(len(files), dtype=np.int32), method_counts),
         runtime="Java",
     )
 
@@ -113,7 +114,7 @@ def _callee(
     for ancestor in lineage(owner, parents):
         if (ancestor, signature) in defined:
             return defined[ancestor, signature]
-    if ancestor in BUILT_IN or ancestor.startswith("["):  # the latter is an array
+    if is_everyday_class(ancestor) or ancestor.startswith("["):  # the latter is an array
         return None
     package, simple_name = package_of(ancestor), ancestor.rpartition("/")[2]
     return f"{_unshaded(package)}.{simple_name}::{signature.partition('(')[0]}".removeprefix(".")

@@ -23,16 +23,6 @@ _POPULAR = """
 """
 POPULAR = frozenset(_POPULAR.split())
 
-# Every app uses these, and compilers call many of them unasked, so they tell nothing as imports.
-_BUILT_IN = {
-    "java/io": "PrintStream",
-    "java/lang": "AssertionError Boolean Byte Character Double Enum Exception Float Integer Iterable Long Math Object "
-    "RuntimeException Short String StringBuffer StringBuilder Throwable",
-    "java/util": "ArrayList Arrays Collection Collections HashMap HashSet Iterator List Map Map$Entry Objects Set",
-    "kotlin/jvm/internal": "Intrinsics",
-}
-BUILT_IN = frozenset(f"{package}/{name}" for package, names in _BUILT_IN.items() for name in names.split())
-
 _DISTINCTIVE = (
     "bouncycastle bstats gson guava jna jnativehook jsoup kotlin kotlinx okhttp3 okio picocli slf4j snakeyaml"
 )

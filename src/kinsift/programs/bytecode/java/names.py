@@ -14,6 +14,19 @@ _PLATFORM = frozenset(
     kotlinx org.codehaus.groovy org.intellij.lang org.jetbrains.annotations scala sun clojure
     """.split()  # noqa: SIM905
 )
+# Every app uses these, and compilers call many of them unasked, so they tell nothing as imports.
+_EVERYDAY = {
+    "java/io": "PrintStream",
+    "java/lang": "AssertionError Boolean Byte Character Double Enum Exception Float Integer Iterable Long Math Object "
+    "RuntimeException Short String StringBuffer StringBuilder Throwable",
+    "java/util": "ArrayList Arrays Collection Collections HashMap HashSet Iterator List Map Map$Entry Objects Set",
+    "kotlin/jvm/internal": "Intrinsics",
+}
+_EVERYDAY_CLASSES = frozenset(f"{package}/{name}" for package, names in _EVERYDAY.items() for name in names.split())
+
+
+def is_everyday_class(class_name: str) -> bool:
+    return class_name in _EVERYDAY_CLASSES
 
 
 def package_of(class_name: str) -> str:
