@@ -1,10 +1,14 @@
 """Name a sample's family, or say "unknown"."""
 
+from importlib import import_module as _import_module
 from typing import Any
 
 from kinsift._util.importing import imported as _imported
+from kinsift.programs.library_names import hand_in as _hand_in
 
 __version__ = "0.2.0"
+
+_hand_in(lambda: _import_module("kinsift.kinship.common.names"))
 
 _ERRORS = ("KinsiftError", "InputError", "UnfitSamplesError", "SettingError", "ModelError")
 _WARNINGS = (
