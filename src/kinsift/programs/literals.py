@@ -26,9 +26,13 @@ def keep_strings(found: Iterable[str], own_names: Collection[str], exports: Coll
     return tuple(dict.fromkeys(text[:LONGEST] for text in kept))
 
 
+def places_among(found: Sequence[str], kept: Sequence[str]) -> NDArray[np.int32]:
+    """For each text that was found, its index among those that were kept, or -1."""
+    indices = {text: index for index, text in enumerate(kept)}
+    return np.array([indices.get(text[:LONGEST], -1) for text in found], np.int32)
+
+
 def string_uses(functions: NDArray, places: NDArray, found: Sequence[str], kept: Sequence[str]) -> NDArray[np.int32]:
     """Distinct (function, index into `kept`) rows, where `functions[i]` uses `found[places[i]]`."""
-    indices = {text: index for index, text in enumerate(kept)}
-    index_of_found = np.array([indices.get(text[:LONGEST], -1) for text in found], np.int32)
-    used = index_of_found[places]
+    used = places_among(found, kept)[places]
     return distinct_pairs(functions[used >= 0], used[used >= 0]).astype(np.int32)

@@ -14,8 +14,8 @@ from kinsift.programs.native.linkage import Linkage
 from kinsift.programs.native.listing import list_code
 from kinsift.programs.native.packing import packed_code, packed_layout, packed_stub
 from kinsift.programs.native.self_description.go import find_go_table
-from kinsift.programs.native.self_description.nuitka import describe_nuitka, is_nuitka_app
-from kinsift.programs.native.self_description.rust import describe_rust
+from kinsift.programs.native.self_description.languages import is_heeded, self_described
+from kinsift.programs.native.self_description.memory import Layout
 from kinsift.programs.native.skimming import NOTHING_SKIMMED, Skim, skim
 from kinsift.programs.native.strings import find_strings
 from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance, check_limit, too_little_code, without_code
@@ -28,7 +28,8 @@ def extract(image: Image, data: bytes = b"") -> Program:
     if data and (reason := packed_layout(image)):
         return without_code(image.format, image.architecture, reason)
     skimmed = NOTHING_SKIMMED
-    if go_table := find_go_table(image):
+    go_table = find_go_table(image) if is_heeded("go") else None
+    if go_table:
         go_table.mark(image)
         skimmed = skim(image, go_table.extents, go_table.provenance > Provenance.OWN)
     listing = list_code(image)
@@ -67,7 +68,7 @@ def extract(image: Image, data: bytes = b"") -> Program:
     )
     if go_table:
         return go_table.describe(program, image.base)
-    return describe_nuitka(program, data) if is_nuitka_app(program) else describe_rust(program)
+    return self_described(program, Layout(image, data, functions.addresses, found, strings))
 
 
 def _undecoded_sizes(functions: Functions, skimmed: Skim) -> np.ndarray:

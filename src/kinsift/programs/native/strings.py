@@ -24,6 +24,7 @@ class Strings(NamedTuple):
     texts: list[str]
     functions: NDArray[np.int64]  # function `functions[i]` refers to `texts[places[i]]`
     places: NDArray[np.int64]
+    addresses: NDArray[np.int64]  # of the first texts; the others are built on the stack
 
 
 def find_strings(image: Image, code: Code, functions: Functions, skim: Skim) -> Strings:
@@ -45,7 +46,7 @@ def find_strings(image: Image, code: Code, functions: Functions, skim: Skim) -> 
     users, places = _references(image, _data_uses(image, code, functions, skim), spans)
     built, builders = find_stack_strings(image, code)
     built_places = len(texts) + np.arange(len(built))
-    return Strings(texts + built, np.r_[users, functions.owners(builders)], np.r_[places, built_places])
+    return Strings(texts + built, np.r_[users, functions.owners(builders)], np.r_[places, built_places], spans[:, 0])
 
 
 class _DataUses(NamedTuple):

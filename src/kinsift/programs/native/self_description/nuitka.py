@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinsift.programs.literals import keep_strings
+from kinsift.programs.native.self_description.memory import Layout
 from kinsift.programs.program import Program, Provenance
 
 _LOADER = "nuitka_module_loader"
@@ -22,12 +23,11 @@ _MOST_STARTS = 16
 _MOST_SECTIONS = 100_000
 
 
-def is_nuitka_app(program: Program) -> bool:
-    return _LOADER in program.strings
-
-
-def describe_nuitka(program: Program, data: bytes) -> Program:
+def describe_nuitka(program: Program, layout: Layout) -> Program | None:
     """Only the main module counts, where there is one: nothing tells the app's other modules from its libraries."""
+    if _LOADER not in program.strings:
+        return None
+    data = layout.data
     starts = [found.start() for found in _FIRST_SECTION.finditer(data)][:_MOST_STARTS]
     modules = {name: values for start in starts for name, values in _modules(data, start).items()}
     own = modules.get(b"__main__", b"\0".join(modules.values()))

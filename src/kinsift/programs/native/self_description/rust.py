@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kinsift.programs.native.self_description.memory import Layout
 from kinsift.programs.program import Program, Provenance
 
 _STANDARD = re.compile(
@@ -20,13 +21,13 @@ _SOURCE_FILE = re.compile(r"[\w./:@+~ -]*/[\w-]+\.rs|[\w-]+\.rs$")
 _FEWEST_STANDARD_PATHS = 3
 
 
-def describe_rust(program: Program) -> Program:
+def describe_rust(program: Program, layout: Layout) -> Program | None:
     """A function that cites one of the authors' files is theirs, whatever else was inlined into it."""
     paths = {at: path for at, text in enumerate(program.strings) if ".rs" in text and (path := _source_path(text))}
     of_string = np.zeros(len(program.strings), np.uint8)
     of_string[list(paths)] = list(map(_provenance, paths.values()))
     if np.count_nonzero(of_string == Provenance.RUNTIME) < _FEWEST_STANDARD_PATHS:
-        return program
+        return None
     functions, strings = program.string_uses.T
     provenance = np.zeros(len(program.addresses), np.uint8)
     provenance[functions[of_string[strings] == Provenance.RUNTIME]] = Provenance.RUNTIME

@@ -1,0 +1,33 @@
+"""The languages whose native programs say whose their functions are, once those are found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from kinsift.programs.native.self_description.memory import Layout
+from kinsift.programs.native.self_description.nuitka import describe_nuitka
+from kinsift.programs.native.self_description.pascal import describe_pascal
+from kinsift.programs.native.self_description.rust import describe_rust
+from kinsift.programs.program import Program
+
+BLIND_VARIABLE = "KINSIFT_BLIND_TO"
+
+# Each gives None for a program in another language. The first that does not is taken.
+_LANGUAGES: dict[str, Callable[[Program, Layout], Program | None]] = {
+    "nuitka": describe_nuitka,
+    "pascal": describe_pascal,
+    "rust": describe_rust,
+}
+
+
+def is_heeded(language: str) -> bool:
+    """A benchmark lists languages in the variable, to measure how kinsift does on a runtime that it cannot read."""
+    return language not in os.environ.get(BLIND_VARIABLE, "").lower().split(",")
+
+
+def self_described(program: Program, layout: Layout) -> Program:
+    if not len(program.addresses):
+        return program
+    described = (describe(program, layout) for language, describe in _LANGUAGES.items() if is_heeded(language))
+    return next(filter(None, described), program)
