@@ -10,14 +10,17 @@ from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import dalvik
 from kinsift.programs.bytecode.archive import DEX_NAME, Archive
 from kinsift.programs.bytecode.dex_file import DexFile
-from kinsift.programs.bytecode.java.names import lineage, method_name, package_of, package_provenance
+from kinsift.programs.bytecode.java.names import lineage, method_name, package_of
 from kinsift.programs.bytecode.manifest import declared_package
 from kinsift.programs.bytecode.methods import link, owners, walk
+from kinsift.programs.bytecode.names import within
+from kinsift.programs.library_names import library_names
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.program import (
     MAX_FUNCTIONS,
     MAX_INSTRUCTIONS,
     Program,
+    Provenance,
     UnreadableProgram,
     check_limit,
     too_little_code,
@@ -89,8 +92,7 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
     class_numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owner for owner, _ in methods))}
     class_packages = {owner: package_of(owner[1:-1]) for owner in class_numbers}
     packages = tuple(class_packages[owner] for owner, _ in methods)
-    own_packages = [own_package] if own_package else []
-    provenance = {package: package_provenance(package, own_packages) for package in set(packages)}
+    provenance = {package: _provenance(package, own_package) for package in set(packages)}
     return Program(
         format=format,
         architecture="dalvik",
@@ -111,6 +113,11 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
         classes=np.array([class_numbers[owner] for owner, _ in methods], np.int32),
         runtime="Android",
     )
+
+
+def _provenance(package: str, own_package: str | None) -> int:
+    is_own = own_package and within(package, [own_package])
+    return Provenance.OWN if is_own else library_names().whose("Android", package)
 
 
 def _import_name(method: tuple[str, str], parents: dict[str, str]) -> str:

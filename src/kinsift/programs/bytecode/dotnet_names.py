@@ -11,14 +11,9 @@ from numpy.typing import NDArray
 
 from kinsift.programs.bytecode.metadata import Metadata
 from kinsift.programs.bytecode.names import function_name, within
+from kinsift.programs.library_names import library_names
 from kinsift.programs.program import Provenance
 
-_PLATFORM = frozenset(
-    """
-    Internal.Runtime Microsoft.CSharp Microsoft.CodeAnalysis Microsoft.FSharp Microsoft.VisualBasic Microsoft.Win32
-    System Windows.Foundation XamlGeneratedNamespace <CrtImplementationDetails>
-    """.split()  # noqa: SIM905
-)
 # Visual Basic and the project templates put the same generated code under every project's own namespace.
 _GENERATED_NAMESPACES = (".My", ".My.Resources", ".Properties")
 _GENERATED_TYPES = {"MyApplication", "MyComputer", "MyProject", "MySettings", "MySettingsProperty"}
@@ -65,4 +60,4 @@ def _provenance(namespace: str, outer_type: str, own_names: Collection[str]) -> 
         return Provenance.RUNTIME
     if within(namespace, own_names):
         return Provenance.OWN
-    return Provenance.RUNTIME if within(namespace, _PLATFORM) else Provenance.UNTOLD
+    return library_names().whose(".NET", namespace)

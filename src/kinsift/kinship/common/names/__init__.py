@@ -1,23 +1,34 @@
-"""Every list of library names, and whose a package is by its name."""
+"""Every list of library names, and whose a package is by its name. Readers get this module as their `LibraryNames`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 
-from kinsift.kinship.common.names import pascal
+from kinsift.kinship.common.names import dotnet, go, java, pascal, python, rust
+from kinsift.kinship.common.names.java import before_shading
 from kinsift.kinship.common.names.library import Library
 from kinsift.programs.program import Provenance
 
-_LIBRARIES = {
-    "Delphi": pascal.DELPHI,
-    "Free Pascal": pascal.FREE_PASCAL,
+__all__ = ["Library", "before_shading", "library_of", "whose"]
+
+# By `Program.runtime`.
+_FINDERS: dict[str | None, Callable[[str], Library | None]] = {
+    ".NET": dotnet.library_of,
+    "Android": java.android_library_of,
+    "Delphi": pascal.delphi_library_of,
+    "Free Pascal": pascal.free_pascal_library_of,
+    "Go": go.library_of,
+    "Java": java.library_of,
+    "Python": python.library_of,
+    "Rust": rust.library_of,
 }
 
 
 @lru_cache(1 << 16)
 def library_of(runtime: str | None, package: str) -> Library | None:
-    """The library that a package of a program on that runtime belongs to, if its name tells."""
-    return next((library for library in _LIBRARIES.get(runtime or "", ()) if library.holds(package)), None)
+    """The library that one of `Program.packages` belongs to, if its name tells."""
+    return _FINDERS[runtime](package) if runtime in _FINDERS else None
 
 
 def whose(runtime: str, package: str) -> int:

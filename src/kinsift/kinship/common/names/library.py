@@ -1,22 +1,34 @@
-"""A library, as the names that its parts bear."""
+"""A library, and the two ways in which its packages are told by name."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(NamedTuple):
     name: str
-    patterns: str  # regular expressions between white space, of which one must match a whole package
     is_runtime: bool = False  # whether it comes with the language
-    ignores_case: bool = False
+
+
+class Patterns:
+    """Each library has regular expressions between white space, of which one must match a whole name."""
+
+    def __init__(self, patterns: Mapping[Library, str], flags: int = 0) -> None:
+        self._patterns, self._flags = patterns, flags
 
     @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(self.patterns.split()), re.IGNORECASE if self.ignores_case else 0)
+    def _compiled(self) -> dict[Library, re.Pattern[str]]:
+        return {library: re.compile("|".join(text.split()), self._flags) for library, text in self._patterns.items()}
 
-    def holds(self, package: str) -> bool:
-        return self._pattern.fullmatch(package) is not None
+    def __call__(self, name: str) -> Library | None:
+        return next((library for library, pattern in self._compiled.items() if pattern.fullmatch(name)), None)
+
+
+def root_among(package: str, roots: Collection[str]) -> str:
+    """The longest of `roots` that a dotted name is or lies under, or else ""."""
+    while package and package not in roots:
+        package = package.rpartition(".")[0]
+    return package

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from functools import partial
+import re
 
-from kinsift.kinship.common.names.library import Library
-
-_library = partial(Library, ignores_case=True)
-_runtime = partial(Library, is_runtime=True, ignores_case=True)
+from kinsift.kinship.common.names.library import Library, Patterns
 
 # From Delphi XE2 on, a stock unit has a scope before its name. A name that begins with a full stop is that of a class
 # in a program before Delphi 2010, where few classes name their unit.
@@ -75,42 +72,42 @@ _LCL = r"""
     toolwin translations tt(file|interp|kern|profile|raster|types) utf8process valedit frame(pagesetup|printerselector)
     udlg(pagesetup|printersetup|printersjobs|propertiesprinter|selectprinter)
 """
-_THIRD_PARTIES = (
-    _library("Indy", r"(?-i:Id[A-Z]\w+|\.[TE]Id[A-Z]\w+)"),
-    _library("JEDI", r"(?-i:J(cl|v|wa)[A-Z]\w+|\.[TE]J(cl|v)[A-Z]\w+)"),
-    _library("ICS", r"Overbyte\w+ WSocket HttpProt SmtpProt FtpCli"),
-    _library("Synapse", r"blcksock syna(ser|util|code|crypt) ssl_openssl\w* (http|smtp|ftp|pop3|imap|dns|ping)send mime(mess|part)"),
-    _library("SynEdit", r"(Laz)?Syn(Edit|Highlighter|Gutter|Plugin|Completion|Export|Text|Memo|RegExpr|Beautifier)\w*"),
-    _library("mORMot", r"mORMot\S* Syn(Commons|Crypto|CrtSock|Log|LZ|Zip|Table)"),
-    _library("Pascal Script", r"(?-i:uPS[A-Z]\w*)"),
-    _library("DCPcrypt", r"DCP(crypt2?|blockciphers|base64|rijndael|blowfish|twofish|des|rc[2456]|md[45]|sha\d+)"),
-    _library("DevExpress", r"(?-i:[cd]x[A-Z]\w+)"),
-    _library("TMS", r"(?-i:Adv[A-Z]\w+)"),
-    _library("FastReport", r"(?-i:frx[A-Z]\w+)"),
-    _library("Raize", r"(?-i:Rz[A-Z]\w+)"),
-    _library("Tnt Unicode", r"(?-i:Tnt[A-Z]\w+)"),
-    _library("ZeosLib", r"(?-i:Z(Dbc|Plain|Abstract)[A-Z]\w+)"),
-    _library("madExcept", r"(?-i:mad[A-Z]\w+)"),
-    _library("Virtual Treeview", r"VirtualTrees\S*"),
-    _library("Graphics32", r"GR32\w*"),
-    _library("BGRABitmap", r"BGRA\w+"),
-    _library("Abbrevia", r"(?-i:Ab[A-Z]\w+)"),
-    _library("KOL", r"KOL"),
-    _library("SuperObject", r"X?SuperObject"),
-    _library("Skia", r"Skia(\.\S+)?"),
-    _library("TeeChart", r"VclTee\.\S+ (?-i:Tee[A-Z]\w+) TeEngine TeCanvas"),
-    _library("TAChart", r"TA(Chart|Custom|Draw)\w+ TA(Graph|Legend|Sources|Styles|TextElements|Tools|Types|\w*Series)"),
-    _library("TurboPower IPro", r"Ip(Html\w*|Anim|FileBroker|Msg|Strms|Utils)"),
-)  # fmt: skip
+_THIRD_PARTIES = {
+    Library("Indy"): r"(?-i:Id[A-Z]\w+|\.[TE]Id[A-Z]\w+)",
+    Library("JEDI"): r"(?-i:J(cl|v|wa)[A-Z]\w+|\.[TE]J(cl|v)[A-Z]\w+)",
+    Library("ICS"): r"Overbyte\w+ WSocket HttpProt SmtpProt FtpCli",
+    Library("Synapse"): r"blcksock syna(ser|crypt) ssl_openssl\w* (http|smtp|ftp|pop3|imap|dns)send mime(mess|part)",
+    Library("SynEdit"): r"(Laz)?Syn(Edit|Highlighter|Gutter|Plugin|Completion|Export|Text|Memo|RegExpr|Beautifier)\w*",
+    Library("mORMot"): r"mORMot\S* Syn(Commons|Crypto|CrtSock|Log|LZ|Zip|Table)",
+    Library("Pascal Script"): r"(?-i:uPS[A-Z]\w*)",
+    Library("DCPcrypt"): r"DCP(crypt2?|blockciphers|base64|rijndael|blowfish|twofish|des|rc[2456]|md[45]|sha\d+)",
+    Library("DevExpress"): r"(?-i:[cd]x[A-Z]\w+)",
+    Library("TMS"): r"(?-i:Adv[A-Z]\w+)",
+    Library("FastReport"): r"(?-i:frx[A-Z]\w+)",
+    Library("Raize"): r"(?-i:Rz[A-Z]\w+)",
+    Library("Tnt Unicode"): r"(?-i:Tnt[A-Z]\w+)",
+    Library("ZeosLib"): r"(?-i:Z(Dbc|Plain|Abstract)[A-Z]\w+)",
+    Library("madExcept"): r"(?-i:mad[A-Z]\w+)",
+    Library("Virtual Treeview"): r"VirtualTrees\S*",
+    Library("Graphics32"): r"GR32\w*",
+    Library("BGRABitmap"): r"BGRA\w+",
+    Library("Abbrevia"): r"(?-i:Ab[A-Z]\w+)",
+    Library("KOL"): r"KOL",
+    Library("SuperObject"): r"X?SuperObject",
+    Library("Skia"): r"Skia(\.\S+)?",
+    Library("TeeChart"): r"VclTee\.\S+ (?-i:Tee[A-Z]\w+) TeEngine TeCanvas",
+    Library("TAChart"): r"TA(Chart|Custom|Draw)\w+ TA(Graph|Legend|Sources|Styles|TextElements|Tools|Types|\w*Series)",
+    Library("TurboPower IPro"): r"Ip(Html\w*|Anim|FileBroker|Msg|Strms|Utils)",
+}
 
-DELPHI = (
-    _runtime("Delphi runtime", _DELPHI_RTL),
-    _runtime("Delphi VCL", _VCL),
-    _runtime("Delphi FireMonkey", r"FMX\.\S+"),
-    *_THIRD_PARTIES,
-)
-FREE_PASCAL = (
-    _runtime("Free Pascal runtime", _FREE_PASCAL_RTL + _FCL),
-    _runtime("Lazarus LCL", _LCL),
-    *_THIRD_PARTIES,
-)
+_OF_DELPHI = {
+    Library("Delphi runtime", is_runtime=True): _DELPHI_RTL,
+    Library("Delphi VCL", is_runtime=True): _VCL,
+    Library("Delphi FireMonkey", is_runtime=True): r"FMX\.\S+",
+}
+_OF_FREE_PASCAL = {
+    Library("Free Pascal runtime", is_runtime=True): _FREE_PASCAL_RTL + _FCL,
+    Library("Lazarus LCL", is_runtime=True): _LCL,
+}
+delphi_library_of = Patterns(_OF_DELPHI | _THIRD_PARTIES, re.IGNORECASE)
+free_pascal_library_of = Patterns(_OF_FREE_PASCAL | _THIRD_PARTIES, re.IGNORECASE)

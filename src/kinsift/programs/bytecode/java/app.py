@@ -14,9 +14,9 @@ from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.java import instructions as jvm
 from kinsift.programs.bytecode.java.class_file import ClassFile
 from kinsift.programs.bytecode.java.jar import own_classes
-from kinsift.programs.bytecode.java.libraries import before_shading
 from kinsift.programs.bytecode.java.names import is_everyday_class, lineage, method_name, package_of
 from kinsift.programs.bytecode.methods import link, owners, walk
+from kinsift.programs.library_names import library_names
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.program import (
     Program,
@@ -122,7 +122,7 @@ def _callee(
 
 @lru_cache(4096)
 def _unshaded(package: str) -> str:
-    return before_shading(package) or package
+    return library_names().before_shading(package) or package
 
 
 def _arguments(signature: str) -> int:

@@ -9,9 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 from kinsift.programs.bytecode.archive import Archive
-from kinsift.programs.bytecode.java.libraries import POPULAR, before_shading
-from kinsift.programs.bytecode.java.names import package_of, package_provenance
+from kinsift.programs.bytecode.java.names import package_of
 from kinsift.programs.bytecode.names import within
+from kinsift.programs.library_names import library_names
 from kinsift.programs.native.skimming import may_skip_libraries
 from kinsift.programs.program import Provenance
 
@@ -39,15 +39,16 @@ def own_classes(archive: Archive) -> list[tuple[bytes, int]]:
     """Each class's file and provenance, in the order of their names. Of a JAR that is only a library, all classes."""
     project = _project(archive)
     members = sorted(_members(archive, False, 0), key=lambda member: member.class_name)
-    libraries = POPULAR | _other_maven_groups(archive, project) | _other_publishers(members, project)
+    names = library_names()
+    libraries = _other_maven_groups(archive, project) | _other_publishers(members, project)
 
     @cache
     def provenance(package: str, bundled: bool) -> int:
-        if before_shading(package) is not None and before_shading(project or "") is None:
+        if names.before_shading(package) is not None and names.before_shading(project or "") is None:
             return Provenance.LIBRARY
         if project is not None and (package == project or within(package, [project])):
             return Provenance.OWN
-        return Provenance.LIBRARY if bundled or within(package, libraries) else package_provenance(package, ())
+        return Provenance.LIBRARY if bundled or within(package, libraries) else names.whose("Java", package)
 
     kept = [(member, provenance(package_of(member.class_name), member.bundled)) for member in members]
     if may_skip_libraries():

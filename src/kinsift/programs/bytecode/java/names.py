@@ -2,18 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
-from kinsift.programs.bytecode.names import function_name, within
-from kinsift.programs.program import Provenance
+from kinsift.programs.bytecode.names import function_name
 
 _DEEPEST_INHERITANCE = 32
-_PLATFORM = frozenset(
-    """
-    android androidx com.android.internal com.android.tools.r8 com.sun dalvik groovy j$ jakarta java javax jdk kotlin
-    kotlinx org.codehaus.groovy org.intellij.lang org.jetbrains.annotations scala sun clojure
-    """.split()  # noqa: SIM905
-)
 # Every app uses these, and compilers call many of them unasked, so they tell nothing as imports.
 _EVERYDAY = {
     "java/io": "PrintStream",
@@ -36,12 +29,6 @@ def package_of(class_name: str) -> str:
 
 def method_name(class_name: str, method: str) -> str:
     return function_name(class_name.rpartition("/")[2].split("$"), method)
-
-
-def package_provenance(package: str, own_packages: Collection[str]) -> int:
-    if within(package, own_packages):
-        return Provenance.OWN
-    return Provenance.RUNTIME if within(package, _PLATFORM) else Provenance.UNTOLD
 
 
 def lineage(class_name: str, parents: Mapping[str, str]) -> list[str]:

@@ -12,9 +12,9 @@ from kinsift._util.arrays import integers, pairs
 from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.methods import link
 from kinsift.programs.bytecode.names import function_name
+from kinsift.programs.bytecode.python.built_in import BUILT_IN
 from kinsift.programs.bytecode.python.bundle import ENTRY, Bundle, decode_module
 from kinsift.programs.bytecode.python.functions import Function, Module
-from kinsift.programs.bytecode.python.libraries import BUILT_IN
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance, SignOfPacking, check_limit
 from kinsift.programs.tokens import name_hash

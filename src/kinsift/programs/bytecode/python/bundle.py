@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.python.functions import Module
-from kinsift.programs.bytecode.python.libraries import POPULAR, is_runtime
 from kinsift.programs.bytecode.python.source import compile_source
 from kinsift.programs.bytecode.python.unmarshal import read_pyc
+from kinsift.programs.library_names import library_names
 from kinsift.programs.program import Provenance, UnreadableProgram
 
 ENTRY = "__main__"
@@ -31,7 +31,7 @@ class Bundle:
                 name = (match[1].replace("/", ".") + match[2]).removesuffix(".__init__")
                 if not _VENDORED.intersection(name.split(".")[1:]):
                     self._paths[_top_level(name)][name] = path
-        self._libraries = POPULAR | self._installed()
+        self._installed = self._recorded_by_installers()
         self._modules: dict[str, Module | None] = {}
 
     def own_modules(self) -> dict[str, tuple[Module, int]]:
@@ -55,7 +55,7 @@ class Bundle:
 
     def _started_by(self, entry: Module) -> set[str]:
         """The packages that a small entry script stands for. A bare launcher may stand even for a popular one."""
-        imported = {top for top in self._imported_by(entry) if not is_runtime(top)}
+        imported = {top for top in self._imported_by(entry) if _whose(top) != Provenance.RUNTIME}
         if entry.size > _SMALL_ENTRY:
             return set()
         bare = all(each.strings <= _LAUNCHER_STRINGS | imported for each in entry.functions)
@@ -64,10 +64,11 @@ class Bundle:
         called = {name for each in entry.functions for name in each.names} - {each.name for each in entry.functions}
         if not (bare or called & _ENTRY_POINTS):
             return set()
-        return imported - self._libraries or imported - POPULAR  # an app may carry its own installation record
+        unlisted = {top for top in imported if not _whose(top)}
+        return unlisted - self._installed or unlisted  # an app may carry its own installation record
 
     def _is_library(self, top: str) -> bool:
-        if is_runtime(top) or top in self._libraries:
+        if _whose(top) or top in self._installed:
             return True
         module = self._module(top) if top in self._paths[top] else None
         return module is not None and not _MARKS_OF_PUBLISHING.isdisjoint(module.stored)
@@ -77,7 +78,7 @@ class Bundle:
         names: Iterable[str] = module.imported_modules or set().union(*(each.names for each in module.functions))
         return {top for top in map(_top_level, names) if top in self._paths}
 
-    def _installed(self) -> set[str]:
+    def _recorded_by_installers(self) -> set[str]:
         """The top-level names that an installer recorded."""
         lists = (path for path in self._archive.names if path.endswith(("-info/top_level.txt", ".dist-info/RECORD")))
         lines = (line for path in lists for line in self._archive.read(path).decode(errors="replace").splitlines())
@@ -103,6 +104,10 @@ def decode_module(data: bytes, *, compiled: bool) -> Module:
         return Module(code)
     except RecursionError as error:
         raise UnreadableProgram("damaged: its Python functions are nested too deeply") from error
+
+
+def _whose(top_level: str) -> int:
+    return library_names().whose("Python", top_level)
 
 
 def _top_level(name: str) -> str:

@@ -8,7 +8,7 @@ from importlib.util import MAGIC_NUMBER
 from types import CodeType
 
 from kinsift.programs.bytecode.python.code import Code
-from kinsift.programs.bytecode.python.libraries import POPULAR, is_runtime
+from kinsift.programs.library_names import library_names
 from kinsift.programs.program import UnreadableProgram, check_limit
 
 MAX_SOURCE_BYTES = 32 * 2**20
@@ -31,7 +31,7 @@ def is_python_source(head: bytes) -> bool:
     if not (match := _FIRST_IMPORT.match(head)):
         return False
     module = (match["module"] or b"").decode()
-    return not module or module in POPULAR or is_runtime(module)
+    return not module or bool(library_names().whose("Python", module))
 
 
 def compile_source(source: bytes) -> Code:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import distinct, integers, look_up, sorted_rows, within
+from kinsift.programs.library_names import library_names
 from kinsift.programs.native.image import Image
 from kinsift.programs.program import MAX_FUNCTIONS, Program, Provenance
 
@@ -27,11 +28,6 @@ _LONGEST_NAME = 512
 
 _BUILD_INFO = re.compile(rb"path\t[!-~]+\n(?:(?:mod|dep|=>|build)\t[^\n]*\n+)*")
 _BUILD_INFO_MARK = bytes.fromhex("3077af0c9274080241e1c107e6d618e6")
-_STANDARD = frozenset(
-    "archive bufio bytes cmp compress container context crypto database debug embed encoding errors expvar flag fmt go "  # noqa: SIM905
-    "hash html image index internal io iter log maps math mime net os path plugin reflect regexp runtime simd slices "
-    "sort strconv strings structs sync syscall testing text time type unicode unique unsafe uuid vendor weak".split()
-)
 _COPIED = re.compile(r"/(?:vendor|third[_-]?party)/")
 _GENERATED = ("type:", "type..", "go:", "go..", "go.(", "go.struct", "go.interface")
 _GENERIC_ARGUMENTS = re.compile(r"\[.*\]")
@@ -90,9 +86,7 @@ class GoTable:
             if path in self.other_modules:
                 return Provenance.LIBRARY
             path = path.rpartition("/")[0]
-        if not package or package.partition("/")[0] in _STANDARD:
-            return Provenance.RUNTIME
-        return Provenance.UNTOLD
+        return library_names().whose("Go", package) if package else Provenance.RUNTIME
 
 
 def _split(symbol: str) -> tuple[str, str]:

@@ -7,16 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from kinsift.programs.library_names import library_names
 from kinsift.programs.native.self_description.memory import Layout
 from kinsift.programs.program import Program, Provenance
 
-_STANDARD = re.compile(
-    r"/rustc/[0-9a-f]{8}|/rustlib/src/|/rust/deps/|rustc-1\.\d+"  # as the official builds and distributions remap it
-    r"|(?:^|library/)(?:core|std|alloc|backtrace|panic_unwind)/src/|^src/lib(?:core|std|alloc)/"
-)
-_THIRD_PARTY = re.compile(
-    r"/registry/src/|/git/checkouts/|(?:^|/)(?:vendor|third[_-]?party)/|-\d+\.\d+\.\d+[^/]*/src/|/build/[\w-]+/out/"
-)
 _SOURCE_FILE = re.compile(r"[\w./:@+~ -]*/[\w-]+\.rs|[\w-]+\.rs$")
 _FEWEST_STANDARD_PATHS = 3
 
@@ -69,8 +63,6 @@ def _source_path(text: str) -> str | None:
 
 
 def _provenance(path: str) -> int:
-    if _STANDARD.search(path):
-        return Provenance.RUNTIME
-    if _THIRD_PARTY.search(path):
-        return Provenance.LIBRARY
+    if whose := library_names().whose("Rust", path):
+        return whose
     return Provenance.OWN if "src/" in path or "/" not in path else Provenance.UNTOLD

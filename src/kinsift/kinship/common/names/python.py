@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import builtins
 import sys
+
+from kinsift.kinship.common.names.library import Library
 
 # Listed so that the answer does not depend on the version that runs kinsift.
 _IN_SOME_VERSIONS = """
@@ -46,13 +47,11 @@ _POPULAR = """
     win32serviceutil win32timezone win32traceutil winerror winshell wmi wrapt wsproto wx xlrd xlsxwriter xmltodict yaml
     webdriver_manager yarl zipp zmq zope zstandard
 """
-POPULAR = frozenset(_POPULAR.split())
-
-# Every app uses the built-in functions and the methods of the built-in types, so they tell nothing as imports.
-_BUILT_IN_TYPES = (str, bytes, bytearray, int, list, dict, set)
-_NOT_ALWAYS_THERE = ("PythonFinalizationError", "WindowsError", "exit", "is_integer", "quit", "resize")
-BUILT_IN = frozenset(dir(builtins)).union(_NOT_ALWAYS_THERE, *map(dir, _BUILT_IN_TYPES))
+_POPULAR_NAMES = frozenset(_POPULAR.split())
 
 
-def is_runtime(top_level: str) -> bool:
-    return top_level in _RUNTIME or top_level.startswith(_RUNTIME_PREFIXES)
+def library_of(module: str) -> Library | None:
+    top_level = module.partition(".")[0]
+    if top_level in _RUNTIME or top_level.startswith(_RUNTIME_PREFIXES):
+        return Library("Python runtime", is_runtime=True)
+    return Library(top_level) if top_level in _POPULAR_NAMES else None

@@ -1,0 +1,15 @@
+"""The namespaces of .NET's platform."""
+
+from __future__ import annotations
+
+from kinsift.kinship.common.names.library import Library, root_among
+
+_PLATFORM = """
+    Internal.Runtime Microsoft.CSharp Microsoft.CodeAnalysis Microsoft.FSharp Microsoft.VisualBasic Microsoft.Win32
+    System Windows.Foundation XamlGeneratedNamespace <CrtImplementationDetails>
+"""
+_PLATFORM_ROOTS = frozenset(_PLATFORM.split())
+
+
+def library_of(namespace: str) -> Library | None:
+    return Library(".NET runtime", is_runtime=True) if root_among(namespace, _PLATFORM_ROOTS) else None
