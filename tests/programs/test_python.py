@@ -70,12 +70,13 @@ def test_libraries_are_set_aside_and_most_are_not_even_decoded():
     entry = SCRIPT + b"import requests, helpers, rare, installed\n" + b"".join(b"n%d = 1\n" % n for n in range(20))
     own = {"__main__.pyc": pyc(entry), "helpers/__init__.py": b"def assist(): return 'own text'"}
     others = dict.fromkeys(["requests/api.py", "json/__init__.py", "pyi_rth_inspect.py", "installed.py"], LIBRARY)
-    others |= {"rare/__init__.py": LIBRARY + b"__version__ = '1'", "unused/__init__.py": LIBRARY}
+    others |= {"rare/__init__.py": b"__version__ = '1'", "unused/__init__.py": LIBRARY}
     others |= {"helpers/_vendor/six.py": LIBRARY, "installed-1.dist-info/top_level.txt": b"installed\n"}
     program = read_program(zipped(own | others))
     assert dict(zip(program.packages, program.provenance, strict=True)) == {
         "__main__": Provenance.OWN,
         "helpers": Provenance.UNTOLD,
+        "rare": Provenance.UNTOLD,
     }
     assert "own text" in program.strings
     assert "library text" not in program.strings
@@ -101,10 +102,27 @@ def test_an_app_with_a_version_and_an_installation_record_is_still_the_app(entry
     assert set(program.packages) == {"__main__", "ledgers", "ledgers.cli"}
 
 
-@pytest.mark.parametrize("library", ["requests", "rare"])
-def test_a_small_script_does_not_stand_for_the_library_that_it_uses(library):
-    script = f"import {library}\n{library}.get('https://example.org')".encode()
-    program = read_program(zipped({"__main__.py": script, f"{library}/__init__.py": SCRIPT + b"__version__ = 1"}))
+@pytest.mark.parametrize(
+    ("start", "record"),
+    [
+        (b"import ledgers.core", {}),
+        (b"import importlib\nimportlib.import_module('ledgers.core')", {}),
+        (
+            b"import ledgers.core",
+            {"ledgers-1.dist-info/RECORD": b"ledgers/core.py,,", "ledgers-1.dist-info/direct_url.json": b""},
+        ),
+    ],
+    ids=["version", "imported by name", "installed from a folder"],
+)
+def test_the_package_behind_a_long_entry_script_is_never_dropped(start, record):
+    entry = start + b"".join(b"\nsetting_%d = 'text %d'" % (n, n) for n in range(40))
+    package = {"ledgers/__init__.py": b"__version__ = '1'; __author__ = 'x'", "ledgers/core.py": SCRIPT}
+    assert "Ledger::save" in read_program(zipped({"__main__.py": entry} | package | record)).names
+
+
+def test_a_small_script_does_not_stand_for_the_library_that_it_uses():
+    script = b"import requests\nrequests.get('https://example.org')"
+    program = read_program(zipped({"__main__.py": script, "requests/__init__.py": SCRIPT}))
     assert program.opaque.startswith("too little code")
 
 

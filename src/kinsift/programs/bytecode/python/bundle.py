@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 
 from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.python.functions import Module
@@ -16,9 +15,12 @@ from kinsift.programs.program import Provenance, UnreadableProgram
 ENTRY = "__main__"
 _MODULE_PATH = re.compile(r"(?:site-packages/)?((?:[^/.]+/)*?)(?:__pycache__/)?([^/.]+)(?:\.[^/]+)?\.pyc?")
 _VENDORED = {"_vendor", "vendor", "vendored", "extern", "third_party"}
-_MARKS_OF_PUBLISHING = {"__version__", "__author__", "__license__"}
 _LAUNCHER_STRINGS = {"__main__", r"(-script\.pyw?|\.exe)?$", r"(-script\.pyw|\.exe)?$", "-script.pyw", ".exe"}
 _ENTRY_POINTS = {"main", "cli"}
+_IMPORTERS = {"import_module", "__import__", "run_module"}  # which take a module's name as text
+_RECORD = re.compile(r"(.*-info)/(?:top_level\.txt|RECORD)")
+# Installers write the first for a package that came from a folder, not an index. The others are those of an app.
+_SIGNS_OF_AN_APP = ("direct_url.json", "entry_points.txt", "SOURCES.txt")
 _SMALL_ENTRY = 40  # names and constants: a script that only starts the app
 
 
@@ -31,7 +33,7 @@ class Bundle:
                 name = (match[1].replace("/", ".") + match[2]).removesuffix(".__init__")
                 if not _VENDORED.intersection(name.split(".")[1:]):
                     self._paths[_top_level(name)][name] = path
-        self._installed = self._recorded_by_installers()
+        self._installed, self._installed_apps = self._recorded_by_installers()
         self._modules: dict[str, Module | None] = {}
 
     def own_modules(self) -> dict[str, tuple[Module, int]]:
@@ -41,10 +43,12 @@ class Bundle:
         found = {ENTRY: (entry, Provenance.OWN)}
         # Further entry scripts lie at the top, and nothing imports them.
         scripts = {top for top, paths in self._paths.items() if "/" not in paths.get(top, "/")}
+        maybe_own = self._imported_by(entry) & self._installed_apps
         pending, seen = sorted(self._imported_by(entry) | scripts), {ENTRY}
         while pending:
             top = pending.pop()
-            if top in seen or (top not in own and self._is_library(top)):
+            is_library = _whose(top) or (top in self._installed and top not in maybe_own)
+            if top in seen or (top not in own and is_library):
                 continue
             seen.add(top)
             for name in self._paths[top]:
@@ -67,22 +71,25 @@ class Bundle:
         unlisted = {top for top in imported if not _whose(top)}
         return unlisted - self._installed or unlisted  # an app may carry its own installation record
 
-    def _is_library(self, top: str) -> bool:
-        if _whose(top) or top in self._installed:
-            return True
-        module = self._module(top) if top in self._paths[top] else None
-        return module is not None and not _MARKS_OF_PUBLISHING.isdisjoint(module.stored)
-
     def _imported_by(self, module: Module) -> set[str]:
         # Bytecode whose opcodes are unknown shows no imports; any name in it may be one.
-        names: Iterable[str] = module.imported_modules or set().union(*(each.names for each in module.functions))
+        used = set().union(*(each.names for each in module.functions))
+        names = set(module.imported_modules or used)
+        if used & _IMPORTERS:
+            names.update(*(each.strings for each in module.functions))
         return {top for top in map(_top_level, names) if top in self._paths}
 
-    def _recorded_by_installers(self) -> set[str]:
-        """The top-level names that an installer recorded."""
-        lists = (path for path in self._archive.names if path.endswith(("-info/top_level.txt", ".dist-info/RECORD")))
-        lines = (line for path in lists for line in self._archive.read(path).decode(errors="replace").splitlines())
-        return {re.split(r"[/.,]", line.strip(), maxsplit=1)[0] for line in lines}
+    def _recorded_by_installers(self) -> tuple[set[str], set[str]]:
+        """The top-level names that an installer recorded, and those of them whose record may be the app's own."""
+        installed: set[str] = set()
+        apps: set[str] = set()
+        for record in filter(None, map(_RECORD.fullmatch, self._archive.names)):
+            lines = self._archive.read(record[0]).decode(errors="replace").splitlines()
+            tops = {re.split(r"[/.,]", line.strip(), maxsplit=1)[0] for line in lines}
+            installed |= tops
+            if any(f"{record[1]}/{sign}" in self._archive.names for sign in _SIGNS_OF_AN_APP):
+                apps |= tops
+        return installed, apps
 
     def _module(self, name: str) -> Module | None:
         if name not in self._modules:

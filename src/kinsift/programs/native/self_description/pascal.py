@@ -18,7 +18,9 @@ def describe_pascal(program: Program, layout: Layout) -> Program | None:
     if not holds(layout.image, b"\x07TObject"):
         return None
     marks = delphi_marks(layout.image) or free_pascal_marks(layout.image)
-    return marks and _without_stock_text(with_units(program, layout.starts, marks), layout, marks)
+    if marks is None:
+        return None
+    return _without_stock_text(with_units(program, layout.starts, marks), layout, marks)
 
 
 def _without_stock_text(program: Program, layout: Layout, marks: Marks) -> Program:

@@ -18,6 +18,9 @@ _FEWEST_STANDARD_PATHS = 3
 def describe_rust(program: Program, layout: Layout) -> Program | None:
     """A function that cites one of the authors' files is theirs, whatever else was inlined into it."""
     paths = {at: path for at, text in enumerate(program.strings) if ".rs" in text and (path := _source_path(text))}
+    if not any(path.startswith(("std/src/", "alloc/src/")) for path in paths.values()):
+        # The standard library's paths are never short for `core` alone, so that is a folder of the workspace.
+        paths = {at: f"./{path}" if path.startswith("core/") else path for at, path in paths.items()}
     of_string = np.zeros(len(program.strings), np.uint8)
     of_string[list(paths)] = list(map(_provenance, paths.values()))
     if np.count_nonzero(of_string == Provenance.RUNTIME) < _FEWEST_STANDARD_PATHS:
