@@ -59,7 +59,7 @@ def rescan(
     changed, judged = [], 0
     for samples, x in collection.in_parts(numbers):
         progress("judging", judged, total)
-        pairs = list(zip(samples, _judged_again(collection, samples, x), strict=True))
+        pairs = list(zip(samples, judged_again(collection, samples, x), strict=True))
         changed += [Changed(old, new) for old, new in pairs if _differ(old.verdict, new)]
         judged += len(samples)
         if not dry_run:
@@ -77,7 +77,7 @@ def _differ(old: Verdict, new: Verdict) -> bool:
     return (old.verdict, old.family) != (new.verdict, new.family)
 
 
-def _judged_again(collection: Collection, samples: list[Remembered], x: Vectors) -> list[Verdict]:
+def judged_again(collection: Collection, samples: list[Remembered], x: Vectors) -> list[Verdict]:
     verdicts = judge_stored(collection.model, [each.origin for each in samples], x)
     return [_with_judgement(old.verdict, new) for old, new in zip(samples, verdicts, strict=True)]
 

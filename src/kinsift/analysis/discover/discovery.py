@@ -72,17 +72,15 @@ class Discoverer:
         check_clustering(model, clustering)
         self.collection, self.clustering = Collection(model, database or Database()), clustering
         self._verdicts: list[Verdict] = []
-        self._keys: list[str | None] = []
+        self.keys: list[str | None] = []
 
     def add(self, judged: Judged, when: datetime | None = None) -> None:
-        self._keys += remember_judged(self.collection, judged, when)
+        self.keys += remember_judged(self.collection, judged, when)
         self._verdicts += judged.verdicts
 
     def finish(self, files: FileSource | None = None, progress: Progress = silent) -> Discovery:
         group_pending(self.collection, self.clustering, progress)
-        keys = [
-            key if each.verdict == "unknown" else None for key, each in zip(self._keys, self._verdicts, strict=True)
-        ]
+        keys = [key if each.verdict == "unknown" else None for key, each in zip(self.keys, self._verdicts, strict=True)]
         found = clusters_of(self.collection, keys)
         membership = [found.get(key or "") for key in keys]
         names: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
