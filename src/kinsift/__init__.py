@@ -15,6 +15,8 @@ _WARNINGS = (
     "KinsiftWarning",
     "UnreadableInputWarning",
     "UnusedDataWarning",
+    "UnusedSettingWarning",
+    "FailedFitWarning",
     "ExtractorMismatchWarning",
     "OutdatedModelWarning",
     "EvaluationWarning",

@@ -46,6 +46,14 @@ class UnusedDataWarning(KinsiftWarning):
     """Background or unlabelled samples were given to a method that makes no use of them."""
 
 
+class UnusedSettingWarning(KinsiftWarning):
+    """A setting was given that has no effect on the verdicts."""
+
+
+class FailedFitWarning(KinsiftWarning):
+    """In a trial on the training samples, the method did not tell unseen families from known ones."""
+
+
 class ExtractorMismatchWarning(KinsiftWarning):
     """The model's programs were read by a newer extractor than the one installed."""
 

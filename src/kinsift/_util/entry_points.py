@@ -10,7 +10,7 @@ from kinsift.errors import SettingError
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-Group: TypeAlias = Literal["methods", "detectors", "readers", "outputs", "types"]
+Group: TypeAlias = Literal["methods", "detectors", "losses", "readers", "outputs", "types"]
 
 
 @cache
