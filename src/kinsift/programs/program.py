@@ -71,6 +71,7 @@ class Program:
     names: tuple[str, ...] = ()  # without project, module or namespace; "" where there is none worth matching
     packages: tuple[str, ...] = ()  # namespaces, packages or crates: for telling libraries, never a feature
     classes: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # numbered, in Java and Android
+    variables: NDArray[np.int32] = field(default_factory=_no_pairs)  # a script's (function, hash of a variable's name)
     runtime: str | None = None  # whose code `Provenance.RUNTIME` is, such as "Go"
     packer: str | None = None  # that was taken off before reading, such as "UPX"
     sample_sha256: str | None = None  # in a disassembler's export, of the file that it describes
