@@ -215,6 +215,12 @@ def test_a_newer_or_damaged_collection_is_refused_in_words(model):
         kinsift("status", model)
 
 
+def test_an_sqlite_that_is_too_old_is_refused_in_words(model, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 30, 1))
+    with pytest.raises(library.SettingError, match=r"needs SQLite 3\.31"):
+        kinsift("status", model)
+
+
 def test_members_and_files_without_a_score_are_remembered_with_their_facts(world, model, elm, tmp_path):
     with zipfile.ZipFile(tmp_path / "mail.zip", "w") as archive:
         archive.writestr("a.bin", elm.read_bytes() + b"\0")

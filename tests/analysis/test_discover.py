@@ -101,7 +101,11 @@ def test_rules_match_their_cluster_only_even_from_an_archive(world, model, tmp_p
     checks = [
         {key: value for key, value in line["rule"].items() if key != "text"} for line in lines if line["representative"]
     ]
-    assert checks == [{"members_matched": 4, "members_scanned": 4, "known_matched": 0, "known_scanned": 20}] * 3
+    assert (
+        checks
+        == [{"members_matched": 4, "members_scanned": 4, "known_matched": 0, "known_scanned": 20, "cluster_size": 4}]
+        * 3
+    )
     rules = yara_x.compile((tmp_path / "r.yar").read_text())
     hits = {
         (p.parent.name, r.identifier) for p in world.glob("*/*/*") for r in rules.scan(p.read_bytes()).matching_rules

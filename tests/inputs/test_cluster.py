@@ -171,6 +171,43 @@ def test_another_version_on_a_worker_is_refused(dask, tmp_path, monkeypatch):
         list(read_batches([pile(tmp_path, 1)], ReadOptions(scheduler=dask.address)))
 
 
+def test_a_worker_that_could_not_even_unpickle_a_task_is_refused(dask, tmp_path):
+    def replace_module(broken):
+        import sys
+
+        sys.modules["kinsift.inputs.cluster"] = None
+        if not broken:
+            del sys.modules["kinsift.inputs.cluster"]
+
+    with cluster.connect(dask.address) as client:
+        client.run(replace_module, True)
+        try:
+            with pytest.raises(InputError, match="a Dask worker has no kinsift"):
+                list(read_batches([pile(tmp_path, 1)], ReadOptions(scheduler=dask.address)))
+        finally:
+            client.run(replace_module, False)
+
+
+def test_a_worker_that_may_not_read_the_files_is_sent_their_contents(dask, tmp_path):
+    def lock_out(folder):
+        from kinsift.inputs.walk import File
+
+        def refusing(file):
+            if str(file.content).startswith(folder):
+                raise PermissionError(13, "Permission denied")
+            return plain(file)
+
+        plain, File.open = File.open, refusing
+
+    def sizes(pieces):
+        return [piece.size for piece in pieces if piece.batch.origins]
+
+    with cluster.connect(dask.address) as client:
+        client.run(lock_out, str(tmp_path))
+    found = run_on_cluster(sizes, [pile(tmp_path, 4)], ReadOptions(scheduler=dask.address), kind="program")
+    assert list(found) == [path.stat().st_size for path in sorted(tmp_path.iterdir())]
+
+
 def test_files_on_which_workers_keep_dying_still_get_a_line(dask, tmp_path, monkeypatch):
     from distributed import KilledWorker
 

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -119,11 +120,13 @@ def _warnings(collection: Collection) -> list[Alert]:
     alike = database.column(
         "SELECT digest FROM models WHERE featurizer = ? AND method = ?", collection.featurizer, model.recipe.name
     )
-    sql = f"""SELECT verdict = 'unknown', nearest, score, model = ? FROM sightings
+    sql = f"""SELECT verdict = 'unknown', nearest, score, model = ?, seen FROM sightings
         WHERE score IS NOT NULL AND model IN {LIST} ORDER BY number DESC LIMIT {ARRIVALS}"""
     if not (arrivals := database.query(sql, collection.model_digest, listed(alike))[::-1]):
         return []
-    unknown, nearest, scores, by_this_model = map(np.array, zip(*arrivals, strict=True))
+    if model.input_kind.has_files:
+        arrivals = _shuffled_within_runs(arrivals)
+    unknown, nearest, scores, by_this_model, _ = map(np.array, zip(*arrivals, strict=True))
     named = np.flatnonzero(unknown == 0)
     families = {str(family): family for family in model.families.tolist()}
     latest = named[by_this_model[named] == 1][-LATEST:]
@@ -132,6 +135,13 @@ def _warnings(collection: Collection) -> list[Alert]:
         if (name := str(nearest[rows[0]])) in families:
             drifts += _drift_tests(families[name], scores[rows], model.calibration.threshold)
     return _alerts("surge", list(_surge_tests(unknown == 1, nearest))) + _alerts("drift", drifts)
+
+
+def _shuffled_within_runs(arrivals: list[Any]) -> list[Any]:
+    """One command reads its files in the order of their names, and so often family by family. That is no trend."""
+    rng = np.random.default_rng(0)
+    runs = (list(run) for _, run in groupby(arrivals, key=lambda arrival: arrival[-1]))
+    return [run[at] for run in runs for at in rng.permutation(len(run))]
 
 
 def _windows(count: int) -> Iterator[tuple[slice, slice]]:
@@ -153,7 +163,7 @@ def _surge_tests(unknown: np.ndarray, nearest: np.ndarray) -> Iterator[_Test]:
             f"against {before.mean():.0%} of the {len(before):,} before them."
         )
         for family, count in Counter(nearest[late][now].tolist()).most_common(1):
-            message += f" Most of them are nearest to {family}." if 2 * count > now.sum() else ""
+            message += f" Most of them are nearest to {family}." if family is not None and 2 * count > now.sum() else ""
         # A share that is high already cannot rise by much, so a like fall in the named share counts too.
         large = now.mean() >= SMALLEST_RISE * before.mean() or SMALLEST_RISE * (~now).mean() <= (~before).mean()
         yield _Test(float(fisher_exact(table, "greater").pvalue), bool(large), None, message)

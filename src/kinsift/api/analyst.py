@@ -42,7 +42,7 @@ class AnalystMixin:
 
     if TYPE_CHECKING:
 
-        def _given(self, X: Any) -> Any: ...
+        def _given(self, X: Any, *, to_learn: bool = False) -> Any: ...
         def _adopt(self, model: Model) -> None: ...
         def _reading(self) -> ReadOptions: ...
 
@@ -176,7 +176,7 @@ class AnalystMixin:
 
     def _whole(self, X: Any) -> Batch:
         if not isinstance(X, str | os.PathLike):
-            return self._given(X).batch
+            return self._given(X, to_learn=True).batch
         from kinsift.inputs.batches import read_all
         from kinsift.inputs.training import failure_notes
 

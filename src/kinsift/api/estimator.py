@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +24,7 @@ from kinsift.api.inputs import Given, checked_labels, given, kind_of, labelled
 from kinsift.api.weights import copies_for
 from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import Limits, ReadOptions
+from kinsift.model.classify import best_named
 from kinsift.model.model import ExtraData, Model
 from kinsift.model.probabilities import family_probabilities
 from kinsift.model.recipe import Recipe
@@ -399,9 +401,10 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
             if model.featurizer.matches_columns_by_name:
                 self.feature_names_in_ = np.array(columns, object)
 
-    def _given(self, X: Any) -> Given:
+    def _given(self, X: Any, *, to_learn: bool = False) -> Given:
         check_is_fitted(self)
-        samples, featurizer = given(X, self.model_.kind, self._reading()), self.model_.featurizer
+        pick = None if to_learn else partial(best_named, self.model_)
+        samples, featurizer = given(X, self.model_.kind, self._reading(), pick=pick), self.model_.featurizer
         by_position = featurizer.input_columns is not None and not featurizer.matches_columns_by_name
         if by_position and np.ndim(samples.batch.samples) == 2:
             width, name = samples.batch.samples.shape[1], type(self).__name__

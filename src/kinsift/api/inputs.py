@@ -49,13 +49,13 @@ def kind_of(x: Any) -> Kind:
     return "table"
 
 
-def given(x: Any, kind: Kind, reading: ReadOptions, condense: Any = None) -> Given:
+def given(x: Any, kind: Kind, reading: ReadOptions, condense: Any = None, pick: Any = None) -> Given:
     input_kind = kind_named(kind)
     if isinstance(x, str | os.PathLike):
         raise InputError("X must be a list with one entry per sample, not a single path")
     x = _unwrapped(x)
     if kind == "program":
-        return _programs(x, reading, condense)
+        return _programs(x, reading, condense, pick)
     if isinstance(x, list) and x and not input_kind.resembles(kind_of(x)):
         raise InputError(f"expected {input_kind.plural}, but X holds {PLURALS[kind_of(x)]}")
     x = input_kind.collected(x)
@@ -121,13 +121,14 @@ def _unwrapped(x: Any) -> Any:
     return x.tolist() if x.ndim == 1 and x.dtype.kind in "OUT" else x
 
 
-def _programs(x: Any, reading: ReadOptions, condense: Any) -> Given:
+def _programs(x: Any, reading: ReadOptions, condense: Any, pick: Any) -> Given:
     from kinsift.inputs.batches import join_batches, read_programs
     from kinsift.inputs.training import failure_notes
 
     if not isinstance(x, list) or not x or not all(isinstance(item, str | os.PathLike | Program) for item in x):
         raise InputError("expected programs: a list of paths, with at least one")
-    read = iter(read_programs([Path(item) for item in x if not isinstance(item, Program)], reading, condense=condense))
+    paths = [Path(item) for item in x if not isinstance(item, Program)]
+    read = iter(read_programs(paths, reading, condense=condense, pick=pick))
     batches = [
         Batch("program", [Origin(str(row))], [item]) if isinstance(item, Program) else next(read)
         for row, item in enumerate(x)

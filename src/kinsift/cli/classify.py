@@ -37,10 +37,10 @@ def classify(
     counts: Counter[str] = Counter()
     with progress_display() as progress:
         if collection:
-            found = classify_remembering(model, model_path, collection, inputs, reading, progress)
+            found, exported = classify_remembering(model, model_path, collection, inputs, reading, progress)
         else:
-            found = classify_paths(model, inputs, reading, progress)
-        write_verdicts(_counted(found, counts), format, verdicts.VERDICT_FIELDS, TABLE_COLUMNS)
+            found, exported = classify_paths(model, inputs, reading, progress), None
+        write_verdicts(_counted(found, counts), format, verdicts.VERDICT_FIELDS, TABLE_COLUMNS, exported)
     say_counts(counts)
 
 

@@ -69,6 +69,7 @@ def rescan(
     dry_run: opt.DryRun = False,
 ) -> None:
     """Judge the remembered samples again, and list those whose verdict has changed."""
+    from kinsift.analysis.collection.exported_tags import ExportedTags
     from kinsift.analysis.rescan import Changed, rescan
     from kinsift.model.model import Model
     from kinsift.model.verdicts import VERDICT_FIELDS
@@ -76,7 +77,8 @@ def rescan(
 
     def write(changed: list[Changed]) -> None:
         columns = list(dict.fromkeys([*VERDICT_FIELDS, *RESCAN_COLUMNS]))
-        write_verdicts((each.record() for each in changed), format, columns, RESCAN_COLUMNS)
+        exported = ExportedTags(remembered.database, dry_run)
+        write_verdicts((each.record() for each in changed), format, columns, RESCAN_COLUMNS, exported)
 
     remembered = opened(Model.load(model_path), model_path, collection)
     with progress_display() as progress:

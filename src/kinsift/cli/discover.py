@@ -30,6 +30,7 @@ def discover(
     reading: ReadOptions,
 ) -> None:
     """Group the unknown samples, and those of earlier runs, into candidate families."""
+    from kinsift.analysis.collection.exported_tags import ExportedTags
     from kinsift.analysis.discover.discovery import Discoverer
     from kinsift.analysis.discover.files import files_at_hand
     from kinsift.inputs.batches import read_batches
@@ -54,7 +55,8 @@ def discover(
     if format == "table":
         write_clusters(found)
     else:
-        write_verdicts(found.records(), format, (*VERDICT_FIELDS, "cluster", "representative"))
+        exported = ExportedTags(discoverer.collection.database)
+        write_verdicts(found.records(), format, (*VERDICT_FIELDS, "cluster", "representative"), exported=exported)
     for note in write_rules_file(rules, rules_text(found.clusters)) if rules else ():
         say(note)
     say_unsuited(discoverer.collection)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kinsift._util.progress import Progress
     from kinsift.analysis.collection.collection import Collection
     from kinsift.analysis.collection.database import Database
+    from kinsift.analysis.collection.exported_tags import ExportedTags
     from kinsift.inputs.options import ReadOptions
     from kinsift.model.model import Model
     from kinsift.model.verdicts import Verdict
@@ -83,14 +84,15 @@ def _check_not_renamed(model_path: Path, path: Path) -> None:
 
 def classify_remembering(
     model: Model, model_path: Path, chosen: Path, inputs: list[Path], reading: ReadOptions, progress: Progress
-) -> Iterator[Verdict]:
+) -> tuple[Iterator[Verdict], ExportedTags]:
     from kinsift.analysis.collection.collection import Collection
+    from kinsift.analysis.collection.exported_tags import ExportedTags
     from kinsift.analysis.discover.discovery import remembered_verdicts
     from kinsift.inputs.batches import read_batches
 
     collection = Collection(model, opened_for_discovery(model_path, chosen))
     batches = read_batches(inputs, model.fitted_reading(reading), kind=model.kind, progress=progress)
-    return remembered_verdicts(collection, batches, progress)
+    return remembered_verdicts(collection, batches, progress), ExportedTags(collection.database)
 
 
 def say_unsuited(collection: Collection) -> None:

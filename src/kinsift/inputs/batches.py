@@ -16,7 +16,7 @@ from kinsift.inputs.file_reader import Piece, Reader, Task
 from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
-from kinsift.inputs.payloads import main_program, payloads
+from kinsift.inputs.payloads import Pick, main_program, payloads
 from kinsift.inputs.spool import Spool, empty_spool
 from kinsift.inputs.training import main_batch, training_set, without_strays
 from kinsift.inputs.walk import File, printable_name, walk
@@ -129,7 +129,9 @@ def _training_batch(
     return training_set(main_batch(pieces, kind, spool), labels)
 
 
-def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None) -> list[Batch]:
+def read_programs(
+    paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None, pick: Pick | None = None
+) -> list[Batch]:
     """For each path, a batch that holds the one program that stands for it, or its failure."""
     distinct = {printable_name(path): path for path in paths}
     files = (
@@ -137,7 +139,7 @@ def read_programs(paths: Sequence[Path], options: ReadOptions, *, condense: Cond
         for name, path in distinct.items()
     )
     by_file = groupby(_pieces(files, options, "program", None, condense), lambda piece: piece.origin.submitted.id)
-    found = {name: main_program(list(pieces)) for name, (_, pieces) in zip(distinct, by_file, strict=True)}
+    found = {name: main_program(list(pieces), pick) for name, (_, pieces) in zip(distinct, by_file, strict=True)}
     return [found[printable_name(path)] for path in paths]
 
 

@@ -54,13 +54,38 @@ def connect(address: str) -> Iterator[Any]:
                 client.wait_for_workers(1, timeout=CONNECT_SECONDS)
             except TimeoutError:
                 raise InputError(f"the Dask scheduler at {address} has no workers") from None
+            _check_versions(client)
             yield client
+        except InputError:
+            raise
         except Exception as error:
             if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
                 raise InputError(f"the Dask scheduler at {address} was lost: run the command again") from error
+            _check_versions(client, scheduler_too=True)  # a worker may have joined since
             raise
         finally:
             client.close()
+
+
+def _check_versions(client: Any, scheduler_too: bool = False) -> None:
+    """Another version may be unable even to unpickle a task, and so cannot be left to refuse it."""
+
+    def version() -> str:  # a local function travels as code, and needs nothing of ours to be unpickled
+        try:
+            from kinsift.inputs.cluster import _VERSION as installed
+        except ImportError:
+            return "no kinsift that works"
+        return installed
+
+    found = [("worker", each) for each in client.run(version, on_error="ignore").values()]
+    found += [("scheduler", client.run_on_scheduler(version))] if scheduler_too else []
+    for role, theirs in found:
+        if theirs != _VERSION:
+            raise _other_version(role, theirs, _VERSION)
+
+
+def _other_version(role: str, theirs: str, ours: str) -> InputError:
+    return InputError(f"a Dask {role} has {theirs}, but this is {ours}: install the same everywhere")
 
 
 @dataclass(frozen=True)
@@ -76,10 +101,25 @@ class _Job:
 class _Chunk:
     items: list[Item]
     stamps: list[tuple[int, int] | None]  # to tell whether a worker sees the same files under these paths
+    readable: list[bool]  # by the command
 
     @classmethod
     def of(cls, items: list[Item]) -> _Chunk:
-        return cls(items, list(map(_stamp, items)))
+        return cls(items, list(map(_stamp, items)), list(map(_is_readable, items)))
+
+    def is_at_hand(self) -> bool:
+        """On a worker, which may run as another user, or see other files under these paths."""
+        wanted = (item for item, is_readable in zip(self.items, self.readable, strict=True) if is_readable)
+        return list(map(_stamp, self.items)) == self.stamps and all(map(_is_readable, wanted))
+
+
+def _is_readable(item: Item) -> bool:
+    try:
+        if isinstance(item, File):
+            item.open().close()
+    except OSError:
+        return False
+    return True
 
 
 def _stamp(item: Item) -> tuple[int, int] | None:
@@ -103,10 +143,10 @@ def _loaded(task: bytes) -> Task:
 
 
 def _work(job: _Job, task: bytes, chunk: _Chunk) -> tuple[int, list[Any]] | None:
-    """On a Dask worker: the number of samples and their results, or None if the files are not here."""
+    """On a Dask worker: the number of samples and their results, or None if it cannot read the files."""
     if job.version != _VERSION:
-        raise InputError(f"a Dask worker has {_VERSION}, but this is {job.version}: install the same everywhere")
-    if list(map(_stamp, chunk.items)) != chunk.stamps:
+        raise _other_version("worker", _VERSION, job.version)
+    if not chunk.is_at_hand():
         return None
     pieces = list(_warm_reader(job.options).read_files(chunk.items, job.kind))
     return sum(piece.count for piece in pieces), list(_loaded(task)(pieces))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from kinsift.inputs.file_reader import Piece
 from kinsift.samples import Batch, Origin
+
+Pick = Callable[[list[Batch]], int]  # from programs, each a batch of one, to the place of one of them
 
 
 def payloads(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -28,8 +30,11 @@ def payloads(pieces: Iterable[Piece]) -> Iterator[Piece]:
         yield _without_payload(empty)
 
 
-def main_program(pieces: list[Piece]) -> Batch:
-    """Of one submitted file: its own code, the only program in an archive, or the largest of a wrapper's payload."""
+def main_program(pieces: list[Piece], pick: Pick | None = None) -> Batch:
+    """Of one submitted file: its own code, the only program in an archive, or the largest of a wrapper's payload.
+
+    `pick` may choose another of a wrapper's or carrier's programs. It gets that one first.
+    """
     kept = list(payloads(pieces))
     programs = [piece for piece in kept if piece.batch.origins]
     samples = {_outermost_sample(piece.origin) for piece in programs}
@@ -39,6 +44,10 @@ def main_program(pieces: list[Piece]) -> Batch:
         return kept[0].batch
     carriers = [piece for piece in programs if piece.origin.id in samples]
     main = max(carriers or programs, key=lambda piece: piece.size)
+    others = [piece for piece in pieces if piece.batch.origins and piece is not main]
+    if pick and others:
+        candidates = [main, *others]
+        main = candidates[pick([piece.batch for piece in candidates])]
     return replace(main.batch, origins=[replace(main.origin, has_members=False)])
 
 

@@ -12,7 +12,7 @@ from kinsift.analysis.discover.discovery import clusters_of
 from kinsift.analysis.service import Service
 from kinsift.inputs.walk import File
 from kinsift.model.verdicts import Verdict
-from kinsift.outputs.text import printable
+from kinsift.outputs.text import describe_score, printable
 
 KINDS = ("runnable", "dump", "archive")  # as karton-classifier tells them
 MOST_TAGS = 20
@@ -59,7 +59,7 @@ class Consumer(Karton):
     def _described(self, verdict: Verdict, ids: Mapping[str, str]) -> str:
         parts = [f"{verdict.id}: {verdict.verdict}", verdict.reason]
         if verdict.score is not None:
-            parts.append(f"nearest {verdict.nearest}, score {verdict.score:.3f}")
+            parts.append(describe_score(verdict.nearest, verdict.score))
         if id := ids.get(verdict.sha256 or ""):
             merged = clusters.aliases(self.service.current().collection.database, id)
             parts.append(f"cluster {id}" + (f", which took over {', '.join(merged)}" if merged else ""))

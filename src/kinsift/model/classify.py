@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from kinsift._util.progress import Progress
-from kinsift.inputs.batches import gather, read_pieces, run_on_cluster
+from kinsift.inputs.batches import gather, join_batches, read_pieces, run_on_cluster
 from kinsift.inputs.file_reader import Piece
 from kinsift.inputs.options import ReadOptions
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Verdict, classify, with_contents
+from kinsift.samples import Batch
 
 
 def classify_pieces(model: Model, pieces: Iterable[Piece]) -> Iterator[Verdict]:
@@ -28,3 +31,12 @@ def classify_paths(
         # The members of a large wrapper are spread over the workers, so only here is it known what it contains.
         return with_contents(run_on_cluster(partial(classify_pieces, model), paths, reading, model.kind, progress))
     return classify_pieces(model, read_pieces(paths, reading, model.kind, progress))
+
+
+def best_named(model: Model, programs: list[Batch]) -> int:
+    """Which of one file's programs answers for it: the first, unless only others fit a family. Then the closest."""
+    joined = join_batches(programs)
+    judged = model.judge(joined.samples, joined.origins)
+    if not judged.rejected[0] or judged.rejected.all():
+        return 0
+    return int(np.where(judged.rejected, np.inf, judged.novelty).argmin())

@@ -194,7 +194,12 @@ class Model:
             rejected = found.published_rejects
         opaque = np.zeros(len(novelty), bool) if opaque is None else opaque
         novelty = np.where(opaque, np.maximum(novelty, self.calibration.threshold + 1), novelty)
+        confidence = np.where(rejected & self.shares_nothing(novelty), np.nan, confidence)
         return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque, confidence)
+
+    def shares_nothing(self, novelty: np.ndarray) -> np.ndarray:
+        """For programs, a novelty of 1 is a similarity of 0 to every family. Any may then come out as the nearest."""
+        return (novelty >= 1) & isinstance(self.recognizer, MatchesTokens)
 
     def _runners_up(self, found: Recognition, confidence: np.ndarray) -> np.ndarray:
         """The second class where the method finds that it fits about as well, or the first is doubtful. Else -1."""

@@ -181,6 +181,7 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
     rows = zip(batch.origins, *(column.tolist() for column in columns), strict=True)
     opaque_reasons = model.input_kind.opaque_reasons(batch.samples)
     confidences = [None if math.isnan(chance) else chance for chance in judgement.confidence.tolist()]
+    has_no_nearest = (judgement.rejected & model.shares_nothing(judgement.novelty)).tolist()
     for row, (origin, score, p_value, nearest, runner_up) in enumerate(rows):
         if judgement.opaque[row]:
             yield Verdict.about(origin, "opaque", opaque_reasons[row])
@@ -199,7 +200,7 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
             verdict,
             reason,
             family=family,
-            nearest=families[nearest],
+            nearest=None if has_no_nearest[row] else families[nearest],
             score=score,
             p_value=p_value,
             confidence=confidences[row],

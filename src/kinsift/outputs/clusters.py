@@ -15,7 +15,8 @@ def write_clusters(found: Discovery) -> None:
     lines = []
     for cluster in found.clusters:
         earlier = f" ({cluster.earlier} seen earlier)" if cluster.earlier else ""
-        lines.append(f"{cluster.id}: {cluster.size} samples{earlier}, nearest to {cluster.nearest}")
+        nearest = "" if cluster.nearest is None else f", nearest to {cluster.nearest}"
+        lines.append(f"{cluster.id}: {cluster.size} samples{earlier}{nearest}")
         lines += [f"  {trait.share:4.0%} {trait.kind}: {trait.text}" for trait in cluster.evidence[:TRAITS_SHOWN]]
         if cluster.rule:
             lines.append(f"  draft rule: {cluster.rule.summary()}")

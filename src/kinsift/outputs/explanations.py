@@ -70,7 +70,8 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     if explanation.neighbours:
         yield "  nearest known samples"
         yield from (f"    {each.distance:7.3f}  {each.family}  {each.id}" for each in explanation.neighbours)
-    for role, title in zip(ROLES, (f"evidence for {verdict.nearest}", "new", "calls attended to"), strict=True):
+    evidence = "evidence" if verdict.nearest is None else f"evidence for {verdict.nearest}"
+    for role, title in zip(ROLES, (evidence, "new", "calls attended to"), strict=True):
         if items := getattr(explanation, role):
             yield f"  {title}"
         for item in items:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kinsift import __version__
 from kinsift._util.entry_points import load_plugin
 from kinsift.outputs.records import FORMATS, Record, write_records
-from kinsift.outputs.text import printable
+from kinsift.outputs.text import describe_score, printable
+
+if TYPE_CHECKING:
+    from kinsift.analysis.collection.exported_tags import ExportedTags
 
 _OWN_NAMESPACE = uuid.UUID("5d0c7f0e-6a57-4b0c-9d53-3c1f6b6b1a77")
 _STIX_NAMESPACE = uuid.UUID("00abedb4-aa42-466c-9c01-fed23315a9b7")  # STIX 2.1, section 2.9
@@ -20,10 +25,16 @@ _MISP_FILE_TEMPLATE = {"template_uuid": "688c46fb-5edb-40a3-8273-1af7923e2215", 
 
 
 def write_verdicts(
-    records: Iterable[Record], format: str, columns: Sequence[str], table_columns: Sequence[str] | None = None
+    records: Iterable[Record],
+    format: str,
+    columns: Sequence[str],
+    table_columns: Sequence[str] | None = None,
+    exported: ExportedTags | None = None,
 ) -> None:
-    if format in ("misp", "stix"):
-        print(json.dumps((misp_event if format == "misp" else stix_bundle)(records), indent=1))
+    if format == "misp":
+        print(json.dumps(_misp_event(_records(records), exported), indent=1))
+    elif format == "stix":
+        print(json.dumps(stix_bundle(records), indent=1))
     elif format in FORMATS:
         write_records(records, format, columns, table_columns)
     else:
@@ -31,37 +42,70 @@ def write_verdicts(
     sys.stdout.flush()
 
 
-def misp_event(verdicts: Iterable[Any]) -> dict[str, Any]:
-    """An unpublished event for the user's own organisation. The same samples give the same UUIDs, so it updates."""
-    lines, now = _records(verdicts), datetime.now(UTC)
-    records = _distinct(lines)
-    event, stamp = uuid.uuid5(_OWN_NAMESPACE, " ".join(sorted(records))), str(int(now.timestamp()))
-    attributes = []
+def misp_event(verdicts: Iterable[Any], *, collection: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """An unpublished event for the user's own organisation. The same samples give the same UUIDs, so it updates.
 
-    def add(key: str, category: str, type: str, value: str, comment: str, tags: dict[str, Any]) -> None:
-        # A quotation mark would end a machine tag's value.
-        names = [f'kinsift:{tag}="{printable(str(text)).replace(chr(34), chr(39))}"' for tag, text in tags.items()]
+    A `collection` remembers the tags, so that an update takes back those that no longer hold.
+    """
+    from kinsift.analysis.collection.database import Database
+    from kinsift.analysis.collection.exported_tags import ExportedTags
+
+    exported = ExportedTags(Database(Path(collection), create=False)) if collection else None
+    return _misp_event(_records(verdicts), exported)
+
+
+def _misp_event(lines: list[Record], exported: ExportedTags | None) -> dict[str, Any]:
+    """MISP drops a tag that is sent as deleted when it updates an event, but attaches it when it adds one.
+
+    So only tags that this very event has been exported with are sent as deleted.
+    """
+    records, now = _distinct(lines), datetime.now(UTC)
+    event, stamp = uuid.uuid5(_OWN_NAMESPACE, " ".join(sorted(records))), str(int(now.timestamp()))
+    is_rescan = all("was" in record for record in lines)
+    if exported and is_rescan and (earlier := exported.event_with(records)):
+        event = uuid.UUID(earlier)
+    sent = exported.of_event(str(event)) if exported else {}
+    attributes, tagged = [], []
+
+    def add(key: str, category: str, type: str, value: str, comment: str, tags: list[dict[str, Any]]) -> None:
         attributes.append(
             {"uuid": str(uuid.uuid5(event, key)), "category": category, "type": type, "value": value}
-            | {"comment": comment, "to_ids": False, "distribution": "5", "timestamp": stamp}
-            | {"Tag": [{"name": name} for name in names]}
+            | {"comment": comment, "to_ids": False, "distribution": "5", "timestamp": stamp, "Tag": tags}
         )
 
     for key, record in records.items():
-        tags = {name: record[name] for name in ("verdict", "family", "cluster") if record.get(name) is not None}
+        names = [_tag(name, record[name]) for name in ("verdict", "family", "cluster") if record.get(name) is not None]
+        tagged += [(key, name) for name in names]
+        tags: list[dict[str, Any]] = [{"name": name} for name in names]
+        tags += [{"name": name, "deleted": True} for name in _outdated(sent.get(key, []), names, record)]
         if record["sha256"]:
             add(key, "Payload delivery", "sha256", record["sha256"], _comment(record), tags)
         else:
             add(key, "Other", "text", printable(record["id"]), _comment(record), tags)
         if rule := record.get("rule"):
-            add(f"rule {key}", "Payload installation", "yara", rule["text"], "draft", {"cluster": record["cluster"]})
+            cluster = {"name": _tag("cluster", record["cluster"])}
+            add(f"rule {key}", "Payload installation", "yara", rule["text"], "draft", [cluster])
+    if exported:
+        exported.add(str(event), tagged)
     objects = [_misp_holder(event, stamp, holder, members) for holder, members in _holdings(lines).items()]
+    info = f"kinsift verdicts on {max(len(records), len(sent))} samples"
     return {
-        "Event": {"uuid": str(event), "info": f"kinsift verdicts on {len(records)} samples", "published": False}
+        "Event": {"uuid": str(event), "info": info, "published": False}
         | {"date": now.date().isoformat(), "timestamp": stamp, "publish_timestamp": "0"}
         | {"threat_level_id": "4", "analysis": "0", "distribution": "0", "Attribute": attributes}
         | ({"Object": objects} if objects else {})
     }
+
+
+def _tag(name: str, value: Any) -> str:
+    """A quotation mark would end a machine tag's value."""
+    return f'kinsift:{name}="{printable(str(value)).replace(chr(34), chr(39))}"'
+
+
+def _outdated(sent: list[str], present: list[str], record: Record) -> list[str]:
+    """`classify` does not say which cluster an unknown sample is in, so that tag may still hold."""
+    keeps_cluster = "cluster" not in record and record["verdict"] == "unknown"
+    return [tag for tag in sent if tag not in present and not (keeps_cluster and tag.startswith("kinsift:cluster="))]
 
 
 def _misp_holder(event: uuid.UUID, stamp: str, sha256: str, members: list[str]) -> dict[str, Any]:
@@ -164,5 +208,5 @@ def _holdings(lines: list[Record]) -> dict[str, list[str]]:
 
 
 def _comment(record: Record) -> str:
-    score = None if record["score"] is None else f"nearest {record['nearest']}, score {record['score']:.3f}"
+    score = None if record["score"] is None else describe_score(record["nearest"], record["score"])
     return printable("; ".join(filter(None, [f"{record['id']}: {record['verdict']}", score, record["reason"]])))

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 
+def describe_score(nearest: object, score: float) -> str:
+    return f"score {score:.3f}" if nearest is None else f"nearest {nearest}, score {score:.3f}"
+
+
 def printable(text: str) -> str:
     """Spell out control and direction characters, which a terminal would obey."""
     if text.isprintable():

@@ -13,8 +13,11 @@ def new_id(database: Database, seed: str) -> str:
     """An id made from a member's key, so that the same samples give the same id in any collection."""
     while True:
         seed = hashlib.sha256(seed.encode()).hexdigest()
-        if database.query("INSERT OR IGNORE INTO clusters (id) VALUES (?) RETURNING id", id := f"c-{seed[:8]}"):
-            return id
+        id = f"c-{seed[:8]}"
+        with database.writing():
+            if not database.query("SELECT 1 FROM clusters WHERE id = ?", id):
+                database.query("INSERT INTO clusters (id) VALUES (?)", id)
+                return id
 
 
 def reserve_id(database: Database, key: str) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from kinsift.model.file.container import locked
 APPLICATION_ID = int.from_bytes(b"kins")
 WAIT_SECONDS = 3600  # for another process's transaction
 CACHE_KIB = 64 << 10
+LOWEST_SQLITE = (3, 31)  # for generated columns
 
 # In a query, the values of a list that is passed through `listed`.
 LIST = "(SELECT value FROM json_each(?))"
@@ -52,6 +54,8 @@ CREATE TABLE sightings (
 CREATE INDEX members ON sightings (submitted, name) WHERE submitted != '';
 CREATE TABLE clusters (id TEXT PRIMARY KEY, merged_into TEXT, rule TEXT, rule_size INTEGER);
 CREATE TABLE former_clusters (key TEXT PRIMARY KEY, cluster TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE exported_tags (event TEXT NOT NULL, key TEXT NOT NULL, tag TEXT NOT NULL, UNIQUE (event, key, tag));
+CREATE INDEX exported_tags_by_key ON exported_tags (key);
 CREATE TABLE ledgers (sha256 TEXT PRIMARY KEY)
 """
 
@@ -100,8 +104,12 @@ class Database:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.path:
             return Database, (self.path,)
-        with self._turn:
-            return _restored, (self._connection.serialize(),)
+        # Not by `serialize`, which SQLite may lack before 3.36.
+        with self._turn, tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "copy")
+            with closing(sqlite3.connect(file)) as copy:
+                self._connection.backup(copy)
+            return _restored, (file.read_bytes(),)
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         with self._turn, self._blaming_the_file():
@@ -185,7 +193,22 @@ class Database:
             raise InputError(f"cannot use the collection {self.path or 'in the temporary folder'}: {error}") from error
 
 
+def _check_sqlite() -> None:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            has_json = bool(connection.execute("SELECT json_valid('1')"))
+        except sqlite3.OperationalError:
+            has_json = False
+    if sqlite3.sqlite_version_info < LOWEST_SQLITE or not has_json:
+        lowest = ".".join(map(str, LOWEST_SQLITE))
+        raise SettingError(
+            f"the collection needs SQLite {lowest} or newer with its JSON functions, and this Python has "
+            f"{sqlite3.sqlite_version}{'' if has_json else ' without them'}: use another build of Python"
+        )
+
+
 def _connected(place: Path | str) -> sqlite3.Connection:
+    _check_sqlite()
     connection = sqlite3.connect(place, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
     for setting in ("foreign_keys = ON", "secure_delete = ON", f"cache_size = -{CACHE_KIB}"):
         connection.execute(f"PRAGMA {setting}")
@@ -194,7 +217,11 @@ def _connected(place: Path | str) -> sqlite3.Connection:
 
 def _restored(content: bytes) -> Database:
     database = Database(in_memory=True)
-    database._connection.deserialize(content)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "copy")
+        file.write_bytes(content)
+        with closing(sqlite3.connect(file)) as copy:
+            copy.backup(database._connection)
     if database._format() != FORMAT_VERSION:
         database._upgrade()
     return database

@@ -68,6 +68,8 @@ def forget(database: Database, numbers: list[int], archives: Iterable[Holder] = 
         token_sample.unindex(database, numbers)
         keys = f"SELECT key FROM samples WHERE number IN {LIST}"
         database.query(f"DELETE FROM former_clusters WHERE key IN ({keys})", listed(numbers))
+        names = f"SELECT name FROM sightings WHERE sample IN {LIST}"
+        database.query(f"DELETE FROM exported_tags WHERE key IN ({keys} UNION {names})", *[listed(numbers)] * 2)
         database.query(f"DELETE FROM samples WHERE number IN {LIST}", listed(numbers))
         innermost_first = sorted(holders, key=lambda holder: -len(holder.name))
         return len({member for holder in innermost_first for member in _free_members(database, holder)})

@@ -23,6 +23,16 @@ _FEATURIZERS = {
     "f7109f3877643c21": "program strings",
 }
 _INDEXED_BITS = (1 << 47) - 1
+# Format 1 gave an arbitrary nearest family to a program that shared nothing with any.
+_SHARED_NOTHING = """verdict = 'unknown' AND score >= 1
+    AND model IN (SELECT digest FROM models WHERE featurizer LIKE 'program %')"""
+_OTHER_CHANGES = (
+    f"""UPDATE samples SET nearest = NULL, record = json_remove(record, '$.nearest', '$.confidence')
+        WHERE {_SHARED_NOTHING}""",
+    f"UPDATE sightings SET nearest = NULL WHERE {_SHARED_NOTHING}",
+    "CREATE TABLE exported_tags (event TEXT NOT NULL, key TEXT NOT NULL, tag TEXT NOT NULL, UNIQUE (event, key, tag))",
+    "CREATE INDEX exported_tags_by_key ON exported_tags (key)",
+)
 
 
 def _from_format_1(connection: sqlite3.Connection) -> None:
@@ -33,6 +43,8 @@ def _from_format_1(connection: sqlite3.Connection) -> None:
     sql = "SELECT sample FROM features WHERE json_extract(layout, '$.shape[0]') = ?"
     for (sample,) in connection.execute(sql, (OLD_COLUMNS,)).fetchall():
         _shorten_tokens_of(sample, connection)
+    for statement in _OTHER_CHANGES:
+        connection.execute(statement)
 
 
 def _shorten_tokens_of(sample: int, connection: sqlite3.Connection) -> None:

@@ -111,14 +111,17 @@ def _rows_with_news(
     collection: Collection, keys: Sequence[str | None], verdicts: Sequence[Verdict], features: Mapping[int, _Features]
 ) -> list[int]:
     """One row for each sample that is new, or read or judged otherwise than before. An error replaces nothing."""
-    sql = f"SELECT key, model, verdict, digest FROM samples WHERE key IN {LIST}"
+    # One that a rescan made unknown has no traits yet.
+    sql = f"""SELECT key, model, verdict, digest, traits IS NOT NULL FROM samples LEFT JOIN features ON sample = number
+        WHERE key IN {LIST}"""
     held = {key: tuple(state) for key, *state in collection.database.query(sql, listed(filter(None, keys)))}
     rows: dict[str, int] = {}
     for row, (key, verdict) in enumerate(zip(keys, verdicts, strict=True)):
         if not key or (verdict.verdict == "error" and (key in held or key in rows)):
             continue
-        state = collection.model_digest, verdict.verdict, features[row].digest if row in features else None
-        if held.get(key) != state:
+        digest, traits = (features[row].digest, features[row].traits) if row in features else (None, None)
+        state = held.get(key)
+        if not state or state[:3] != (collection.model_digest, verdict.verdict, digest) or (traits and not state[3]):
             rows.setdefault(key, row)
     return list(rows.values())
 

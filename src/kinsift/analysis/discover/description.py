@@ -5,17 +5,28 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kinsift.analysis.collection import clusters as cluster_table
 from kinsift.analysis.collection.collection import BYTES_AT_ONCE, Collection, within_weight
 from kinsift.analysis.collection.database import LIST, listed
 from kinsift.analysis.discover.rules import Rule
-from kinsift.analysis.discover.traits import SHOWN, ProgramTraits, Trait, shared_traits, standout_features, tally
+from kinsift.analysis.discover.traits import (
+    SHOWN,
+    ProgramTraits,
+    Tally,
+    Trait,
+    shared_traits,
+    standout_features,
+    strings_in_rows,
+    tally,
+)
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.openset.recognizer import Vectors
 
 SAMPLE = 500  # members, or other samples, that are enough to describe a cluster
@@ -27,7 +38,7 @@ class Cluster:
     id: str
     members: list[str]  # the ids of those in the batch
     representative: str
-    nearest: Any  # the known family that most members are nearest to
+    nearest: Any  # the known family that most members are nearest to; None if most share nothing with any
     evidence: list[Trait]
     rule: Rule | None = None
     earlier: int = 0  # its other samples, which the collection remembers
@@ -35,6 +46,10 @@ class Cluster:
     @property
     def size(self) -> int:
         return len(self.members) + self.earlier
+
+    def __post_init__(self) -> None:
+        if self.rule:  # it was drafted from the files at hand, and knows nothing of the other members
+            object.__setattr__(self, "rule", replace(self.rule, cluster_size=self.size))
 
     def record(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,7 +83,7 @@ def describe(
         if not model.input_kind.has_files:
             traits[id] = standout_features(model, x, model.references.x[:SAMPLE])
         centre = samples[present[_most_central(collection, x[present])]]
-        nearest = Counter(sorted(sample.verdict.nearest for sample in samples)).most_common(1)[0][0]
+        nearest = Counter(sorted((sample.verdict.nearest for sample in samples), key=str)).most_common(1)[0][0]
         members, earlier = sorted(chain.from_iterable(keys.values())), max(sizes[id] - len(keys), 0)
         found.append(Cluster(id, members, min(keys[centre.key]), nearest, traits[id][:SHOWN], earlier=earlier))
     return sorted(found, key=lambda cluster: (-cluster.size, cluster.id)), traits
@@ -100,11 +115,29 @@ def _program_traits(collection: Collection, members: Mapping[str, list[int]]) ->
     sql = f"""SELECT number FROM samples WHERE number > (SELECT max(number) FROM samples) - {20 * SAMPLE}
         AND groupable AND coalesce(cluster, '') NOT IN {LIST} ORDER BY number DESC LIMIT {SAMPLE}"""
     others = collection.database.column(sql, listed(members))
-    everywhere, tallies = tally(list(traits_of(collection, others).values())), {}
-    for id, numbers in members.items():
-        tallies[id] = tally(list(traits_of(collection, numbers).values()))
-        everywhere.update(tallies[id])
-    return {id: shared_traits(counts, everywhere, len(members[id])) for id, counts in tallies.items()}
+    everywhere = tally(list(traits_of(collection, others).values()))
+    tallies = {id: _members_traits(collection, numbers) for id, numbers in members.items()}
+    for counts, _ in tallies.values():
+        everywhere.update(counts)
+    return {id: shared_traits(counts, everywhere, sizes) for id, (counts, sizes) in tallies.items()}
+
+
+def _members_traits(collection: Collection, numbers: list[int]) -> tuple[Tally, dict[tuple[str, str], int]]:
+    """How many members hold each trait, and of how many that is known.
+
+    No text is kept of a member that arrived with a name, but its features tell which of the others' strings it holds.
+    """
+    described = traits_of(collection, numbers)
+    counts = tally(list(described.values()))
+    sizes = dict.fromkeys(counts, len(described))
+    strings = [text for kind, text in counts if kind == "string"]
+    undescribed = [number for number in numbers if number not in described]
+    if strings and undescribed and isinstance(collection.model.recognizer, MatchesTokens):
+        x = sparse.csr_array(collection.with_vectors(_affordable(collection, undescribed))[1])
+        for text, holding, telling in zip(strings, *strings_in_rows(strings, x), strict=True):
+            counts["string", text] += int(holding)
+            sizes["string", text] += int(telling)
+    return counts, sizes
 
 
 def _affordable(collection: Collection, numbers: list[int]) -> list[int]:

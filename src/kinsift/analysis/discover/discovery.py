@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 from kinsift._util.progress import Progress, silent
@@ -53,8 +53,9 @@ def remembered_verdicts(
     collection: Collection, batches: Iterable[Batch], progress: Progress = silent
 ) -> Iterator[Verdict]:
     """Each verdict once it is on the disk. At the end the unknown samples are grouped."""
+    started = datetime.now(UTC)
     for judged in judge(collection.model, batches):
-        remember_judged(collection, judged)
+        remember_judged(collection, judged, started)
         yield from judged.verdicts
     group_pending(collection, progress=progress)
 
@@ -71,11 +72,12 @@ class Discoverer:
     def __init__(self, model: Model, clustering: str = "default", database: Database | None = None) -> None:
         check_clustering(model, clustering)
         self.collection, self.clustering = Collection(model, database or Database()), clustering
+        self._started = datetime.now(UTC)  # all of one run arrives at once
         self._verdicts: list[Verdict] = []
         self.keys: list[str | None] = []
 
     def add(self, judged: Judged, when: datetime | None = None) -> None:
-        self.keys += remember_judged(self.collection, judged, when)
+        self.keys += remember_judged(self.collection, judged, when or self._started)
         self._verdicts += judged.verdicts
 
     def finish(self, files: FileSource | None = None, progress: Progress = silent) -> Discovery:

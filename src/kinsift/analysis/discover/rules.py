@@ -27,11 +27,17 @@ class Rule:
     members_scanned: int
     known_matched: int
     known_scanned: int
+    cluster_size: int = 0
 
     def summary(self) -> str:
         members, known = "was tested on no member", "was tested on no known sample: give some with --known"
         if self.members_scanned:
             members = f"matches {self.members_matched} of {self.members_scanned} members"
+        if 0 < self.members_scanned < self.cluster_size:
+            members = (
+                f"was tested on {self.members_scanned} of the {self.cluster_size} members "
+                f"and matches {self.members_matched}"
+            )
         if self.known_scanned:
             known = f"matches {self.known_matched} of {self.known_scanned} known samples"
         return f"{members}, and {known}"

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
+from kinsift.features.hashing import hash_texts
+from kinsift.kinship.channels.text import STRINGS
 from kinsift.kinship.common.attribution import Attribution
 from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.kinship.program_tokens import tokens_featurizer
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, TokenSet, as_tokens, steps_of
 from kinsift.model.model import Model
 from kinsift.openset.recognizer import Vectors
 from kinsift.programs.program import Program
@@ -29,6 +33,7 @@ class ProgramTraits(NamedTuple):
 
 
 KINDS = ("string", "import", "constant")
+Tally: TypeAlias = Counter[tuple[str, str]]  # by a trait's kind and text
 
 
 @dataclass(frozen=True)
@@ -67,17 +72,37 @@ def _constant_texts(attribution: Attribution, tokens: np.ndarray) -> list[str]:
     return [f"{value:#010x}" for value in values if len(set(value.to_bytes(4)) - {0, 255}) >= 3]
 
 
-def tally(members: Sequence[ProgramTraits]) -> Counter[tuple[str, str]]:
+def tally(members: Sequence[ProgramTraits]) -> Tally:
     return Counter(
         (kind, text) for traits in members for kind, texts in zip(KINDS, traits, strict=True) for text in texts
     )
 
 
-def shared_traits(counts: Counter[tuple[str, str]], everywhere: Counter[tuple[str, str]], size: int) -> list[Trait]:
-    """What at least two members hold and hardly any other unknown does, the most widely held first."""
-    own = [(key, count) for key, count in counts.items() if count > 1 and count >= 0.9 * everywhere[key]]
-    own.sort(key=lambda item: (-item[1], KINDS.index(item[0][0]), -min(len(item[0][1]), 40), item[0]))
-    return [Trait(kind, text, count / size) for (kind, text), count in own]
+def strings_in_rows(texts: Sequence[str], x: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """For each string, how many of these programs hold it, and for how many their row can tell.
+
+    Of very many strings a row keeps those of lowest hash, so it says nothing of any above its last.
+    """
+    tokens = as_tokens(hash_texts(texts), STRINGS.number)
+    holding, telling = np.zeros((2, len(texts)), int)
+    for row in range(x.shape[0]):
+        held = TokenSet.of(x, row)
+        is_string = held.tokens >> CHANNEL_SHIFT == STRINGS.number
+        if is_string.any():
+            is_whole = (steps_of(held.values[is_string]) == 1).all()
+            holding += np.isin(tokens, held.tokens)
+            telling += is_whole | (tokens <= held.tokens[is_string].max())
+    return holding, telling
+
+
+def shared_traits(counts: Tally, everywhere: Tally, sizes: Mapping[tuple[str, str], int]) -> list[Trait]:
+    """What at least two members hold and hardly any other unknown does, the most widely held first.
+
+    `sizes` are the numbers of members of which it is known whether they hold each.
+    """
+    own = [key for key, count in counts.items() if count > 1 and count >= 0.9 * everywhere[key]]
+    own.sort(key=lambda key: (-counts[key], KINDS.index(key[0]), -min(len(key[1]), 40), key))
+    return [Trait(*key, counts[key] / sizes[key]) for key in own]
 
 
 def standout_features(model: Model, members: Vectors, known: Vectors) -> list[Trait]:
