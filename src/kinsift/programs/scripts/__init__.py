@@ -1,0 +1,1 @@
+"""Scripts as programs. A script is lexed, its constants are folded and its layers peeled; nothing is run."""

@@ -1,0 +1,182 @@
+"""Following a script into the texts that it evaluates, and finding what its constants hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from kinsift.programs.program import UnreadableProgram, check_limit
+from kinsift.programs.scripts import script_encoder
+from kinsift.programs.scripts.blobs import LONGEST_KEY, SHORTEST_BLOB, blocks_in, decoded, is_binary_file, is_blob
+from kinsift.programs.scripts.detection import likeliest_language, script_language
+from kinsift.programs.scripts.evaluated import evaluated_texts
+from kinsift.programs.scripts.languages import LANGUAGES
+from kinsift.programs.scripts.layers import Layer, read_layer
+from kinsift.programs.scripts.limits import MAX_LAYERS, MAX_SCRIPT_BYTES, Budget
+from kinsift.programs.scripts.markup import is_markup, scripts_in
+from kinsift.programs.scripts.scaffolding import drop_scaffolding, hides_its_words
+from kinsift.programs.scripts.text import as_text, is_text
+from kinsift.programs.scripts.tokens import TEXT
+
+_LARGEST_STUB = 600  # tokens of a wrapper that decodes what it evaluates
+_LEAST_PACKED = 0.5  # of a packed script's characters are encoded
+_LEAST_WRAPPED = 0.25  # of a wrapper's characters are the text that it evaluates
+_MOST_BLOBS = 500  # of one layer, the largest first
+_MOST_SCRAMBLED = 8  # of these, for which keys are tried
+_MOST_KEYS = 32
+_PUNCTUATION = frozenset(";,\n()[]{}")
+
+
+@dataclass
+class Peeled:
+    outer_language: str = ""
+    language: str = ""  # of its largest layer
+    layers: list[Layer] = field(default_factory=list)  # without those that only wrap another
+    payloads: dict[bytes, None] = field(default_factory=dict)
+    hidden_by: str = ""  # what keeps a layer from being read
+
+
+def payloads(data: bytes) -> list[bytes]:
+    """The programs, archives, documents and other scripts that a script's constants hold."""
+    found = list(peel(bytes(data)).payloads)
+    # The first piece of one that is put together begins as the whole does.
+    return [each for each in found if not any(other is not each and other.startswith(each) for other in found)]
+
+
+@lru_cache(1)  # a script is opened and then read
+def peel(data: bytes) -> Peeled:
+    check_limit(len(data), MAX_SCRIPT_BYTES, "bytes of a script")
+    try:
+        return _Peeler().peel(as_text(data))
+    except RecursionError as error:
+        raise UnreadableProgram("past the limit of nesting in a script") from error
+
+
+class _Peeler:
+    def __init__(self) -> None:
+        self._budget = Budget()
+        self._peeled = Peeled()
+
+    def peel(self, text: str) -> Peeled:
+        peeled = self._peeled
+        for language, script, line in scripts_in(text) if is_markup(text) else [("", text, 1)]:
+            if script_encoder.MARK in script[:200]:
+                script = script_encoder.with_blocks_decoded(script)
+            language = language or likeliest_language(script)
+            peeled.language = peeled.outer_language = peeled.outer_language or language
+            for layer in self._layers(script, language, 0):
+                layer.lines += line - 1
+                peeled.layers.append(layer)
+        if peeled.layers:
+            peeled.language = max(peeled.layers, key=lambda layer: len(layer.tokens)).language.name
+        return peeled
+
+    def _layers(self, text: str, language: str, depth: int) -> list[Layer]:
+        check_limit(depth, MAX_LAYERS, "layers in a script")
+        if depth and language == "php" and not text.lstrip().startswith("<?"):
+            text = "<?php " + text
+        layer = read_layer(text, LANGUAGES[language], self._budget)
+        inner: list[Layer] = []
+        hidden_size, unresolved = 0, []
+        for each in list(evaluated_texts(layer.tokens, layer.language)):
+            if each.text is None or not is_text(each.text):
+                unresolved.append(each)
+                continue
+            found = self._evaluated(each.text, each.language, int(layer.lines[each.start]), depth)
+            hidden_size += _size(found) * _is_hidden(each.text, text)
+            inner += found
+            layer.blank(each.start, each.end)
+
+        evaluates = {each.language for each in unresolved}
+        blobs = _blobs(layer, text, bool(unresolved))
+        keys = _keys(layer) if blobs else []
+        drop_scaffolding(layer)
+        own_size = _size([layer])
+        is_wrapper = hidden_size >= own_size
+        undecoded = 0
+        for rank, blob in enumerate(blobs):
+            content = self._content(blob, text, keys, tries_keys=rank < _MOST_SCRAMBLED)
+            if content is None:
+                undecoded += len(blob) * is_blob(blob)
+            elif evaluates and not is_binary_file(content) and (runs := script_language(content)) in evaluates:
+                found = self._evaluated(as_text(content), str(runs), int(layer.lines[unresolved[0].start]), depth)
+                is_stub = own_size <= _LARGEST_STUB and len(blob) >= _LEAST_WRAPPED * len(text)
+                is_wrapper |= is_stub or own_size <= _size(found)
+                inner += found
+            else:
+                self._peeled.payloads[content] = None
+        if unresolved and not is_wrapper and own_size <= _LARGEST_STUB and undecoded >= _LEAST_PACKED * len(text):
+            self._peeled.hidden_by, is_wrapper = "a little code that runs an encoded script", True
+        elif not is_wrapper and hides_its_words(layer):
+            self._peeled.hidden_by, is_wrapper = (
+                "an obfuscator whose strings cannot be decoded without running it",
+                True,
+            )
+        # Python has a reader of its own, to which the text goes as a member.
+        if language == "python" and depth and not is_wrapper and len(text) >= SHORTEST_BLOB:
+            self._peeled.payloads[_as_bytes(text)] = None
+        return inner if is_wrapper else [layer, *inner]
+
+    def _evaluated(self, text: str, language: str, line: int, depth: int) -> list[Layer]:
+        """Its lines are all that of the evaluator, the only one that the file has for them."""
+        layers = self._layers(text.replace("\r\n", "\n"), language, depth + 1)
+        for layer in layers:
+            layer.lines[:] = line
+        return layers
+
+    def _content(self, blob: str, source: str, keys: list[bytes], tries_keys: bool) -> bytes | None:
+        data = _as_bytes(blob)
+        if is_binary_file(data) or (_is_hidden(blob, source) and script_language(data)):
+            return data
+        return decoded(data, keys, self._budget, tries_keys)
+
+
+def _size(layers: list[Layer]) -> int:
+    return sum(len(layer.tokens) - sum(map(_PUNCTUATION.__contains__, layer.tokens)) for layer in layers)
+
+
+def _is_hidden(text: str, source: str) -> bool:
+    """Whether the source does not show it as it is. One that is put together from lines still shows them."""
+    lines = [line.strip()[:60] for line in text[:2000].split("\n")[:40]]
+    telling = sorted(lines, key=len)[-3:]
+    return not all(line in source[:1_000_000] for line in telling)
+
+
+def _as_bytes(text: str) -> bytes:
+    try:
+        return text.encode("latin-1")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")
+
+
+def _blobs(layer: Layer, source: str, evaluates: bool) -> list[str]:
+    """The constants that may hold something, the largest first."""
+    texts = {token[1:] for token in set(layer.tokens) if token[0] == TEXT and len(token) > SHORTEST_BLOB}
+    texts.update(text for text in layer.unread_values if len(text) >= SHORTEST_BLOB)
+    texts.update(_joined_lists(layer.tokens))
+    blocks = set(blocks_in(source))
+    wanted = [text for text in texts if is_blob(text) or (evaluates or not is_text(text) or len(text) > 400)]
+    return sorted(blocks.union(wanted), key=lambda text: (-len(text), text))[:_MOST_BLOBS]
+
+
+def _joined_lists(tokens: list[str]) -> list[str]:
+    """A blob may be cut into a list of pieces, which a loop joins."""
+    found = []
+    for start in [place for place, token in enumerate(tokens) if token == "["]:
+        end = start + 1
+        while tokens[end][0] == TEXT and tokens[end + 1] == ",":
+            end += 2
+        if end > start + 4 and is_blob(text := "".join([token[1:] for token in tokens[start + 1 : end : 2]])):
+            found.append(text)
+    return found
+
+
+def _keys(layer: Layer) -> list[bytes]:
+    texts = [token[1:] for token in dict.fromkeys(layer.tokens) if token[0] == TEXT] + layer.unread_values
+    keys = [_as_bytes(text) for text in texts if 2 <= len(text) <= LONGEST_KEY]
+    tokens = layer.tokens
+    for start in [place for place, token in enumerate(tokens) if token in "[(" and tokens[place + 1].isdecimal()]:
+        numbers = tokens[start + 1 : start + 2 * LONGEST_KEY + 2 : 2]
+        count = next((place for place, token in enumerate(numbers) if not token.isdecimal() or len(token) > 3), 0)
+        keys.insert(0, bytes(int(token) & 0xFF for token in numbers[:count]))
+    return [key for key in dict.fromkeys(keys) if len(key) > 1][:_MOST_KEYS]
