@@ -1,5 +1,7 @@
 """What the tests of the report and of the workbench both ask of the page."""
 
+import re
+
 import pytest
 from running import chromium
 
@@ -12,8 +14,22 @@ def browser():
         yield browser
 
 
+def cells(page, number):
+    """Without the notes under a name."""
+    return page.locator(f"#samples tbody td:nth-child({number}){' .name' * (number == 1)}")
+
+
 def column(page, number):
-    return page.locator(f"#samples tbody td:nth-child({number})").all_text_contents()
+    return cells(page, number).all_text_contents()
+
+
+def row(page, name):
+    return page.locator("#samples tbody tr", has=page.locator(".name", has_text=re.compile(f"{re.escape(name)}$")))
+
+
+def drop(page, files):
+    chosen = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
+    page.set_input_files("#file", chosen)
 
 
 def fits_its_width(page):

@@ -92,9 +92,9 @@ def test_the_panel_follows_a_search_and_a_filter(page):
 
 
 def test_search_finds_nearest_families_reasons_and_invisible_characters(page):
-    unknown, nearest = column(page, 1)[4], column(page, 3)[4]
-    assert nearest not in unknown
-    assert unknown in search(page, nearest)
+    name, nearest = column(page, 1)[1], column(page, 3)[1]
+    assert nearest not in name
+    assert name in search(page, nearest)
     assert set(column(page, 3)) == {nearest}
     assert len(search(page, "like no known family")) == 13
     for words in ("invoice.exe", "in\u200bvoice\u202e.exe", r"in\u200bvoice"):
@@ -122,11 +122,15 @@ def test_a_chosen_rows_panel_is_on_the_screen(opened, report, size):
 
 
 def test_the_focus_stays_through_sorting_filtering_paging_and_choosing(page):
-    for selector in ("th[data-key=score] button", "#counts .unknown", "#next", "#samples tbody tr >> nth=2"):
+    for selector in ("th[data-key=score] button", "#counts .unknown", "#next"):
         page.focus(selector)
         before = focused(page)
         page.keyboard.press("Enter")
         assert focused(page) == before
+    page.focus("#samples tbody tr >> nth=2")
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.id") == "detail"
+    page.keyboard.press("Escape")
     page.keyboard.press("ArrowDown")
     assert focused(page).startswith(page.inner_text("#detail .name"))
     assert page.inner_text("#detail .name") == column(page, 1)[3]
@@ -215,10 +219,11 @@ def test_wrappers_and_other_files_show_their_own_facts(review, opened, tmp_path)
     unscored = {"score": None, "p_value": None, "confidence": None, "family": None, "nearest": None}
     changes = [
         unscored | {"verdict": "container", "type": "nsis", "size": 12345, "contains": ("birch",), "id": "setup.exe"},
-        {"parent": "setup.exe", "submitted_sha256": "ab" * 32, "packer": "UPX"},
+        {"id": "setup.exe!a", "parent": "setup.exe", "family": "birch", "submitted_sha256": "ab" * 32, "packer": "UPX"},
         unscored | {"verdict": "unsupported", "type": "pdf"},
     ]
     page = opened(with_verdicts(review, changes, tmp_path / "r.html"))
+    page.locator("#samples tbody tr").first.click()
     assert (page.inner_text("#counts .container b"), page.inner_text("#counts .unsupported b")) == ("1", "1")
     assert all(fact in page.inner_text("#detail") for fact in ("nsis", "12,345 bytes", "birch"))
     page.locator("#samples tbody tr").nth(1).click()

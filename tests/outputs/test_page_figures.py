@@ -30,7 +30,9 @@ READ_THE_PAGE = """async (files) => {
   const samples = all("#samples tbody tr").map((row) => {
     row.click();
     const facts = all("#detail > table").slice(1).flatMap((table) => all("tr", table).map(cells));
-    return [...cells(row), facts, all("#detail .composition")[0]?.textContent ?? ""];
+    const [name, nearest] = [".name", ".nearest"].map((part) => row.querySelector(part)?.textContent ?? "-");
+    const [, verdict, , cluster, score] = cells(row);
+    return [name, verdict, nearest, cluster, score, facts, all("#detail .composition")[0]?.textContent ?? ""];
   });
   return { samples, counts: all("#counts button").map((b) => b.textContent), scores: all("#scores")[0].textContent };
 }"""

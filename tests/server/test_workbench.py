@@ -1,12 +1,13 @@
 """The served page in a browser."""
 
 import shutil
+import signal
 import zipfile
 
 import pytest
 import pyzipper
 import yara_x
-from pages import NARROW, browser, clipboard, column, fits_its_width  # noqa: F401
+from pages import NARROW, browser, cells, clipboard, column, drop, fits_its_width, is_on_screen  # noqa: F401
 from running import kinsift, page_in, records, serving
 
 import kinsift as library
@@ -61,6 +62,7 @@ def test_a_dropped_file_shows_its_verdict_and_evidence(world, page):
 
 def test_a_dropped_folder_is_read_and_grouped_and_the_collection_is_not_written(world, folder, page):
     before = (folder / "model.collection.db").read_bytes()
+    page.hover("#drop")  # a page takes no input before it has been painted
     session = page.context.new_cdp_session(page)
     for step in ("dragEnter", "dragOver", "drop"):
         dragged = {"items": [], "files": [str(world / "unseen")], "dragOperationsMask": 1}
@@ -97,14 +99,55 @@ def test_an_archives_password_can_be_given(world, page, tmp_path):
     page.set_input_files("#file", tmp_path / "locked.zip")
     expect(page.locator("#queue")).to_contain_text("needs another password")
     page.fill("#password", "sésame & co")
-    page.click("#retry")
-    expect(rows(page).locator("td:nth-child(2)")).to_have_text(["known"])
+    assert "--" not in page.inner_text("body")
+    page.press("#password", "Enter")
+    expect(cells(page, 2)).to_have_text(["archive", "known"])
+    expect(page.locator("#queue-state")).to_have_text("1 of 1 file read")
 
 
 def test_a_huge_file_is_refused_before_it_is_sent(page):
     page.set_input_files("#file", {"name": "big", "mimeType": "text/plain", "buffer": bytes((1 << 20) + 1)})
     expect(page.locator("#queue")).to_contain_text("past the upload limit")
     assert not any("explain" in url for url in page.requests)
+
+
+def test_every_failure_can_be_read_and_a_message_keeps_its_path(page):
+    page.route("**/page/explain*", lambda route: route.fulfill(status=409, json={"detail": "data/c.db is full"}))
+    drop(page, {f"file{number}\u202e": b"x" for number in range(23)})
+    expected = [f"file{number}\\u202e: Refused: data/c.db is full." for number in range(23)]
+    expect(page.locator("#failures li")).to_have_text(expected)
+
+
+def test_the_latest_drop_is_shown_whatever_was_searched_or_chosen(world, page):
+    drop(page, {f"note{number}.txt": b"some plain words" for number in range(27)})
+    expect(page.locator("#queue-state")).to_have_text("27 of 27 files read")
+    page.fill("#search", "note")
+    page.click("#counts .unsupported")
+    page.click("#next")
+    drop(page, {"latest": (world / "new" / "birch" / "birch-3.pe64").read_bytes()})
+    expect(page.locator("#detail .name")).to_have_text("latest")
+    assert (column(page, 1)[0], page.input_value("#search")) == ("latest", "")
+    assert is_on_screen(page, "#samples [aria-current=true]")
+
+
+def test_a_frozen_service_is_reported_on_screen_and_no_view_shows_the_others_list(plain, blank):
+    page = blank
+    page.add_init_script("const after = AbortSignal.timeout; AbortSignal.timeout = () => after.call(AbortSignal, 2500)")
+    page.set_viewport_size({"width": 390, "height": 300})
+    page.goto(str(plain.base_url))
+    drop(page, {"dropped.txt": b"some plain words"})
+    expect(rows(page)).to_have_count(1)
+    plain.server.send_signal(signal.SIGSTOP)
+    try:
+        page.click("[data-view=collection]")
+        assert (column(page, 1), page.inner_text("#detail")) == ([], "No sample is chosen.")
+        page.locator("footer").scroll_into_view_if_needed()
+        expect(page.locator("#trouble")).to_contain_text("busy or frozen")
+        assert is_on_screen(page, "#trouble")
+    finally:
+        plain.server.send_signal(signal.SIGCONT)
+    expect(rows(page)).to_have_count(13)
+    expect(page.locator("#trouble")).to_be_hidden()
 
 
 def test_the_collection_can_be_browsed_searched_and_compared(folder, page):
@@ -172,7 +215,9 @@ def test_the_token_a_damaged_model_and_a_stopped_service_are_put_in_words(world,
         page.fill("#token", TOKEN)
         page.press("#token", "Enter")
         expect(rows(page)).to_have_count(1)
-        for harm, words in ((lambda: model.write_bytes(b"damaged"), "is damaged"), (model.unlink, "no model at")):
+        model.write_bytes(b"damaged")  # with the focus still in the token's field
+        expect(page.locator("#trouble")).to_contain_text("is damaged")
+        for harm, words in ((lambda: None, "is damaged"), (model.unlink, "no model at")):
             harm()
             page.set_input_files("#file", sample)
             expect(page.locator("#trouble")).to_contain_text(words)

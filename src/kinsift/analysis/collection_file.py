@@ -47,10 +47,18 @@ class CollectionFile:
         writable = os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK)
         return None if writable else f"the collection {self.path} or its folder is read-only"
 
-    def _identity_of_file(self) -> tuple[int, int] | None:
-        """No other file can take it while this one is open."""
+    def revision(self) -> str | None:
+        """It changes whenever the file does. None if there is no file."""
         try:
             status = self.path.stat()
         except OSError:
             return None
-        return status.st_dev, status.st_ino
+        return f"{status.st_ino} {status.st_mtime_ns} {status.st_size}"
+
+    def _identity_of_file(self) -> tuple[int, int] | None:
+        """No other file can take it while this one is open. An empty file may be a copy that has just begun."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return (status.st_dev, status.st_ino) if status.st_size else None

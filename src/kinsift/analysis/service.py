@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -92,13 +92,13 @@ class Service:
         """Why no sample can be remembered, and so none is answered for."""
         return self.collection_file.fault() if self.collection_file else None
 
-    def batches(self, model: Model, request: File | list[Any], password: str = "") -> Iterable[Batch]:
+    def batches(self, model: Model, request: File | list[Any], passwords: Sequence[str] = ()) -> Iterable[Batch]:
         if not isinstance(request, File):
             return [_rows_batch(model, request)] if request else []
         reader = self._reader
-        if password:
+        if passwords:
             reader = copy.copy(reader)  # with the same workers
-            reader.options = replace(reader.options, passwords=(password, *reader.options.passwords))
+            reader.options = replace(reader.options, passwords=(*passwords, *reader.options.passwords))
         return gather(reader.read_files([request], model.kind), model.kind)
 
     def current(self) -> Loaded:

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import secrets
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kinsift.analysis.collection import clusters
-from kinsift.analysis.collection.collection import BYTES_AT_ONCE, ROWS_AT_ONCE, Collection, within_weight
-from kinsift.analysis.collection.database import Database
+from kinsift.analysis.collection.collection import ROWS_AT_ONCE, Collection
+from kinsift.analysis.collection.database import Database, storable
 from kinsift.analysis.collection.identity import featurizer_digest, model_digest
 from kinsift.analysis.discover.grouping import company_of
 from kinsift.analysis.discover.naming import enroll_cluster
+from kinsift.analysis.rejudging import latest_samples
 from kinsift.analysis.rescan import rescan
 from kinsift.analysis.service import Refusal
 from kinsift.model.file.container import locked
 from kinsift.model.model import Model
 
 MODELS_KEPT = 5  # as they were before the latest namings
-Enrolled = tuple[str, int, Any]  # a model's sample: its hash, the digest of its row, and its family
+Enrolled = tuple[str, Any]  # a model's sample: its identity and its family
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Preview:
 class Named:
     lines: list[str]
     receipt: str | None  # which undoes it. Only the caller learns it. None if nothing changed
+    touched: list[int]  # the samples of the cluster's collection whose verdicts are likeliest to have changed
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Editor:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.outcome: str | None = None  # the digest of the model that it wrote last
         self._namings: dict[str, _Naming] = {}  # by receipt, the latest last
 
     def preview(self, source: Database, id: str, family: str) -> Preview:
@@ -62,7 +64,7 @@ class Editor:
             + (" (in this cluster)" if each.before.cluster == id else " (outside it)")
             for each in found.changed
         )
-        lines = [f"{count:,} samples would go {move}" for move, count in moves.most_common()]
+        lines = [f"{count:,} sample{'s' * (count != 1)} would go {move}" for move, count in moves.most_common()]
         return Preview([*change.lines(), *lines], _digest(change.after))
 
     def name(self, source: Database, id: str, family: str, previewed: str, written: Database) -> Named:
@@ -72,13 +74,16 @@ class Editor:
             if _digest(change.after) != previewed:
                 raise Refusal("the model or the cluster has changed since the preview: look at a new one")
             if change.after is model:
-                return Named(change.lines(), None)
-            numbers = _near(Collection(model, written), id if source is written else None)
+                return Named(change.lines(), None, [])
+            touched = _near(Collection(model, source), id)
             change.after.save(self.path)
+            self.outcome = previewed
             added = frozenset(_enrolled(change.after)) - frozenset(_enrolled(model))
             receipt = self._note(_Naming(added, previewed, model))
-        rescan(Collection(change.after, written), numbers)
-        return Named(change.lines(), receipt)
+            collection = Collection(change.after, written)
+            # Under the lock, or a slow rescan would write over the verdicts of a later naming.
+            rescan(collection, touched if source is written else latest_samples(collection))
+        return Named(change.lines(), receipt, touched)
 
     def undo(self, receipt: str, written: Database) -> None:
         """Take back that naming alone. All else that has been done to the model since stays."""
@@ -89,11 +94,11 @@ class Editor:
             restored = _without(model, naming)
             restored.save(self.path)
             del self._namings[receipt]
-        sql = "SELECT number FROM samples WHERE verdict != 'unknown' AND nearest = ? OR model = ?"
-        (family,) = {family for _, _, family in naming.added}
-        touched = written.column(sql, str(family), _digest(model))
-        collection = Collection(restored, written)
-        rescan(collection, {*touched, *_near(collection, None)})
+            collection = Collection(restored, written)
+            self.outcome = collection.model_digest
+            (family,) = {family for _, family in naming.added}
+            sql = "SELECT number FROM samples WHERE verdict != 'unknown' AND nearest = ? OR model = ?"
+            rescan(collection, {*written.column(sql, storable(family), _digest(model)), *latest_samples(collection)})
 
     def _note(self, naming: _Naming) -> str:
         # Samples that were taken out elsewhere and are now named again belong to the later naming.
@@ -112,12 +117,13 @@ def _without(model: Model, naming: _Naming) -> Model:
     if not naming.added.issubset(enrolled):
         raise Refusal("its samples have been renamed, moved or removed elsewhere since, so nothing was undone")
     kept = np.flatnonzero([sample not in naming.added for sample in enrolled])
-    return model.with_references(model.references[kept])
+    edits = model.edits.after_removing(identity for identity, _ in naming.added)
+    return replace(model, edits=edits).with_references(model.references[kept])
 
 
 def _enrolled(model: Model) -> list[Enrolled]:
     references = model.references
-    return list(zip(references.sha256, references.digests.tolist(), references.labels.tolist(), strict=True))
+    return list(zip(references.identities().tolist(), references.labels.tolist(), strict=True))
 
 
 def _digest(model: Model) -> str:
@@ -128,10 +134,8 @@ def _called(verdict: str, family: object) -> object:
     return verdict if family is None else family
 
 
-def _near(collection: Collection, id: str | None) -> list[int]:
+def _near(collection: Collection, id: str) -> list[int]:
     """The cluster, its unknown relatives and the latest samples: judging a large collection whole takes minutes."""
     database = collection.database
-    members: Sequence[int] = clusters.members(database, clusters.current_id(database, id)) if id else []
-    sql = f"SELECT number, weight FROM samples WHERE featurizer = ? ORDER BY number DESC LIMIT {ROWS_AT_ONCE}"
-    latest = within_weight(database.query(sql, collection.featurizer), BYTES_AT_ONCE)
-    return sorted({*members, *company_of(collection, list(members[:ROWS_AT_ONCE])), *latest})
+    members = clusters.members(database, clusters.current_id(database, id))
+    return sorted({*members, *company_of(collection, members[:ROWS_AT_ONCE]), *latest_samples(collection)})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,12 +27,15 @@ from kinsift.outputs.programs import describe_composition
 from kinsift.outputs.text import printable
 
 HELD_OUT_SHOWN = 2000
+# Copies of one sample differ in these, and no model changes them.
+_OF_THE_FILE = ("id", "sha256", "sha1", "md5", "type", "size", "parent", "submitted_sha256", "contains", "packer")
 
 
 def report_data(review: Review, model_path: Path | None) -> dict[str, Any]:
     model, points = review.model, iter(places(review.points))
     samples = [
-        sample_data(explanation) | {"cluster": id, "at": None if explanation.verdict.score is None else next(points)}
+        sample_data(explanation, review.holder_of)
+        | {"cluster": id, "at": None if explanation.verdict.score is None else next(points)}
         for explanation, id in zip(review.explanations, review.discovery.membership, strict=True)
     ]
     hurried = len(samples) > THOROUGH and not isinstance(model.recognizer, MatchesTokens)
@@ -43,7 +47,7 @@ def report_data(review: Review, model_path: Path | None) -> dict[str, Any]:
         "note": note if hurried else None,
         "samples": samples,
         "known": known_points(model, review.points[len(review.points) - len(review.known_rows) :], review.known_rows),
-        "clusters": list(map(cluster_data, review.discovery.clusters)),
+        "clusters": [cluster_data(each) | _company(review, each) for each in review.discovery.clusters],
     }
 
 
@@ -55,6 +59,7 @@ def model_data(model: Model, name: str | None, written: float | None) -> dict[st
             "written": written and timestamp(datetime.fromtimestamp(written, UTC)),
             "digest": model_digest(model, featurizer_digest(model)),
             "takes": model.input_kind.plural,
+            "takesFiles": model.input_kind.has_files,
             "method": facts["method"],
             "families": len(model.families),
             "threshold": facts["threshold"],
@@ -65,9 +70,19 @@ def model_data(model: Model, name: str | None, written: float | None) -> dict[st
     )
 
 
-def sample_data(explanation: Explanation) -> dict[str, Any]:
-    """Addresses go as text, because JavaScript would round them."""
-    data = _verdict_data(explanation.verdict) | {
+def sample_data(explanation: Explanation, holder_of: Mapping[str, str]) -> dict[str, Any]:
+    verdict, holders = explanation.verdict, list[str]()
+    holder = verdict.parent
+    while holder is not None:
+        holders.insert(0, holder)
+        holder = holder_of.get(holder)
+    explained = None if verdict.score is None else _explanation_data(explanation)
+    return inert(_verdict_data(verdict) | {"explained": explained}) | _true_name(verdict) | {"holders": holders}
+
+
+def _explanation_data(explanation: Explanation) -> dict[str, Any]:
+    """It stays on the page when the model changes. Addresses go as text, because JavaScript would round them."""
+    data = {name: getattr(explanation.verdict, name) for name in ("verdict", "family", "nearest")} | {
         "neighbours": [[_figure(each.distance), each.family, each.id] for each in explanation.neighbours],
         "evidence": [[_figure(e.weight, 4), e.kind, describe(e), e.families] for e in explanation.evidence],
         "new": [[_figure(item.weight, 4), item.kind, describe(item)] for item in explanation.new],
@@ -83,16 +98,24 @@ def sample_data(explanation: Explanation) -> dict[str, Any]:
     }
     if explanation.saliency is not None:
         data["picture"] = base64.b64encode(saliency_png(explanation)).decode()
-    return inert(data)
+    return data
 
 
 def remembered_data(sample: Remembered) -> dict[str, Any]:
     facts = {name: getattr(sample, name) for name in ("key", "cluster", "first_seen", "last_seen", "model")}
-    return inert(_verdict_data(sample.verdict) | facts)
+    return inert(_verdict_data(sample.verdict) | facts) | _true_name(sample.verdict)
 
 
-def match_data(match: Match) -> dict[str, Any]:
-    return vars(match) | {"distance": _figure(match.distance)}
+def judgement_data(sample: Remembered) -> dict[str, Any]:
+    """What holds for every copy of the sample, wherever that lies."""
+    judged = {name: value for name, value in _verdict_data(sample.verdict).items() if name not in _OF_THE_FILE}
+    return inert(judged | {"cluster": sample.cluster, "model": sample.model})
+
+
+def match_data(match: Match, today: Remembered | None) -> dict[str, Any]:
+    """`today` is the matched sample, if it has been judged again since it was stored."""
+    judged = today and {"verdict": today.verdict.verdict, "family": today.verdict.family, "cluster": today.cluster}
+    return vars(match) | {"distance": _figure(match.distance)} | (judged or {})
 
 
 def comparison_data(comparison: Comparison) -> dict[str, Any]:
@@ -102,7 +125,7 @@ def comparison_data(comparison: Comparison) -> dict[str, Any]:
 
 def cluster_data(cluster: Cluster) -> dict[str, Any]:
     return inert(
-        {name: getattr(cluster, name) for name in ("id", "size", "earlier", "representative", "nearest")}
+        {name: getattr(cluster, name) for name in ("id", "representative", "nearest")}
         | {"evidence": [[f"{trait.share:.0%}", trait.kind, trait.text] for trait in cluster.evidence]}
         | {"rule": cluster.rule and cluster.rule.text.splitlines(), "check": cluster.rule and cluster.rule.summary()}
     )
@@ -123,6 +146,17 @@ def inert(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [inert(item) for item in value]
     return printable(value) if isinstance(value, str) else value
+
+
+def _company(review: Review, cluster: Cluster) -> dict[str, Any]:
+    listed = [[each.last_seen, each.verdict.sha256, each.verdict.id] for each in review.earlier.get(cluster.id, [])]
+    size = review.cluster_sizes.get(cluster.id, cluster.size)
+    return inert({"size": size, "earlier": cluster.earlier, "earlierMembers": listed})
+
+
+def _true_name(verdict: Verdict) -> dict[str, str]:
+    """For copying and searching, where the name that is shown has characters spelled out."""
+    return {} if verdict.id.isprintable() else {"trueName": verdict.id}
 
 
 def _verdict_data(verdict: Verdict) -> dict[str, Any]:

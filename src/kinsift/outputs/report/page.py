@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import os
+import re
+import secrets
+from functools import cache
 from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from kinsift import __version__
 from kinsift._util.atomic import replacing
+from kinsift.analysis.collection.searching import PLAIN_LETTERS
 from kinsift.analysis.review import Review
 from kinsift.model.verdicts import NOT_BENIGN
 from kinsift.outputs.records import VERDICTS
 from kinsift.outputs.report.data import report_data
 
-_SCRIPTS = ("elements", "search", "panel", "table", "charts", "clusters", "client", "queue", "workbench", "main")
+if TYPE_CHECKING:
+    import jinja2
+
+_POLICY = "default-src 'none'; base-uri 'none'; img-src data:; style-src 'unsafe-inline'"
+_FILES = resources.files(__package__)
+_IMPORTED_FOLDER = re.compile(r'(?<= from ")\.[^"]*/')
 
 
 def write_report(
@@ -29,23 +38,38 @@ def write_report(
 
 
 def render(report: dict[str, Any] | None, *, needs_token: bool = False) -> str:
-    """The page with its script inlined, under a policy that lets nothing else run. Without a report it is served."""
-    import jinja2
-
-    def source(file: str) -> str:
-        return resources.files(__package__).joinpath(file).read_text("utf-8")
-
-    script = "\n".join(source(f"{name}.js") for name in _SCRIPTS)
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    environment = jinja2.Environment(loader=jinja2.FunctionLoader(source), autoescape=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.get_template("page.html").render(
-        policy=policy if report else f"{policy}; connect-src 'self'",
-        data={"report": report, "verdicts": VERDICTS},
-        served=report is None,
+    """The page with its modules inlined, under a policy that lets nothing else run. Without a report it is served."""
+    served, nonce = report is None, secrets.token_hex(16)
+    policy = f"{_POLICY}; script-src 'nonce-{nonce}'"
+    modules = _modules(_FILES / "scripts") | (_modules(_FILES / "scripts" / "workbench") if served else {})
+    return _template().render(
+        policy=f"{policy}; connect-src 'self'" if served else policy,
+        nonce=nonce,
+        import_map={"imports": modules},
+        data={"report": report, "verdicts": VERDICTS, "plainLetters": PLAIN_LETTERS},
+        served=served,
         needs_token=needs_token,
         caveat=NOT_BENIGN,
-        script=script,
         version=__version__,
     )
+
+
+@cache
+def _modules(folder: Traversable) -> dict[str, str]:
+    """By file name, each as an address that holds its source. Such an address has no folder to import from."""
+    modules = {}
+    for file in sorted(folder.iterdir(), key=lambda file: file.name):
+        if file.name.endswith(".js"):
+            source = f"{_IMPORTED_FOLDER.sub('', file.read_text('utf-8'))}//# sourceURL={file.name}"
+            modules[file.name] = f"data:text/javascript;charset=utf-8,{quote(source, safe=' =,;:()[]{}/')}"
+    return modules
+
+
+@cache
+def _template() -> jinja2.Template:
+    import jinja2
+
+    loader = jinja2.FunctionLoader(lambda name: (_FILES / name).read_text("utf-8"))
+    environment = jinja2.Environment(loader=loader, autoescape=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.get_template("page.html")
