@@ -124,6 +124,11 @@ class Members:
     def refuse(self, name: str, reason: str) -> None:
         self._report(Failure(self._origin(name, companion=False), reason))
 
+    def mention(self, name: str, reason: str) -> None:
+        """Of something that is no fault, and no sample either."""
+        if not self._programs_only:
+            self._report(Failure(self._origin(name, companion=False), reason, "unsupported"))
+
     def fail(self, reason: str) -> None:
         """The rest cannot be read. A file that has a line of its own gets no second one."""
         if self.holder_line and (self.count or isinstance(self.holder_line, File)):
