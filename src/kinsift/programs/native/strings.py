@@ -40,6 +40,7 @@ def find_strings(image: Image, code: Code, functions: Functions, skim: Skim) -> 
     texts += [raw[start:end:2].decode("ascii") for start, end in wide.tolist()]
     # Pascal's short strings and Rust's format strings are referred to by a length byte before them.
     narrow[:, 0] -= memory[narrow[:, 0] - 1] == narrow[:, 1] - narrow[:, 0]
+    wide[:, 0] -= _header_sizes(memory, wide, marks, image.word)
     spans = np.concatenate([narrow, wide])
     region = np.searchsorted(origins[:, 2], spans[:, 0], "right") - 1
     spans = spans + (origins[region, 0] - origins[region, 2])[:, None]
@@ -47,6 +48,13 @@ def find_strings(image: Image, code: Code, functions: Functions, skim: Skim) -> 
     built, builders = find_stack_strings(image, code)
     built_places = len(texts) + np.arange(len(built))
     return Strings(texts + built, np.r_[users, functions.owners(builders)], np.r_[places, built_places], spans[:, 0])
+
+
+def _header_sizes(memory: NDArray, wide: NDArray, marks: NDArray, word: int) -> NDArray[np.int64]:
+    """A string of .NET is referred to as an object: a pointer to its type, its length, and then the text."""
+    starts, header = wide[:, 0], word + 4
+    has_length = memory[starts - 4] == (wide[:, 1] - starts) // 2 % 256
+    return header * (has_length & (find(marks, starts - header) >= 0) & (find(marks, starts) < 0))
 
 
 class _DataUses(NamedTuple):

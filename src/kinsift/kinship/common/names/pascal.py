@@ -21,6 +21,7 @@ _DELPHI_RTL = r"""
     \.T((Handle|File|CustomMemory|Memory|String|Resource|CustomZlib|Compression|Decompression)?Stream|StreamAdapter)
     \.T(Registry|Reg(istry)?IniFile|(Custom|Mem)?IniFile|StringHash|SynchroObject|HandleObject|CriticalSection|Mask)
     \.T(Com(Object|ObjectFactory|ServerObject|ClassManager)|TypedComObject|AutoObject|(Custom|Client|Server)WinSocket)
+    \.T(Enumerable|Enumerator|List|Dictionary|Queue|Stack|Object(List|Dictionary)|(Equality)?Comparer)<\S+
     \.Exception \.E(Abort|HeapException|OutOfMemory|InOutError|External|AccessViolation|ConvertError|Variant\w*Error)
     \.E(Stream|Filer|FOpen|FCreate|List|StringList|Component|Property|PropertyConvert|Ole|OleSys|Socket|Zlib)Error
     \.E(Registry|IniFile|Mask|HelpSystem|SyncObject)Exception
@@ -49,7 +50,8 @@ _FCL = r"""
     dom(_html)? dtdmodel sax(_html|_xml)? xml(cfg|conf|read|reader|reg|streaming|textreader|utils|write) xpath htmwrite
     fasthtmlparser json(conf|ini|parser|reader|scanner) httpdefs httproute chm(reader|writer|types|sitemap|fiftimain)
     fp(canvas|colhash|ditherer|expr\w+|http\w*|image|img\w+|json\w*|jwt|mimetypes|oauth2|observer|openssl|pdf|pixlcanv)
-    fp(quantizer|template|tiffcmn|timer|ttf|web\w*) fp(read|write)(bmp|gif|jpeg|pcx|png|pnm|psd|tga|tiff|xpm|xwd)
+    fp(quantizer|template|tiffcmn|timer|ttf\w*|parsettf|web\w*)
+    fp(read|write)(bmp|gif|jpeg|pcx|png|pnm|psd|tga|tiff|xpm|xwd)
     ellipses extinterpolation ftfont freetype pngcomn pasjpeg g(deque|hashmap|hashset|map|queue|set|stack|vector)
     (accelerators|bitmap|group|groupcursor|groupicon|stringtable|version)?resource resourcetree versiontypes strtable
     res(datastream|factory|merger|reader|writer) (coff|elf|macho|external|winpeimage)(reader|writer)
@@ -63,7 +65,8 @@ _LCL = r"""
     laz(canvas|classes|collections|configstorage|deviceapis|dialogs|linkedlist|listclasses|methodlist|regions|unicode)
     actnlist anchordock\w+ arrow asyncprocess avglvltree buttonpanel buttons cairo(canvas|printer) calcform calendar
     calendarpopup checklst clipbrd colorbox comboex comctrls controls cupslcl customtimer (db)?datetimepicker dbactns
-    db(ext)?ctrls dbgrids dblogdlg dialogs dividerbevel dyn(amicarray|hasharray|queue) easylazfreetype editbtn extctrls
+    db(ext)?ctrls dbgrids dblogdlg dialogs dialogres dividerbevel
+    dyn(amicarray|hasharray|queue) easylazfreetype editbtn extctrls
     extdlgs extended(notebook|strings|tabcontrols) filectrl fileutil (find|replace)dlgunit forms graphics graphtype
     grids groupededit helpintfs imagelistcache imglist integerlist interfacebase intfgraphics lookupstringlist
     (ini|json|xml)propstorage propertystorage (list|listview|tree)filteredit lresources maps maskedit masks menus

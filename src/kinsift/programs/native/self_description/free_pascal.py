@@ -8,10 +8,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct_pairs, find, integers, pairs, places_in_runs
+from kinsift._util.arrays import find, integers, pairs, places_in_runs
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.self_description.delphi import short_string, unit_of_class
-from kinsift.programs.native.self_description.memory import aligned_words, code_pointers, pointers_at
+from kinsift.programs.native.self_description.memory import aligned_words, code_pointers, pointers_at, without_inherited
 from kinsift.programs.native.self_description.units import Marks
 
 FREE_PASCAL = "Free Pascal"
@@ -20,6 +20,7 @@ _LARGEST_INSTANCE = 1 << 24
 _MOST_CLASSES = 100_000
 _MOST_METHODS = 2048
 _TYPE_HEADER = 24  # bytes after a class's name in its type information, within which it points to its table
+_LONGEST_STRETCH = 128  # classes share some stock methods, so a mark may stray
 _MOST_UNITS = 5000
 _MOST_CANDIDATES = 4096
 
@@ -32,10 +33,9 @@ def free_pascal_marks(image: Image) -> Marks | None:
         return None
     units = _units(image, tables, names)
     classes, methods = np.concatenate([_new_virtual_methods(image, tables), _published_methods(image, tables)]).T
-    # A generic class is compiled into the unit that specializes it, and bears that unit's name.
     is_named = np.array(list(map(bool, units)))[classes]
     named = [units[row] for row in classes[is_named]]
-    return Marks(FREE_PASCAL, methods[is_named], named, _unit_ends(image), may_stray=True)
+    return Marks(FREE_PASCAL, methods[is_named], named, _unit_ends(image), reach=_LONGEST_STRETCH)
 
 
 def _class_tables(image: Image) -> NDArray[np.int64]:
@@ -60,9 +60,8 @@ def _new_virtual_methods(image: Image, tables: NDArray[np.int64]) -> NDArray[np.
     classes, methods = code_pointers(image, tables + _VIRTUAL_METHODS * image.word, _MOST_METHODS)
     parents = pointers_at(image, tables + _PARENT * image.word)
     # From version 3.2 on, a class points to a pointer to its parent.
-    parents = np.maximum(find(tables, parents), find(tables, pointers_at(image, parents)))
-    is_inherited = np.isin(parents[classes] << 32 | methods, classes << 32 | methods)
-    return distinct_pairs(classes[~is_inherited], methods[~is_inherited].astype(np.int32))
+    parents = np.where(find(tables, parents) >= 0, parents, pointers_at(image, parents))
+    return without_inherited(tables, parents, classes, methods)
 
 
 def _published_methods(image: Image, tables: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import integers, look_up
+from kinsift._util.arrays import integers, look_up, sorted_rows
 from kinsift.programs.literals import places_among
 from kinsift.programs.native.image import Image
 from kinsift.programs.native.strings import Strings
@@ -72,3 +72,10 @@ def code_pointers(image: Image, starts: NDArray, most: int) -> tuple[NDArray[np.
         found_runs.append(runs)
         found.append(targets[goes_on])
     return np.concatenate(found_runs), np.concatenate(found)
+
+
+def without_inherited(tables: NDArray, parents: NDArray, classes: NDArray, methods: NDArray) -> NDArray[np.int64]:
+    """Of (row of a class, method), those that the class's parent lacks. `parents` are places, as `tables` are."""
+    parent_rows = look_up(sorted_rows(np.column_stack([tables, np.arange(len(tables))])), parents)
+    is_inherited = np.isin(parent_rows[classes] << 32 | methods, classes << 32 | methods)
+    return np.column_stack([classes, methods])[~is_inherited]

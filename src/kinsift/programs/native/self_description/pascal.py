@@ -20,7 +20,8 @@ def describe_pascal(program: Program, layout: Layout) -> Program | None:
     marks = delphi_marks(layout.image) or free_pascal_marks(layout.image)
     if marks is None:
         return None
-    return _without_stock_text(with_units(program, layout.starts, marks), layout, marks)
+    described = with_units(program, layout.starts, marks)
+    return _without_stock_text(described, layout, marks) if described.provenance.any() else described
 
 
 def _without_stock_text(program: Program, layout: Layout, marks: Marks) -> Program:

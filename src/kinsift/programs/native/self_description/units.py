@@ -17,9 +17,10 @@ from kinsift.programs.program import Program, Provenance
 
 _UNNAMED = -1
 _LONGEST_GAP = 16  # functions between two of a library's, that are taken for the library's too
-_LONGEST_STRETCH = 128  # of functions, that marks which may stray vouch for
+_FEWEST_EXPORTS = 20  # that show a file to be a library itself
+_FEWEST_IN_A_ROW = 32  # marks that show the body of a compiled library
 _ROUNDS = 8  # of following the calls of libraries
-_LONGEST_CHAIN = 16  # of calls that is followed from the program's own code
+_LONGEST_CHAIN = 64  # of calls that is followed from the program's own code
 _FEWEST_CALLERS = 2  # that pass a library's provenance on; a main function has one
 
 
@@ -32,50 +33,95 @@ class Marks:
     units: list[str]  # for each place
     unit_ends: NDArray[np.int64] = field(default_factory=integers)  # the last function of some of the units
     outliers: NDArray[np.int64] = field(default_factory=pairs)  # (function that lies apart, one of the same unit)
-    may_stray: bool = False  # whether a mark can lie in another unit, as a method that several classes share does
+    # For marks that point to methods, and so can stray into other units: the most functions that two vouch for.
+    # Other marks lie amid their unit's code, and name the next function.
+    reach: int | None = None
+
+
+class _Units:
+    """Each function's unit, as far as it is known."""
+
+    def __init__(self, program: Program, starts: NDArray[np.int64], marks: Marks) -> None:
+        self._program, self._names = program, sorted(set(marks.units))
+        whose = (library_names().whose(marks.runtime, name) for name in self._names)
+        self._whose = np.array([*whose, Provenance.UNTOLD], np.uint8)
+        self.numbers = self._marked(starts, marks)
+        # A library's own file is its authors' code, so that a user can train on it.
+        exports = program.exported[self.numbers[program.exported] != _UNNAMED]
+        if len(exports) >= _FEWEST_EXPORTS and self.is_library[exports].mean() > 0.9:
+            self._whose[:] = Provenance.UNTOLD
+
+    def _marked(self, starts: NDArray[np.int64], marks: Marks) -> NDArray[np.int64]:
+        """Of a function's marks the last counts, and of those on one place a library's."""
+        numbers = {name: number for number, name in enumerate(self._names)}
+        claims = integers(map(numbers.__getitem__, marks.units))
+        order = np.lexsort([self._whose[claims], marks.places])
+        places = marks.places[order]
+        units = np.full(len(starts) + 1, _UNNAMED)
+        units[starts.searchsorted(places) if marks.reach is None else find(starts, places)] = claims[order]
+        return units[:-1]
+
+    @property
+    def is_library(self) -> NDArray[np.bool_]:
+        return self._whose[self.numbers] > Provenance.OWN
+
+    @property
+    def is_other(self) -> NDArray[np.bool_]:
+        """What must not be taken for a library's: the other units' functions, and those that the file offers."""
+        is_named = self.numbers != _UNNAMED
+        is_named[self._program.exported] = True
+        return is_named & ~self.is_library
+
+    def add_to_libraries(self, found: NDArray[np.bool_]) -> None:
+        """Each joins the last library before it, or else the first."""
+        is_library = self.is_library
+        inferred = found & ~is_library & ~_serving_others(self._program, found)
+        before, after = _neighbours(is_library)
+        self.numbers[inferred] = self.numbers[np.where(before >= 0, before, after)[inferred]]
+
+    def described(self, runtime: str | None) -> Program:
+        packages = tuple(map([*self._names, ""].__getitem__, self.numbers.tolist()))
+        return replace(self._program, provenance=self._whose[self.numbers], packages=packages, runtime=runtime)
 
 
 def with_units(program: Program, starts: NDArray[np.int64], marks: Marks) -> Program:
-    """`starts` are the places of the program's functions."""
-    names = sorted(set(marks.units))
-    whose = np.array([*(library_names().whose(marks.runtime, name) for name in names), Provenance.UNTOLD], np.uint8)
-    # How many units have ended before each function.
-    ended = np.sort(marks.unit_ends).searchsorted(starts)
-    units = _marked_units(starts, marks, names, whose)
-    units = _filled_within_units(units, ended, marks.may_stray)
-    is_library = whose[units] > Provenance.OWN
-    is_other = (units != _UNNAMED) & ~is_library
-    found = _called_by_libraries(program, is_library, is_other, ended)
-    found |= _unused_gaps(program, found, is_other, find(starts, marks.unit_ends))
-    inferred = found & ~is_library & ~_serving_others(program, found)
-    units[inferred] = units[_nearest(is_library)[inferred]]
+    """For a language that keeps each unit's code in one piece. `starts` are the places of the program's functions."""
+    units = _Units(program, starts, marks)
+    ended = np.sort(marks.unit_ends).searchsorted(starts)  # how many units end before each function
+    units.numbers = _filled_within_units(units.numbers, ended, marks.reach)
+    found = _called_by_libraries(program, units.is_library, units.is_other, ended)
+    found |= _unused_gaps(program, found, units.is_other, np.isin(starts, marks.unit_ends))
+    units.add_to_libraries(found)
     outliers = find(starts, marks.outliers.ravel()).reshape(-1, 2)
     apart, home = outliers[(outliers >= 0).all(axis=1)].T
-    units[apart] = units[home]
-    packages = tuple(map([*names, ""].__getitem__, units.tolist()))
-    return replace(program, provenance=whose[units], packages=packages, runtime=marks.runtime)
+    units.numbers[apart] = units.numbers[home]
+    return units.described(marks.runtime)
 
 
-def _marked_units(starts: NDArray[np.int64], marks: Marks, names: list[str], whose: NDArray) -> NDArray[np.int64]:
-    """A place between functions marks the next one. The last mark counts, and of those on one place a library's."""
-    numbers = {name: number for number, name in enumerate(names)}
-    claims = integers(map(numbers.__getitem__, marks.units))
-    order = np.lexsort([whose[claims], marks.places])
-    units = np.full(len(starts) + 1, _UNNAMED)
-    units[starts.searchsorted(marks.places[order])] = claims[order]
-    return units[:-1]
+def with_scattered_units(program: Program, starts: NDArray[np.int64], marks: Marks) -> Program:
+    """For C++, whose libraries' inline methods lie among the authors' code. Only many in a row vouch for the gaps."""
+    units = _Units(program, starts, marks)
+    callers, callees = program.calls.T
+    is_marked, is_other = units.is_library, units.is_other
+    found = is_marked.copy()
+    found[callees[is_marked[callers] & ~is_other[callees]]] = True
+    joined = found | _short_gaps(found, is_other, np.zeros(len(starts), np.int64))
+    runs = np.cumsum(~joined)
+    is_dense = np.bincount(runs, is_marked) >= _FEWEST_IN_A_ROW
+    units.add_to_libraries(joined & is_dense[runs])
+    return units.described(None)
 
 
-def _filled_within_units(units: NDArray[np.int64], ended: NDArray[np.int64], may_stray: bool) -> NDArray[np.int64]:
+def _filled_within_units(units: NDArray[np.int64], ended: NDArray[np.int64], reach: int | None) -> NDArray[np.int64]:
     """A unit holds what lies between two of its marks, and between its last mark and its end."""
     before, after = _neighbours(units != _UNNAMED)
     unit_before, unit_after = np.append(units, _UNNAMED)[before], np.append(units, _UNNAMED)[after]
     ended_after = np.append(ended, ended[-1])[after]
     is_between = unit_before == unit_after
     is_before_end = (ended[before] == ended) & (ended < ended_after)
-    if may_stray:
-        is_between &= (ended[before] == ended_after) & (after - before <= _LONGEST_STRETCH)
-        is_before_end &= ended.searchsorted(ended, "right") - before <= _LONGEST_STRETCH
+    if reach is not None:
+        is_between &= (ended[before] == ended_after) & (after - before <= reach)
+        is_before_end &= ended.searchsorted(ended, "right") - before <= reach
     return np.where(is_between | is_before_end, unit_before, units)
 
 
@@ -96,18 +142,14 @@ def _called_by_libraries(
 
 
 def _unused_gaps(
-    program: Program, is_library: NDArray[np.bool_], is_other: NDArray[np.bool_], unit_ends: NDArray[np.int64]
+    program: Program, is_library: NDArray[np.bool_], is_other: NDArray[np.bool_], roots: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """Unnamed stretches between libraries' functions, of which the program's own code leads to less than half."""
     before, after = _neighbours(is_library)
     gaps = before + 1
     holds_other = np.bincount(gaps, is_other) > 0
     is_doubtful = ~is_library & (before >= 0) & (after < len(after)) & ~holds_other[gaps]
-    reached = ~is_library & ~is_doubtful
-    reached[np.r_[program.exported, unit_ends[unit_ends >= 0]]] = True
-    users, used = _uses(program).T
-    for _ in range(_LONGEST_CHAIN):
-        reached[used[reached[users] & ~is_library[users]]] = True
+    reached = reached_from(program, (roots | ~is_doubtful) & ~is_library, ~is_library)
     used_share = np.bincount(gaps, reached & is_doubtful) / np.bincount(gaps, is_doubtful).clip(1)
     return is_doubtful & (used_share[gaps] < 0.5)
 
@@ -121,11 +163,21 @@ def _serving_others(program: Program, is_library: NDArray[np.bool_]) -> NDArray[
     return is_serving & (np.bincount(program.string_uses[:, 0], minlength=len(is_library)) > 0)
 
 
-def _uses(program: Program) -> NDArray[np.int64]:
-    """(function, one that it calls or whose address it takes)."""
+def reached_from(
+    program: Program, roots: NDArray[np.bool_], passable: NDArray[np.bool_] | None = None
+) -> NDArray[np.bool_]:
+    """The functions that chains of calls and taken addresses lead to, through the passable ones."""
     rows, taken = (program.description.taken if program.description else pairs()).T
     takers = program.bounds.searchsorted(rows, "right") - 1
-    return distinct_pairs(np.r_[program.calls[:, 0], takers], np.r_[program.calls[:, 1], taken].astype(np.int32))
+    users, used = np.r_[program.calls[:, 0], takers], np.r_[program.calls[:, 1], taken]
+    if passable is not None:
+        users, used = users[passable[users]], used[passable[users]]
+    reached = roots.copy()
+    for _ in range(_LONGEST_CHAIN):
+        is_followed = reached[users]
+        reached[used[is_followed]] = True
+        users, used = users[~is_followed], used[~is_followed]
+    return reached
 
 
 def _short_gaps(sure: NDArray[np.bool_], is_other: NDArray[np.bool_], ended: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -143,8 +195,3 @@ def _neighbours(chosen: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[n
     before = np.maximum.accumulate(np.where(chosen, rows, -1))
     after = np.minimum.accumulate(np.where(chosen, rows, len(rows))[::-1])[::-1]
     return before, after
-
-
-def _nearest(chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
-    before, after = _neighbours(chosen)
-    return np.where(before >= 0, before, after)
