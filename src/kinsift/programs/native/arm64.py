@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from kinsift._util.arrays import integers, pairs, places_in_runs, rows_by_label
 from kinsift.programs.description import Operation
+from kinsift.programs.native.arm64_addresses import ADD, ADRP, LOAD, adr_distances, adrp_pages
 from kinsift.programs.native.code import Code, Flow, Frame, Writes
 from kinsift.programs.native.forms import NONE, Form, Registers, Rule, at, bits, signed, signed_at
 from kinsift.programs.native.image import Image
@@ -93,17 +94,12 @@ def _addresses(image: Image, code: Words) -> None:
     """An address takes two instructions: adrp for its page, then an add or a load for the rest."""
     word = code.word
     destination, source = word & 31, bits(word, 5, 5)
-    pages, adds, loads = (
-        code.where(0x9F000000, 0x90000000),
-        code.where(0xFFC00000, 0x91000000),
-        code.where(0xFFC00000, 0xF9400000),
-    )
+    pages, adds, loads = (code.where(*ADRP), code.where(*ADD), code.where(*LOAD))
     near, copies = code.where(0x9F000000, 0x10000000), code.where(0xFFE0FFE0, 0xAA0003E0)
-    distance = signed(bits(word, 5, 19) << 2 | bits(word, 29, 2), 21)
-    code.mark(near, Flow.PLAIN, code.address[near] + distance[near], 0x60FFFFE0)
+    code.mark(near, Flow.PLAIN, code.address[near] + adr_distances(word[near]), 0x60FFFFE0)
     code.plain[pages] &= ~0x60FFFFE0
     page = np.full(len(word), -1)
-    page[pages] = (code.address[pages] + image.base % 4096 & ~4095) - image.base % 4096 + (distance[pages] << 12)
+    page[pages] = adrp_pages(image, code.address[pages], word[pages])
 
     writers = np.r_[pages, adds, loads, near, copies]
     writes = Writes(writers, destination[writers])

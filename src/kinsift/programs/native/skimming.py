@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinsift._util.arrays import find, pairs, within
+from kinsift.programs.native.arm64_addresses import ADD, ADRP, LOAD, adrp_pages
 from kinsift.programs.native.forms import bits, signed
 from kinsift.programs.native.image import Image, Region
 
@@ -102,13 +103,12 @@ def _in_arm64(image: Image, region: Region) -> _Found:
     places = region.start + 4 * branches
     transfers = np.column_stack([places, places + 4 * signed(words[branches].astype(np.int64), 26)])
 
-    firsts = np.flatnonzero(words[:-1] & 0x9F000000 == 0x90000000)
+    firsts = np.flatnonzero(words[:-1] & ADRP[0] == ADRP[1])
     first, second = words[firsts].astype(np.int64), words[firsts + 1].astype(np.int64)
     places = region.start + 4 * firsts
-    page = (places + image.base % 4096 & -4096) - image.base % 4096
-    page += signed(bits(first, 5, 19) << 2 | bits(first, 29, 2), 21) << 12
+    page = adrp_pages(image, places, first)
     offset, goes_on = bits(second, 10, 12), bits(second, 5, 5) == bits(first, 0, 5)
-    adds, loads = (goes_on & (second >> 22 == opcode) for opcode in (0x244, 0x3E5))
+    adds, loads = (goes_on & (second & mask == pattern) for mask, pattern in (ADD, LOAD))
     taken, read = np.column_stack([places, page + offset]), np.column_stack([places, page + 8 * offset])
     return _Found(transfers, taken[adds], read[loads])
 

@@ -22,7 +22,7 @@ from kinsift.programs.program import Program
 
 NATIVE_AOT = ".NET NativeAOT"
 _METADATA_MAGIC = b"\xfd\xdf\xad\xde"
-_HEADER = re.compile(rb"(?s)RTR\0.{8}(..)([\x10\x18])\x01")  # the count of its sections, and the size of each entry
+_HEADER = re.compile(rb"(?s)RTR\0.{8}(..)([\x0c\x10\x18])\x01")  # the count of its sections, and the size of each entry
 _TYPE_MAP, _REFERENCES, _METADATA, _STACK_TRACES = 301, 308, 313, 327  # sections
 _NEW_TYPE = 0x01  # in a command of the table for stack traces
 _NUMBERS_AFTER = {0x02: 1, 0x04: 1, 0x08: 2}  # a new name, signature and generic signature

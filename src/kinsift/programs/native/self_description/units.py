@@ -55,7 +55,7 @@ class _Units:
         """Of a function's marks the last counts, and of those on one place a library's."""
         numbers = {name: number for number, name in enumerate(self._names)}
         claims = integers(map(numbers.__getitem__, marks.units))
-        order = np.lexsort([self._whose[claims], marks.places])
+        order = np.lexsort((self._whose[claims], marks.places))
         places = marks.places[order]
         units = np.full(len(starts) + 1, _UNNAMED)
         units[starts.searchsorted(places) if marks.reach is None else find(starts, places)] = claims[order]
