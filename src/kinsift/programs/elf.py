@@ -15,7 +15,7 @@ from kinsift.programs.elf_processors import READERS
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import MAX_SPAN, Image, Region, lay_out, text
-from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
+from kinsift.programs.program import FEWEST_EXPORTS_OF_HOST, Program, UnreadableProgram, UnsupportedProgram
 
 lief.logging.disable()
 
@@ -146,7 +146,7 @@ def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
             if symbol.is_function:
                 starts.append(image.offset(symbol.value))
     image.starts = integers(starts)
-    if _Tag.SONAME in tags or not binary.has_interpreter:
+    if _Tag.SONAME in tags or not binary.has_interpreter or len(starts) >= FEWEST_EXPORTS_OF_HOST:
         image.exported = image.starts & ~1 if image.architecture == "arm" else image.starts.copy()
     if _Tag.SONAME in tags:
         image.own_names.add(text(binary.get(_Tag.SONAME).name))

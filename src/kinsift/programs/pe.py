@@ -30,7 +30,7 @@ from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import Image, Region, lay_out, text
 from kinsift.programs.ordinals import ordinal_name
-from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
+from kinsift.programs.program import FEWEST_EXPORTS_OF_HOST, Program, UnreadableProgram, UnsupportedProgram
 
 lief.logging.disable()
 
@@ -167,7 +167,7 @@ def _read_names(image: Image, binary: Any) -> None:
 def _read_starts(image: Image, binary: Any, exceptions: tuple[int, int]) -> None:
     exported = integers(entry.address for entry in binary.get_export().entries) if binary.has_exports else integers()
     callbacks = image.offsets(np.array(binary.tls.callbacks if binary.has_tls else [], np.uint64))
-    if binary.header.has_characteristic(lief.PE.Header.CHARACTERISTICS.DLL):
+    if binary.header.has_characteristic(lief.PE.Header.CHARACTERISTICS.DLL) or len(exported) >= FEWEST_EXPORTS_OF_HOST:
         image.exported = exported
     image.starts = distinct(exported, callbacks, integers([image.entry or -1]))
     if image.architecture == "x86-64" and exceptions[0]:

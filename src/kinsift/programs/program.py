@@ -17,6 +17,7 @@ EXTRACTOR_VERSION = 3
 MAX_FUNCTIONS = 2_000_000
 MAX_INSTRUCTIONS = 40_000_000
 MIN_INSTRUCTIONS = 100
+FEWEST_EXPORTS_OF_HOST = 100  # an executable that offers so many functions, as an interpreter does, is also a library
 
 
 class UnreadableProgram(InputError):
