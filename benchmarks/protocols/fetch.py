@@ -2,6 +2,7 @@
 
 python -m benchmarks.protocols.fetch modules MODULES
 python -m benchmarks.protocols.fetch executables EXECUTABLES
+python -m benchmarks.protocols.fetch windows-runtimes WINDOWS_RUNTIMES
 
 Packages are only read as archives: nothing is installed, imported or run.
 """
@@ -20,9 +21,9 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .manifests import EXECUTABLES, MODULES, Row, path_of, read_manifest
+from .manifests import EXECUTABLES, MODULES, WINDOWS_RUNTIMES, Row, path_of, read_manifest
 
-MANIFESTS = {"modules": MODULES, "executables": EXECUTABLES}
+MANIFESTS = {"modules": MODULES, "executables": EXECUTABLES, "windows-runtimes": WINDOWS_RUNTIMES}
 ARCHIVE = ("source", "package", "version", "wheel_tag")  # the columns that name one download
 COLUMNS = {*ARCHIVE, "family", "version_rank", "format", "archive_member", "size", "sha256"}
 NAME = re.compile(r"(@[\w.-]+/)?\w[\w.-]*")

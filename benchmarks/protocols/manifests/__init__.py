@@ -9,6 +9,9 @@ Row = dict[str, str]
 
 MODULES = Path(__file__).with_name("modules.csv")
 EXECUTABLES = Path(__file__).with_name("executables.csv")
+WINDOWS_RUNTIMES = Path(__file__).with_name("windows-runtimes.csv")
+DEBIAN_RUNTIMES = Path(__file__).with_name("debian-runtimes.csv")
+CROWD = Path(__file__).with_name("crowd.csv")
 PROCESSORS = Path(__file__).with_name("processors.csv")
 
 
