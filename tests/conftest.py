@@ -1,7 +1,24 @@
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--may-skip", metavar="PATTERN", help="fail if a test skips for a reason that lacks this pattern")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session):
+    allowed, reporter = session.config.getoption("may_skip"), session.config.pluginmanager.getplugin("terminalreporter")
+    if allowed is None or reporter is None:
+        return
+    for report in reporter.stats.get("skipped", []):
+        _, _, reason = report.longrepr
+        if not re.search(allowed, reason):
+            reporter.write_line(f"\n{report.nodeid} may not skip here. {reason}", red=True)
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session", autouse=True)
