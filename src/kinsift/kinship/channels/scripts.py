@@ -22,8 +22,21 @@ def _words(parts: ProgramParts) -> Found:
 
 
 def _phrases(parts: ProgramParts) -> Found:
+    """Two words with at most one between them, in either order, so that a swap or an insertion costs little."""
     words, functions = _words(parts)
-    return combine(words[:-1], words[1:]), functions[:-1]
+    first, second = np.append(words[:-1], words[:-2]), np.append(words[1:], words[2:])
+    differ = first != second
+    return mix(first + second)[differ], np.append(functions[:-1], functions[:-2])[differ]
+
+
+def _runs(parts: ProgramParts, length: int) -> Found:
+    """Atoms in a row, with operators and the places of variables."""
+    program = parts.program
+    count = len(program.shapes) - length + 1
+    if program.format != FORMAT or count <= 0:
+        return _NOTHING
+    hashes = combine(*(program.shapes[start : start + count] for start in range(length)))
+    return hashes, np.repeat(np.arange(len(parts.sizes)), parts.sizes)[:count]
 
 
 def _variables(parts: ProgramParts) -> Found:
@@ -47,6 +60,15 @@ WORDS = Channel(
     source="function",
     find=_words,
     weight=ChannelWeight(strength=0.5, floor=20.0, is_generic=True),
+)
+RUNS = Channel(
+    name="script runs",
+    number=19,
+    view="code",
+    source="function",
+    find=_runs,
+    settings={"length": 4},
+    weight=ChannelWeight(strength=0.6, floor=40.0, is_generic=True),
 )
 VARIABLES = Channel(
     name="script variables",

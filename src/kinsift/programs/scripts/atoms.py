@@ -16,13 +16,17 @@ from numpy.typing import NDArray
 from kinsift._util.arrays import integers, spread
 from kinsift.programs.scripts.blobs import is_blob
 from kinsift.programs.scripts.kinds import Atom
+from kinsift.programs.scripts.language import words
 from kinsift.programs.scripts.layers import Layer
 from kinsift.programs.scripts.tokens import FOLDED_NAME, LIST_COMMA, PATTERN, TEXT, is_name, number_of
 
 _MOST_WORDS = 400  # of one literal
 _WORD = re.compile(r"[^\W_]+(?:_+[^\W_]+)*")
 _LEGIBLE = re.compile(r"(?!.*(?:0x|\d\D+\d\D+\d))(?=.*[aeiouy]).*[a-z]{3}", re.IGNORECASE)
-_SILENT = frozenset((*"()[]{},;:.\n", "?.", "->", "::", "&.", "+", "&", LIST_COMMA, "var", "let", "const", "dim"))
+# Punctuation, and what minifiers and obfuscators rewrite: declarations, joining, and the ways to say "if" and "while".
+_SILENT = words("""( ) [ ] { } , ; : . ?. -> :: &. + & var let const dim
+    if else && || ? ! return while for case continue void undefined""") | {"\n", LIST_COMMA}
+_SPELLINGS = {"===": "==", "!==": "==", "!=": "==", ">": "<", ">=": "<="}
 _COMMAND_STARTS = (";", "\n", "|", "||", "&&", "&", "{", "!", "if", "then", "else", "elif", "do", "while", "call")
 _AFTER_VARIABLES = ("=", ":=", "+=", "++", "=>", ",", ")", "]", "}", ";", "in", "of")
 
@@ -124,7 +128,10 @@ class Vocabulary:
             text = token[1:] if token[0] == TEXT else token[1:].rpartition("/")[0]
             if is_blob(text):
                 return []
-            words = _WORD.findall(text, 0, 20 * _MOST_WORDS)[:_MOST_WORDS]
-            return list(map(word_hash, words or text.split()[:1]))
+            if len(text) <= 2 and text.isdecimal():  # such as the labels of flattened control flow
+                return []
+            found = _WORD.findall(text, 0, 20 * _MOST_WORDS)[:_MOST_WORDS]
+            return list(map(word_hash, found or text.split()[:1]))
+        token = _SPELLINGS.get(token, token)
         number = number_of(token)
         return [word_hash(token.strip("-_") or token if number is None else str(number))]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from kinsift.programs.scripts.languages import BATCH
 from kinsift.programs.scripts.lexing import Lexed, scan
-from kinsift.programs.scripts.limits import MOST_UNREAD, Budget
+from kinsift.programs.scripts.limits import MOST_NAMED, MOST_UNREAD, Budget
 from kinsift.programs.scripts.operations import replace
 from kinsift.programs.scripts.tokens import FOLDED_NAME, TEXT
 
@@ -99,7 +99,7 @@ class _Expander:
         dropped = self._used - self._left | (unused if len(unused) > MOST_UNREAD else set())
         for line, start, end, name in reversed(self._set_at):
             if name in dropped and len(self._lines[line]) <= _LONGEST_LINE:
-                mark = f" {FOLDED_NAME}{name} " if name in self._used else ""
+                mark = f" {FOLDED_NAME}{name} " if name in self._used and len(self._used) <= MOST_NAMED else ""
                 self._lines[line] = self._lines[line][:start] + mark + self._lines[line][end:]
         return "\n".join(self._lines)
 

@@ -141,5 +141,5 @@ def _variables(parts: list[_Part]) -> NDArray[np.int32]:
         found.append(part.uses((vocabulary.kinds == Atom.VARIABLE) | vocabulary.among(*folded)))
     uses = _joined(found)
     names = [token.strip(f"$@%_{TEXT}{FOLDED_NAME}") for token in uses.texts]
-    hashes = integers(word_hash(name) >> 1 if is_legible(name) else -1 for name in names)[uses.places]
+    hashes = integers(word_hash(name) >> 1 if is_legible(name) and len(name) > 3 else -1 for name in names)[uses.places]
     return distinct_pairs(uses.functions[hashes >= 0], hashes[hashes >= 0].astype(np.int32)).astype(np.int32)

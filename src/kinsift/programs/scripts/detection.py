@@ -19,8 +19,12 @@ _LEAST_CODE = 0.6  # of the lines
 _LEAST_CODE_BY_SUFFIX = 0.3
 _LONG_PREAMBLE = 32_000  # characters of comments, behind which only a script is likely to hide
 
+_DOCUMENTS = ("%PDF-", "%!PS", "{\\rt")  # text that may hold a script
 _SHEBANG = re.compile(r"#![ \t]*(?:\S*/)?(?:env(?: +-\S+| +\w+=\S*)* +(?:\S*/)?)?([\w.-]*)")
 _ENDS_IN_LITERAL = re.compile(r'\w ?[=(] ?""\n\Z')
+# A script that is cut into quoted pieces shows no signs, and its quotes may hold anything.
+_PIECES = re.compile(r"""(?:\w+=(?:(?:'[^']*+'|\\')++|"[^"]*+")[;\n]\s*+){12}""")
+_JOINED_BY_SHELL = re.compile(r'eval "(?:\$\{?\w+\}?){12}')
 _NOT_CODE = r"""(?xs)
     \"\"\".*?(?:\"\"\"|\Z) | \'\'\'.*?(?:\'\'\'|\Z) | @"\n.*?(?:\n"@|\Z) | @'\n.*?(?:\n'@|\Z)
     | "(?:[^"\n\\]++|\\.?)*+(?:"|\Z)? | '(?:[^'\n\\]++|\\.)*+(?:'|\Z) | `[^`]*+`(?=[;,)])
@@ -67,12 +71,14 @@ def _language_of_head(head: bytes, suffix: str) -> str | None:
     text = as_text(head)
     if shebang := _SHEBANG.match(text):
         return language_run_by(shebang[1])
-    if not is_text(text):
+    if not is_text(text) or text.startswith(_DOCUMENTS):
         return None
     if text.lstrip().startswith(script_encoder.MARK):
         return ENCODED
     if is_markup(text):
         return MARKUP if any(scripts_in(text)) or suffix in (".hta", ".wsf") else None
+    if _PIECES.match(text) and (len(head) > _LONG_PREAMBLE or _JOINED_BY_SHELL.search(text)):
+        return likeliest_language(text)
     named = next((name for name, signs in SIGNS.items() if suffix in signs.suffixes.split()), None)
     code = _code_in(text)
     if not code.strip():
@@ -93,9 +99,11 @@ def likeliest_language(text: str) -> str:
     """Of text that is known to be a script, however little it shows."""
     if (shebang := _SHEBANG.match(text)) and (language := language_run_by(shebang[1])):
         return language
-    code = _code_in(text)
     if _is_php(text):
         return "php"
+    if _PIECES.match(text) and _JOINED_BY_SHELL.search(text):
+        return "shell"
+    code = _code_in(text)
     language, score = _likeliest(code)
     return language if score else "javascript" if "(" in code else "batch"
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kinsift.programs.scripts import operations as op
 from kinsift.programs.scripts.expressions import Expressions
-from kinsift.programs.scripts.limits import MOST_UNREAD, Budget
+from kinsift.programs.scripts.limits import MOST_NAMED, MOST_UNREAD, Budget
 from kinsift.programs.scripts.outline import Function, Outline
 from kinsift.programs.scripts.string_tables import Entries, StringTable, readers_among, rotator_of
 from kinsift.programs.scripts.tokens import FOLDED_NAME, PADDING, PATTERN, TEXT, is_name
@@ -398,6 +398,8 @@ class _Folder:
             if len(left) == len(waiting):
                 break
             waiting = left
+        if len(self.folded_names) > MOST_NAMED:
+            self.folded_names = []
         return dropped
 
     def _is_needless(self, variable: Variable, dropped: bytearray, drops_unread: bool) -> bool:

@@ -10,6 +10,7 @@ MAX_LAYERS = 64  # within one another
 MAX_VALUE_BYTES = 64 * 2**20
 MAX_DECODED_BYTES = 512 * 2**20
 MOST_UNREAD = 32  # constants that a script may set for others to read; more are junk
+MOST_NAMED = 48  # constants whose names count as the authors'; more are the pieces that an obfuscator cut
 _SPARE_STEPS = 300_000
 _STEPS_PER_TOKEN = 6
 

@@ -14,7 +14,7 @@ from kinsift.programs.scripts.languages import LANGUAGES
 from kinsift.programs.scripts.layers import Layer, read_layer
 from kinsift.programs.scripts.limits import MAX_LAYERS, MAX_SCRIPT_BYTES, Budget
 from kinsift.programs.scripts.markup import is_markup, scripts_in
-from kinsift.programs.scripts.scaffolding import drop_scaffolding, hides_its_words
+from kinsift.programs.scripts.scaffolding import drop_dead_code, drop_decoders, hides_its_words
 from kinsift.programs.scripts.text import as_text, is_text
 from kinsift.programs.scripts.tokens import TEXT
 
@@ -76,6 +76,7 @@ class _Peeler:
         if depth and language == "php" and not text.lstrip().startswith("<?"):
             text = "<?php " + text
         layer = read_layer(text, LANGUAGES[language], self._budget)
+        drop_dead_code(layer)
         inner: list[Layer] = []
         hidden_size, unresolved = 0, []
         for each in list(evaluated_texts(layer.tokens, layer.language)):
@@ -90,7 +91,7 @@ class _Peeler:
         evaluates = {each.language for each in unresolved}
         blobs = _blobs(layer, text, bool(unresolved))
         keys = _keys(layer) if blobs else []
-        drop_scaffolding(layer)
+        drop_decoders(layer)
         own_size = _size([layer])
         is_wrapper = hidden_size >= own_size
         undecoded = 0

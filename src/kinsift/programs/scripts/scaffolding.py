@@ -18,12 +18,11 @@ _CHARACTER_CODES = frozenset(
 )
 
 
-def drop_scaffolding(layer: Layer) -> None:
+def drop_dead_code(layer: Layer) -> None:
     if layer.language.name == "javascript":
         _drop_dead_branches(layer)
         if layer.had_table:
             _drop_guards(layer)
-    _drop_decoders(layer)
 
 
 def _drop_dead_branches(layer: Layer) -> None:
@@ -63,7 +62,7 @@ def _drop_guards(layer: Layer) -> None:
             layer.blank(start, end)
 
 
-def _drop_decoders(layer: Layer) -> None:
+def drop_decoders(layer: Layer) -> None:
     """A function that works on character codes, and is called again and again with constants, and those constants."""
     tokens = layer.tokens
     small = {name: (start, end) for name, start, end in layer.functions if name and end - start <= _LARGEST_DECODER}

@@ -24,7 +24,7 @@ def is_name(token: str) -> bool:
 @lru_cache(1 << 14)
 def number_of(token: str) -> int | float | None:
     digits = token.lower().replace("&h", "0x").replace("_", "").rstrip("&nl")
-    if not digits[:1].isdecimal() or len(digits) > _LONGEST_NUMBER:
+    if token[:1] == "_" or not digits[:1].isdecimal() or len(digits) > _LONGEST_NUMBER:
         return None
     try:
         if digits.isdecimal() or digits[:2] in ("0x", "0o", "0b"):
