@@ -100,3 +100,11 @@ def test_nested_jars_share_one_limit(monkeypatch):
 def test_a_plain_zip_file_is_no_program():
     with pytest.raises(UnreadableProgram, match="not a program"):
         read_program(zipped({"notes.txt": b""}))
+
+
+def test_a_class_that_a_shrinker_has_named_is_not_vouched_for_by_its_package():
+    old, new = b"org/example/books/Ledger", b"org/example/books/a"
+    renamed = CLASS.replace(len(old).to_bytes(2) + old, len(new).to_bytes(2) + new)
+    program = read_program(jar(moved("org.example.books") | {"org/example/books/a.class": renamed}, MAIN))
+    assert program.provenance.tolist() == [Provenance.OWN] * 4 + [Provenance.UNTOLD] * 4
+    assert program.classes.tolist() == [0] * 4 + [1] * 4

@@ -10,7 +10,7 @@ from kinsift._util.arrays import distinct, distinct_pairs
 from kinsift.programs.bytecode import dalvik
 from kinsift.programs.bytecode.archive import DEX_NAME, Archive
 from kinsift.programs.bytecode.dex_file import DexFile
-from kinsift.programs.bytecode.java.names import lineage, method_name, package_of
+from kinsift.programs.bytecode.java.names import is_renamed, lineage, method_name, package_of
 from kinsift.programs.bytecode.manifest import declared_package
 from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.bytecode.names import within
@@ -92,7 +92,7 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
     class_numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owner for owner, _ in methods))}
     class_packages = {owner: package_of(owner[1:-1]) for owner in class_numbers}
     packages = tuple(class_packages[owner] for owner, _ in methods)
-    provenance = {package: _provenance(package, own_package) for package in set(packages)}
+    provenance = {owner: _provenance(owner[1:-1], own_package) for owner in class_numbers}
     return Program(
         format=format,
         architecture="dalvik",
@@ -107,7 +107,7 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
         strings=strings,
         opaque=too_little_code(instructions),
         string_uses=string_uses(loaders, places, literals, strings),
-        provenance=np.array([provenance[package] for package in packages], np.uint8),
+        provenance=np.array([provenance[owner] for owner, _ in methods], np.uint8),
         names=tuple(method_name(owner[1:-1], signature.partition("(")[0]) for owner, signature in methods),
         packages=packages,
         classes=np.array([class_numbers[owner] for owner, _ in methods], np.int32),
@@ -115,9 +115,11 @@ def _read(format: str, files: Iterable[bytes], own_package: str | None = None) -
     )
 
 
-def _provenance(package: str, own_package: str | None) -> int:
-    is_own = own_package and within(package, [own_package])
-    return Provenance.OWN if is_own else library_names().whose("Android", package)
+def _provenance(class_name: str, own_package: str | None) -> int:
+    package = package_of(class_name)
+    if own_package and within(package, [own_package]):
+        return Provenance.UNTOLD if is_renamed(class_name) else Provenance.OWN
+    return library_names().whose("Android", package)
 
 
 def _import_name(method: tuple[str, str], parents: dict[str, str]) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from kinsift.programs.bytecode.archive import Archive
-from kinsift.programs.bytecode.java.names import package_of
+from kinsift.programs.bytecode.java.names import is_renamed, package_of
 from kinsift.programs.bytecode.names import within
 from kinsift.programs.library_names import library_names
 from kinsift.programs.native.skimming import may_skip_libraries
@@ -43,14 +43,17 @@ def own_classes(archive: Archive) -> list[tuple[bytes, int]]:
     libraries = _other_maven_groups(archive, project) | _other_publishers(members, project)
 
     @cache
-    def provenance(package: str, bundled: bool) -> int:
+    def provenance(package: str, bundled: bool, renamed: bool) -> int:
         if names.before_shading(package) is not None and names.before_shading(project or "") is None:
             return Provenance.LIBRARY
         if project is not None and (package == project or within(package, [project])):
-            return Provenance.OWN
+            return Provenance.UNTOLD if renamed else Provenance.OWN
         return Provenance.LIBRARY if bundled or within(package, libraries) else names.whose("Java", package)
 
-    kept = [(member, provenance(package_of(member.class_name), member.bundled)) for member in members]
+    kept = [
+        (member, provenance(package_of(member.class_name), member.bundled, is_renamed(member.class_name)))
+        for member in members
+    ]
     if may_skip_libraries():
         kept = [(member, whose) for member, whose in kept if whose in (Provenance.OWN, Provenance.UNTOLD)]
     kept = kept or [(member, Provenance.OWN) for member in members if not member.bundled]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from kinsift.programs.bytecode.names import function_name
 
 _DEEPEST_INHERITANCE = 32
+_SHRUNK_NAME = re.compile(r"[a-z][a-zA-Z0-9]{0,2}|[A-Z][a-z0-9]?")
 # Every app uses these, and compilers call many of them unasked, so they tell nothing as imports.
 _EVERYDAY = {
     "java/io": "PrintStream",
@@ -29,6 +31,11 @@ def package_of(class_name: str) -> str:
 
 def method_name(class_name: str, method: str) -> str:
     return function_name(class_name.rpartition("/")[2].split("$"), method)
+
+
+def is_renamed(class_name: str) -> bool:
+    """Whether a shrinker has named the class. It may have moved it too, from a library into the app's package."""
+    return _SHRUNK_NAME.fullmatch(class_name.rpartition("/")[2].partition("$")[0]) is not None
 
 
 def lineage(class_name: str, parents: Mapping[str, str]) -> list[str]:
