@@ -84,7 +84,7 @@ def test_documents_and_scripts_are_one_unsupported_line_with_their_type(world, t
         "docx": zipped({"[Content_Types].xml": b"<a/>", "word/document.xml": b"<a/>"}),
         "lnk": bytes.fromhex("4c0000000114020000000000c000000000000046") + bytes(56),
         "pdf": b"%PDF-1.7\n",
-        "script": "@echo off\r\n".encode("utf-16"),
+        "script": b"#!/usr/bin/ruby\nputs 1\n",
         "data": random.Random(0).randbytes(999),
     }
     lines = by_id("classify", world / "model", written(tmp_path, files))

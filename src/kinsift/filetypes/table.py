@@ -164,6 +164,19 @@ _OTHER_PROGRAMS = (
         test="programs.bytecode.python.source:is_python_source",
         reader="programs.bytecode.python.app:read_script",
     ),
+    _program(
+        "script",
+        test="programs.scripts.detection:is_script",
+        head_bytes=LONGEST_HEAD_BYTES,
+        reader="programs.scripts.read:read_script",
+    ),
+    _program(
+        "script",
+        suffixes=tuple(f".{suffix}" for suffix in _SCRIPT_SUFFIXES.split() if suffix not in ("rb", "lua")),
+        test="programs.scripts.detection:could_be_script",
+        head_bytes=LONGEST_HEAD_BYTES,
+        reader="programs.scripts.read:read_script",
+    ),
 )
 
 _DOCUMENTS = (

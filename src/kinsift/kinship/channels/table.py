@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kinsift.kinship.channels import calls, codes, flow, instructions, numbers, prints, text
+from kinsift.kinship.channels import calls, codes, flow, instructions, numbers, prints, scripts, text
 from kinsift.kinship.channels.channel import Channel
 from kinsift.kinship.token_sets import MOST_CHANNELS
 
@@ -33,4 +33,8 @@ CHANNELS = by_name(
     prints.FUNCTION_PRINTS,
     flow.IMPORT_STEPS,
     codes.FUNCTION_CODES,
+    scripts.PHRASES,
+    scripts.WORDS,
+    scripts.VARIABLES,
+    scripts.RUNS,
 )
