@@ -22,18 +22,21 @@ from kinsift.programs.program import Program
 CXX = "C++"
 _MICROSOFT = re.compile(r"\.\?A[VU](.+)@@")
 _ITANIUM = re.compile(r"\*?(?:N?(St|S[dios])|N?([1-9]\d?)([A-Za-z_]\w*))\w*")
+_SOME_ITANIUM_NAME = re.compile(r"\0(?:N?St\d|N?\d\d?[A-Za-z_]\w{4})")
+_LENGTH = re.compile(r"\d{1,3}")
 _ITANIUM_STARTS = frozenset("*NS123456789")
 _TYPE_IN_LOCATOR = 12  # bytes
 _MOST_METHODS = 1024
 _FEWEST_MARKS = 8
 # Authors name their own classes as these frameworks do, so such a name counts only beside the framework's root class.
-_ROOT_CLASSES = {"C": "CCmdTarget", "Q": "QObject"}
+_ROOT_CLASSES = {r"C[A-Z]": "CCmdTarget", r"Q": "QObject", r"wx": "wxObject"}
 
 
 def describe_cxx(program: Program, layout: Layout) -> Program | None:
-    for parse, find_tables in ((_microsoft_name, _microsoft_tables), (_itanium_name, _itanium_tables)):
-        if described := _described(program, layout, parse, find_tables):
-            return described
+    if "\0.?A" in layout.text:
+        return _described(program, layout, _microsoft_name, _microsoft_tables)
+    if _SOME_ITANIUM_NAME.search(layout.text):
+        return _described(program, layout, _itanium_name, _itanium_tables)
     return None
 
 
@@ -65,8 +68,9 @@ def _described(
 
 
 def _without_lookalikes(names: dict[int, str]) -> dict[int, str]:
-    absent = {prefix for prefix, root in _ROOT_CLASSES.items() if root not in names.values()}
-    return {string: f"::{name}" if name[0] in absent else name for string, name in names.items()}
+    absent = [prefix for prefix, root in _ROOT_CLASSES.items() if root not in names.values()]
+    lookalike = re.compile("|".join(absent) or "$^")
+    return {string: f"::{name}" if lookalike.match(name) else name for string, name in names.items()}
 
 
 def _microsoft_name(text: str) -> str | None:
@@ -93,7 +97,7 @@ def _itanium_name(text: str) -> str | None:
 def _has_template_arguments(text: str) -> bool:
     """Whether an "I" follows one of the names, each of which has its length before it."""
     position = 0
-    while digits := re.compile(r"\d{1,3}").search(text, position):
+    while digits := _LENGTH.search(text, position):
         position = digits.end() + int(digits[0])
         if text[position : position + 1] == "I":
             return True
@@ -123,7 +127,7 @@ def _microsoft_tables(image: Image, names: NDArray[np.int64]) -> NDArray[np.int6
 def _offsets_among(image: Image, start: int, wanted: NDArray[np.int64]) -> NDArray[np.int64]:
     """(place, offset) for the 32-bit numbers in a region that are in the range of the wanted ones."""
     values = image.numbers(start, image.span, "u4")
-    found = np.flatnonzero((values >= wanted.min()) & (values <= wanted.max()))
+    found = np.flatnonzero((values >= wanted.min(initial=image.span)) & (values <= wanted.max(initial=0)))
     return np.column_stack([start + 4 * found, values[found]])
 
 

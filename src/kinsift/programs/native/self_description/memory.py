@@ -26,6 +26,11 @@ class Layout:
     strings: tuple[str, ...]  # those of them that the program keeps
 
     @cached_property
+    def text(self) -> str:
+        """All strings, each between zeros, so that one search rules a language out."""
+        return "\0".join(["", *self.strings, ""])
+
+    @cached_property
     def string_places(self) -> NDArray[np.int64]:
         """(index into the program's strings, place) for every copy of a string in the image."""
         addresses = self.found.addresses

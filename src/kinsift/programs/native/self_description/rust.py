@@ -17,6 +17,8 @@ _FEWEST_STANDARD_PATHS = 3
 
 def describe_rust(program: Program, layout: Layout) -> Program | None:
     """A function that cites one of the authors' files is theirs, whatever else was inlined into it."""
+    if ".rs" not in layout.text:
+        return None
     paths = {at: path for at, text in enumerate(program.strings) if ".rs" in text and (path := _source_path(text))}
     if not any(path.startswith(("std/src/", "alloc/src/")) for path in paths.values()):
         # The standard library's paths are never short for `core` alone, so that is a folder of the workspace.

@@ -24,29 +24,34 @@ _INLINED_IN_NIM = re.compile(
 class Citations:
     """The strings that are source paths, and whose each is."""
 
-    def __init__(self, program: Program, runtime: str, suffix: str) -> None:
+    def __init__(self, program: Program, layout: Layout, runtime: str, suffix: str) -> None:
         source_file = re.compile(rf"@?([\w./:~+ -]*\w{re.escape(suffix)})(?:$|\(\d)")
-        texts = {at: text.replace("\\", "/") for at, text in enumerate(program.strings) if suffix in text}
+        strings = program.strings if f"{suffix}\0" in layout.text or f"{suffix}(" in layout.text else ()
+        texts = {at: text.replace("\\", "/") for at, text in enumerate(strings) if suffix in text}
         self.paths = {at: match[1] for at, text in texts.items() if (match := source_file.match(text))}
         self.whose = np.zeros(len(program.strings), np.uint8)
         self.whose[list(self.paths)] = [library_names().whose(runtime, path) for path in self.paths.values()]
-        self.uses: NDArray[np.int32] = program.string_uses[np.isin(program.string_uses[:, 1], list(self.paths))]
+        is_path = np.zeros(len(program.strings), bool)
+        is_path[list(self.paths)] = True
+        self.uses: NDArray[np.int32] = program.string_uses[is_path[program.string_uses[:, 1]]]
 
     @property
     def show_the_language(self) -> bool:
-        return bool(np.count_nonzero(self.whose == Provenance.RUNTIME) >= _FEWEST_STANDARD_PATHS)
+        """Only paths that code refers to count, since the others may be those of a program that this one carries."""
+        used = np.unique(self.uses[:, 1])
+        return bool(np.count_nonzero(self.whose[used] == Provenance.RUNTIME) >= _FEWEST_STANDARD_PATHS)
 
 
 def describe_d(program: Program, layout: Layout) -> Program | None:
-    return with_cited_files(program, "D", ".d")
+    return with_cited_files(program, layout, "D", ".d")
 
 
-def with_cited_files(program: Program, runtime: str, suffix: str) -> Program | None:
+def with_cited_files(program: Program, layout: Layout, runtime: str, suffix: str) -> Program | None:
     """A function that cites only libraries' files is a library's. None unless the standard library is cited.
 
     The instances of templates lie among the authors' functions, so a path says nothing of a function's neighbours.
     """
-    cited = Citations(program, runtime, suffix)
+    cited = Citations(program, layout, runtime, suffix)
     if not cited.show_the_language:
         return None
     functions, strings = cited.uses.T
@@ -60,7 +65,7 @@ def with_cited_files(program: Program, runtime: str, suffix: str) -> Program | N
 
 def describe_nim(program: Program, layout: Layout) -> Program | None:
     """Each module becomes one C file, so its functions lie together."""
-    cited = Citations(program, "Nim", ".nim")
+    cited = Citations(program, layout, "Nim", ".nim")
     if not cited.show_the_language:
         return None
     uses = [(function, cited.paths[string]) for function, string in cited.uses.tolist()]

@@ -31,8 +31,8 @@ _SHORTEST_RUN = 8  # functions
 
 def describe_zig(program: Program, layout: Layout) -> Program | None:
     image = layout.image
-    described = with_cited_files(program, ZIG, ".zig")
-    if not (described or _START_UP_EXPORTS & image.exports or _has_stock_panics(program)):
+    described = with_cited_files(program, layout, ZIG, ".zig")
+    if not (described or _START_UP_EXPORTS & image.exports or _has_stock_panics(program, layout)):
         return None
     described = described or replace(program, provenance=np.zeros(len(layout.starts), np.uint8), runtime=ZIG)
     if not len(image.exported) and image.entry is None:  # a dump does not say where it is entered
@@ -46,6 +46,8 @@ def describe_zig(program: Program, layout: Layout) -> Program | None:
     return replace(described, provenance=provenance)
 
 
-def _has_stock_panics(program: Program) -> bool:
-    text = "\0".join(program.strings)
-    return sum(panic in text for panic in _PANICS) >= 2
+def _has_stock_panics(program: Program, layout: Layout) -> bool:
+    """Code must refer to one, since they may be those of a program that this one carries."""
+    panics = [panic for panic in _PANICS if panic in layout.text]
+    used = (program.strings[string] for string in program.string_uses[:, 1])
+    return len(panics) >= 2 and any(panic in text for text in used for panic in panics)
