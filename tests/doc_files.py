@@ -68,6 +68,7 @@ def _programs(folder):
     for name in ("labelled", "samples"):
         lay_out(folder / name, FAMILIES[:3], range(2))
     shutil.copy(program(FAMILIES[4]), folder / "sample.exe")
+    (folder / "team.yar").write_text("rule yamlfmt { condition: true }")
     with zipfile.ZipFile(folder / "incoming.zip", "w") as archive:
         archive.write(program(FAMILIES[0], 2), "later.exe")
         archive.write(program(FAMILIES[4], 1), "stranger.exe")

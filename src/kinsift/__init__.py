@@ -32,6 +32,9 @@ _HOMES = {
     "tune": "kinsift.evaluation.tuning",
     "NodeClassifier": "kinsift.api.nodes",
     "load": "kinsift.api.estimator",
+    "new": "kinsift.api.estimator",
+    "watch": "kinsift.api.watching",
+    "labels_by_rules": "kinsift.api.rule_labels",
     "Verdict": "kinsift.model.verdicts",
     **dict.fromkeys(_ERRORS + _WARNINGS, "kinsift.errors"),
 }

@@ -27,7 +27,7 @@ from kinsift.model import train as training
 # The service's own tests cover `serve` and `karton`, and `demo` calls `train` and `report`. `reproduce` resumes a
 # folder of its own.
 ELSEWHERE = {"serve", "karton", "demo", "reproduce"}
-ONLY_READ = {"audit", "extract", "info", "methods", "nodes", "similar", "status", "diff"}
+ONLY_READ = {"audit", "extract", "info", "methods", "nodes", "similar", "status"}
 
 
 def sizes(model):
@@ -61,6 +61,9 @@ def writers(world, table):
     model, new, ginkgo = world / "model", world / "new" / "alder", world / "unseen" / "ginkgo"
     return {
         "train": [("train", world / "train", "-o", ...), ("train", table, "-o", ...)],
+        "new": [("new", ...)],
+        "export": [("export", model, "--family", "alder", "-o", ...)],
+        "watch": [("watch", model, new, "--once", "--settle", "0", "--collection", ...)],
         "tune": [("tune", table, "-o", world / "unused", "--budget", "0.01", "--state", ...)],
         "enroll": [("enroll", model, ginkgo, "--family", "ginkgo", "-o", ...), ("enroll", ..., new, "--family", "x")],
         "remove": [("remove", model, "alder", "-o", ...), ("remove", ..., "alder")],

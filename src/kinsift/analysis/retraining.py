@@ -106,7 +106,7 @@ def _needs_old_features(held: Work, hashes: set[str]) -> bool:
 
 def _with_edits_of(old: Model, trained: Model, progress: Progress) -> Model:
     references, samples = trained.references, trained.references.identities().tolist()
-    labels = list(zip(samples, references.labels.tolist(), strict=True))
+    labels = references.labelled_identities()
     names = _names_still_to_give(old, labels)
     enrolled = old.edits.enrolled
     corrections = {sample: family for sample, family in Work.of(old).labels() if sample in enrolled}

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from kinsift.errors import UnreadableInputWarning
@@ -19,7 +20,7 @@ from kinsift.samples import Batch
 
 if TYPE_CHECKING:
     from kinsift.analysis.audit import Finding
-    from kinsift.analysis.collection.collection import Collection
+    from kinsift.analysis.collection.collection import Collection, Remembered
     from kinsift.analysis.collection.database import Database
     from kinsift.analysis.discover.discovery import Discovery, FileSource
     from kinsift.analysis.explain.evidence import Explanation
@@ -135,10 +136,50 @@ class AnalystMixin:
 
         return audit(self._fitted())
 
-    def enroll(self, X: Any, family: Any, *, move: bool = False, initialisation: str | None = None) -> Self:
-        """Add samples to a new or known family, and recalibrate. For a dry run, enrol into a `copy.copy`."""
-        batch = self._whole(X)
-        return self._apply(edits.enroll(self.model_, batch, family, move=move, initialisation=initialisation))
+    def enroll(
+        self,
+        X: Any,
+        family: Any,
+        *,
+        move: bool = False,
+        initialisation: str | None = None,
+        collection: PathLike | None = None,
+    ) -> Self:
+        """Add samples to a new or known family, and recalibrate. For a dry run, enrol into a `copy.copy`.
+
+        X may also be the hash of a remembered sample, or a list of such.
+        """
+        from kinsift.analysis.discover.naming import is_hash, references_by_hash
+
+        items = [X] if isinstance(X, str) else X
+        hashes = list(filter(is_hash, items)) if isinstance(items, list | tuple) else []
+        found = references_by_hash(self._collection(collection), hashes) if hashes else None
+        if found and len(hashes) == len(items):
+            return self._apply(edits.enroll_references(self.model_, found, family, move=move))
+        batch = self._whole([item for item in items if item not in hashes] if hashes else X)
+        return self._apply(
+            edits.enroll(self.model_, batch, family, also=found, move=move, initialisation=initialisation)
+        )
+
+    def enroll_from(self, other: AnalystMixin | PathLike, *, move: bool = False) -> Self:
+        """Take in the families and the goodware of another model, or of its file."""
+        from kinsift.analysis.sharing import imported
+
+        theirs = other._fitted() if isinstance(other, AnalystMixin) else Model.load(Path(other))
+        return self._apply(imported(self._fitted(), theirs, move=move))
+
+    def export(self, *families: Any) -> Self:
+        """Another model, of these families alone or of all, that holds no path or file name."""
+        from kinsift.analysis.sharing import exported
+
+        model = exported(self._fitted(), families)
+        twin = clone(self)
+        twin._adopt(model)
+        return twin
+
+    def remembered(self, *, collection: PathLike | None = None) -> list[Remembered]:
+        """Every sample of the collection, with its latest verdict."""
+        return list(self._collection(collection).all_samples())
 
     def enroll_cluster(
         self, cluster: str, family: Any, *, move: bool = False, collection: PathLike | None = None

@@ -25,6 +25,7 @@ from kinsift.api.weights import copies_for
 from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.model.classify import best_named
+from kinsift.model.empty import empty_model
 from kinsift.model.model import ExtraData, Model
 from kinsift.model.probabilities import family_probabilities
 from kinsift.model.recipe import Recipe
@@ -227,6 +228,8 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
             In the order of `classes_`. Rows sum to 1 and peak at `predict_nearest`. An unreadable file's is flat.
         """
         samples = self._given(X)
+        if not len(self.classes_):
+            return np.empty((samples.count, 0))
         probabilities = np.full((samples.count, len(self.classes_)), 1 / len(self.classes_))
         if len(samples.rows):
             probabilities[samples.rows] = family_probabilities(
@@ -422,7 +425,7 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         if len(rows) or not count:
             judged = self.model_.judge(samples.batch.samples, samples.batch.origins)
             novelty[rows], nearest[rows], rejected[rows] = judged.novelty, judged.nearest, judged.rejected
-        return novelty, nearest, rejected
+        return novelty, nearest if len(self.classes_) else np.full(count, -1), rejected
 
     def _labels(self, positions: np.ndarray) -> np.ndarray:
         """Position -1 is the unknown label."""
@@ -440,7 +443,22 @@ def load(path: str | os.PathLike[str], *, encoder: Any = None) -> OpenSetClassif
         For a model that was trained with a module of your own: a like one, to load the weights into.
     """
     files_met = FilesMet.on_loading(Path(path))
-    model = Model.load(Path(path), encoder)
+    classifier = _classifier_of(Model.load(Path(path), encoder), encoder)
+    classifier._files_met = files_met
+    return classifier
+
+
+def new(views: Any = None) -> OpenSetClassifier:
+    """An empty model of programs, for a start without labels: `discover` clusters, and `enroll_cluster` them.
+
+    Parameters
+    ----------
+    views : sequence of {"code", "imports", "strings"}, optional
+    """
+    return _classifier_of(empty_model(OpenSetClassifier(views=views)._recipe().views))
+
+
+def _classifier_of(model: Model, encoder: Any = None) -> OpenSetClassifier:
     recipe = model.recipe
     classifier = OpenSetClassifier(
         recipe.method,
@@ -457,7 +475,6 @@ def load(path: str | os.PathLike[str], *, encoder: Any = None) -> OpenSetClassif
         random_state=recipe.seed,
     )
     classifier._adopt(model)
-    classifier._files_met = files_met
     return classifier
 
 

@@ -12,7 +12,7 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
-from kinsift.cli.remembering import hint_at_orphans, opened, say_unsuited
+from kinsift.cli.remembering import opened, opened_if_any, say_unsuited
 from kinsift.inputs.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -33,21 +33,13 @@ def similar(
     reading: ReadOptions,
 ) -> None:
     """List the nearest samples, among the model's and the collection's."""
-    from kinsift.analysis.collection.collection import Collection
-    from kinsift.analysis.collection.database import Database
-    from kinsift.analysis.collection.ledger import collection_beside
     from kinsift.analysis.similar import Search, is_hash_or_name
     from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.outputs.collection import write_similar
 
     model = Model.load(model_path)
-    if collection or collection_beside(model_path).exists():
-        search = Search(opened(model, model_path, collection), top)
-    else:
-        hint = hint_at_orphans(model_path)
-        say(f"The model has no collection yet, so only its own samples are searched. {hint}".strip())
-        search = Search(Collection(model, Database()), top)
+    search = Search(opened_if_any(model, model_path, collection), top)
 
     def answers(progress: Progress) -> Iterator[Similar]:
         for are_hashes, run in groupby(queries, is_hash_or_name):

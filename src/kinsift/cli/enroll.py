@@ -12,7 +12,7 @@ from kinsift.cli import options as opt
 from kinsift.cli.console import say
 from kinsift.cli.editing import edit_model
 from kinsift.cli.reading import read_all, with_reading_options
-from kinsift.cli.remembering import opened
+from kinsift.cli.remembering import opened, opened_if_any
 from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
 
@@ -27,10 +27,15 @@ Families = Annotated[list[str], typer.Argument(metavar="FAMILY...", help="Famili
 @with_reading_options
 def enroll(
     model_path: opt.ModelPath,
-    inputs: Annotated[list[Path] | None, typer.Argument(metavar="[INPUT]...", help="The family's samples.")] = None,
+    inputs: Annotated[
+        list[Path] | None, typer.Argument(metavar="[INPUT_OR_HASH]...", help="Files, or remembered samples.")
+    ] = None,
     family: Annotated[str | None, typer.Option(help="A new family, or one of the model's.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ID", help="Enrol this cluster of the collection.")] = None,
     goodware: Annotated[list[Path] | None, typer.Option(help="Add these as samples of no family.")] = None,
+    other: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="Take in this model's families.")
+    ] = None,
     collection: opt.Collection = None,
     output: opt.NewModel = None,
     dry_run: opt.DryRun = False,
@@ -40,28 +45,41 @@ def enroll(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Add a family, samples to one, or goodware, without the training files."""
+    """Add a family, samples to one, goodware or another model's families, without the training files."""
+    from kinsift.analysis.discover import naming
+    from kinsift.analysis.sharing import imported
     from kinsift.model import enroll as edits
+    from kinsift.model.model import Model
 
-    if sum(map(bool, (inputs, cluster, goodware))) != 1 or bool(goodware) == (family is not None):
-        raise SettingError("give samples and --family NAME, or --cluster ID and --family NAME, or --goodware DIR")
+    if sum(map(bool, (inputs, cluster, goodware, other))) != 1 or bool(goodware or other) == (family is not None):
+        raise SettingError(
+            "give samples and --family NAME, or --cluster ID and --family NAME, or --goodware DIR, or --from MODEL"
+        )
     if initialisation and not inputs:
         raise SettingError("--initialisation applies only to samples that are given as files")
     if output:
-        destinations.MODEL.check(output, inputs or goodware or ())
+        destinations.MODEL.check(output, [*(inputs or goodware or ()), other])
+    hashes = [str(path) for path in inputs or () if naming.is_hash(str(path))]
+    files = [path for path in inputs or goodware or () if str(path) not in hashes]
 
     def change(model: Model, progress: Progress) -> Change:
+        if other:
+            return imported(model, Model.load(other), move=move, progress=progress)
         if cluster:
-            from kinsift.analysis.discover.naming import enroll_cluster
-
-            return enroll_cluster(opened(model, model_path, collection), cluster, family, move=move, progress=progress)
-        batch = read_all(inputs or goodware or [], model.fitted_reading(reading), model.kind, progress)
+            remembered = opened(model, model_path, collection)
+            return naming.enroll_cluster(remembered, cluster, family, move=move, progress=progress)
+        found = naming.references_by_hash(opened_if_any(model, model_path, collection), hashes) if hashes else None
+        if found and not files:
+            return edits.enroll_references(model, found, family, move=move, progress=progress)
+        batch = read_all(files, model.fitted_reading(reading), model.kind, progress)
         if goodware:
             return edits.add_goodware(model, batch, progress)
-        return edits.enroll(model, batch, family, move=move, initialisation=initialisation, progress=progress)
+        return edits.enroll(
+            model, batch, family, also=found, move=move, initialisation=initialisation, progress=progress
+        )
 
     edit_model(model_path, output, dry_run, replace, change)
-    if cluster and not dry_run:
+    if (cluster or hashes) and not dry_run:
         say("`kinsift rescan` gives the remembered samples their new verdicts.")
 
 

@@ -23,10 +23,12 @@ from kinsift.cli import (
     enroll,
     evaluate,
     explain,
+    export,
     extract,
     info,
     karton,
     methods,
+    new,
     nodes,
     report,
     reproduce,
@@ -34,6 +36,7 @@ from kinsift.cli import (
     train,
     tune,
     upgrade,
+    watch,
 )
 from kinsift.cli.console import say
 from kinsift.errors import KinsiftError
@@ -47,6 +50,7 @@ _log = logging.getLogger("kinsift")
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     train.train,
+    new.new,
     classify.classify,
     explain.explain,
     discover.discover,
@@ -59,10 +63,12 @@ for command in (
     enroll.remove,
     enroll.rename,
     enroll.merge,
+    export.export,
     audit.audit,
     info.info,
     upgrade.upgrade,
     extract.extract,
+    watch.watch,
     serve.serve,
     karton.karton,
     evaluate.evaluate,

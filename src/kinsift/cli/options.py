@@ -19,7 +19,7 @@ class Format(StrEnum):
     csv = "csv"
 
 
-def _verdict_format(name: str) -> str:
+def verdict_format(name: str) -> str:
     """One of ours, or one that an installed package registers."""
     own = (*Format, "misp", "stix")
     if name.lower() in own:
@@ -29,11 +29,11 @@ def _verdict_format(name: str) -> str:
     return name
 
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model made by `kinsift train`.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model made by `kinsift train` or `new`.")]
 Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, archives or tables.")]
 OutputFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 VerdictOutput = Annotated[
-    str, typer.Option("--format", parser=_verdict_format, metavar="FORMAT", help="table, jsonl, csv, misp or stix.")
+    str, typer.Option("--format", parser=verdict_format, metavar="FORMAT", help="table, jsonl, csv, misp or stix.")
 ]
 NewModel = Annotated[Path | None, typer.Option("--output", "-o", help="Write here and leave MODEL as it is.")]
 Replace = Annotated[
@@ -50,7 +50,9 @@ Ledger = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Take over the cluster ids that kinsift 0.1 kept here.")
 ]
 Known = Annotated[list[Path] | None, typer.Option(help="More samples that the draft rules must not match.")]
-Labels = Annotated[Path | None, typer.Option(help="A label file. Without one, folders or a column name the family.")]
+Labels = Annotated[
+    Path | None, typer.Option(help="A label file, or YARA rules. Without, folders or a column name the family.")
+]
 LabelsByOrder = Annotated[
     bool, typer.Option("--labels-by-order", help="Match the rows of --labels to the table's by their order.")
 ]

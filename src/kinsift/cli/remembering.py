@@ -32,6 +32,19 @@ def opened(model: Model, model_path: Path, chosen: Path | None) -> Collection:
     return Collection(model, Database(path, create=False))
 
 
+def opened_if_any(model: Model, model_path: Path, chosen: Path | None) -> Collection:
+    """Or else an empty one, which leaves the model's own samples to look among."""
+    from kinsift.analysis.collection.collection import Collection
+    from kinsift.analysis.collection.database import Database
+    from kinsift.analysis.collection.ledger import collection_beside
+
+    if chosen or collection_beside(model_path).exists():
+        return opened(model, model_path, chosen)
+    hint = hint_at_orphans(model_path)
+    say(f"The model has no collection yet, so only its own samples are searched. {hint}".strip())
+    return Collection(model, Database())
+
+
 def collection_files(model_path: Path, chosen: Path | None, ledger: Path | None = None) -> list[Path]:
     """The files that `opened_for_discovery` uses, and so no output may replace."""
     from kinsift.analysis.collection.ledger import collection_beside, ledger_beside

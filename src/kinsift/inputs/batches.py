@@ -50,7 +50,7 @@ def read_batches(
 
     With `kind`, anything else is a failure. Without, each batch is of one kind but the next may be of another.
     """
-    labels, options = open_labels(options)
+    labels, options = open_labels(options, _unpacked(paths, options))
     for batch in gather(read_pieces(paths, options, kind, progress), kind or "program"):
         yield labelled(batch, labels)
 
@@ -85,7 +85,7 @@ def read_all(
     condense: Condense | None = None,
 ) -> Batch:
     """Everything in one batch, labelled or not. Files unlike most of the others are failures."""
-    labels, options = open_labels(options)
+    labels, options = open_labels(options, _unpacked(paths, options))
     pieces = payloads(read_pieces(paths, options, kind, progress, condense))
     return labelled(main_batch(pieces, kind), labels, whole=True)
 
@@ -124,7 +124,7 @@ def _training_batch(
 ) -> tuple[Batch, list[str]]:
     if absent := [path for path in paths if not Path(path).exists()]:
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
-    labels, options = open_labels(options)
+    labels, options = open_labels(options, _unpacked(paths, options))
     pieces = payloads(read_pieces(paths, options, kind, progress, condense))
     return training_set(main_batch(pieces, kind, spool), labels)
 
@@ -170,6 +170,15 @@ def _files(paths: Sequence[Path], options: ReadOptions) -> Iterator[File | Failu
         found = isinstance(file, File) and not file.given and file.content
         if not (labels and isinstance(found, Path) and found.name == labels.name and found.resolve() == labels):
             yield file
+
+
+def _unpacked(paths: Sequence[Path], options: ReadOptions) -> Iterator[File]:
+    """Each file that is no archive or wrapper, and each member of those that are."""
+    with Reader(options) as reader:
+        for file in _files(paths, options):
+            for member in reader.unpack(file):
+                if isinstance(member, File) and member.size <= options.limits.file_bytes:
+                    yield member
 
 
 def _pieces(

@@ -53,7 +53,7 @@ class Edits:
     def after_renaming(self, old: Iterable[Any], new: Any, before: References) -> Edits:
         """Several old names make a merger, and None for the new one a removal."""
         old, names, enrolled = set(old), dict(self.names), self.enrolled
-        samples = list(zip(before.identities().tolist(), before.labels.tolist(), strict=True))
+        samples = before.labelled_identities()
         trained = {label for sample, label in samples if sample not in enrolled}
         for name in (trained & {*old, new}) - set(names.values()):
             names.setdefault(name, name)

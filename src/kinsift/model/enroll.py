@@ -43,6 +43,7 @@ def enroll(
     batch: Batch,
     family: Any,
     *,
+    also: References | None = None,
     move: bool = False,
     initialisation: str | None = None,
     progress: Progress = silent,
@@ -50,7 +51,8 @@ def enroll(
     """Add samples to a new or known family. With `move`, take them out of any other family that has them."""
     family = _new_label(model, family)
     offered = model.references_for(batch.samples, [family] * len(batch.origins), batch.origins)
-    change = enroll_references(model, offered, family, move=move, initialisation=initialisation, progress=progress)
+    together = offered if also is None else offered + replace(also, labels=np.array([family] * len(also)))
+    change = enroll_references(model, together, family, move=move, initialisation=initialisation, progress=progress)
     notes = [f"{left} opaque samples were left out."] if (left := len(batch.origins) - len(offered)) else []
     return replace(change, notes=notes + change.notes)
 
@@ -65,28 +67,39 @@ def enroll_references(
     progress: Progress = silent,
 ) -> Change:
     """As `enroll`, for samples that this model's features have been made of already. Their labels are ignored."""
+    labelled = replace(offered, labels=np.array([_new_label(model, family)] * len(offered)))
+    return enroll_labelled(model, labelled, move=move, initialisation=initialisation, progress=progress)
+
+
+def enroll_labelled(
+    model: Model,
+    offered: References,
+    *,
+    move: bool = False,
+    initialisation: str | None = None,
+    progress: Progress = silent,
+) -> Change:
+    """As `enroll_references`, with each sample into the family of its label."""
     if model.extractor_mismatch:
         raise ModelError(model.extractor_mismatch)
-    family = _new_label(model, family)
-    offered = replace(offered, labels=np.array([family] * len(offered)))
-    held = model.references.identities()
-    identities = offered.identities()
-    in_family = model.references.labels == family
-    already = np.isin(identities, held[in_family])
-    elsewhere = np.isin(held, identities if move else identities[~already]) & ~in_family
+    spellings = {name: _new_label(model, name) for name in np.unique(offered.labels).tolist()}
+    offered = replace(offered, labels=np.array([spellings[name] for name in offered.labels.tolist()]))
+    held, wanted = model.references.labelled_identities(), offered.labelled_identities()
+    first_rows = {pair: row for row, pair in reversed(list(enumerate(wanted)))}
+    new_pairs = first_rows.keys() - set(held)
+    claimed = {sample: first_rows[sample, family] for sample, family in (first_rows if move else sorted(new_pairs))}
+    elsewhere = np.array([pair[0] in claimed and pair not in first_rows for pair in held], bool)
     if elsewhere.any() and not move:
-        row = int(elsewhere.argmax())
+        sample, family = held[int(elsewhere.argmax())]
         raise ModelError(
-            f"{offered.ids[int(np.argmax(identities == held[row]))]} is already a sample of "
-            f"{model.references.labels[row]}: to relabel it, give --move (move=True)"
+            f"{offered.ids[claimed[sample]]} is already a sample of {family}: to relabel it, give --move (move=True)"
         )
-    first = np.unique(identities, return_index=True)[1]
-    added = offered[first[~already[first]]]
+    added = offered[np.array([first_rows[pair] for pair in sorted(new_pairs)], int)]
     if not len(added) and not elsewhere.any():
         return Change(model, model)
-    notes = _resemblances(model, added, family) + own_code_notes(model.featurizer, added) if len(added) else []
+    notes = _resemblances(model, added) + own_code_notes(model.featurizer, added) if len(added) else []
     source = model if initialisation is None else _initialised(model, initialisation)
-    corrected = [*added.identities().tolist(), *held[elsewhere].tolist()]
+    corrected = [*added.identities().tolist(), *model.references.identities()[elsewhere].tolist()]
     source = replace(source, edits=model.edits.after_enrolling(corrected, model.references))
     return Change(model, source.with_references(model.references[np.flatnonzero(~elsewhere)] + added, progress), notes)
 
@@ -95,7 +108,11 @@ def add_goodware(model: Model, batch: Batch, progress: Progress = silent) -> Cha
     """What these programs hold then counts for no family."""
     if not (model.recipe.is_default and model.input_kind.takes_goodware):
         raise ModelError("goodware can be added only to a model of programs that has the default method")
-    changed = with_goodware(model, model.featurizer.transform(batch.samples))
+    return with_added_goodware(model, model.featurizer.transform(batch.samples), progress)
+
+
+def with_added_goodware(model: Model, offered: Vectors, progress: Progress = silent) -> Change:
+    changed = with_goodware(model, offered)
     added = _count_goodware(changed) - _count_goodware(model)
     if not added:
         return Change(model, model)
@@ -199,14 +216,17 @@ def _relabelled(references: References, old: list[Any], new: Any) -> References:
     return replace(references, labels=np.array([new if name in old else name for name in references.labels.tolist()]))
 
 
-def _resemblances(model: Model, added: References, family: Any) -> list[str]:
-    judgement = model.judge_vectors(added.x)
-    names = Counter(model.families[judgement.nearest[~judgement.rejected]].tolist())
-    return [
-        f"{count} of the {len(added)} new samples were named {name} until now: {family} may be its alias."
-        for name, count in names.most_common(3)
-        if name != family
-    ]
+def _resemblances(model: Model, added: References) -> list[str]:
+    judgement, notes = model.judge_vectors(added.x), []
+    for family in np.unique(added.labels).tolist():
+        members = added.labels == family
+        names = Counter(model.families[judgement.nearest[members & ~judgement.rejected]].tolist())
+        notes += [
+            f"{count} of the {members.sum()} new samples were named {name} until now: {family} may be its alias."
+            for name, count in names.most_common(3)
+            if name != family
+        ]
+    return notes
 
 
 def _initialised(model: Model, initialisation: str) -> Model:

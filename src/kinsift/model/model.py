@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kinsift._util.arrays import find
 from kinsift._util.fields import saved_as
@@ -226,7 +227,7 @@ class Model:
     def family_rejected(self) -> np.ndarray:
         """For each family, the share of its samples that is expected to be rejected. NaN where that is unmeasured."""
         rates = np.full(len(self.families), np.nan)
-        if self.calibration.class_rejected is not None and not self.uses_published_rule:
+        if len(rates) and self.calibration.class_rejected is not None and not self.uses_published_rule:
             rates[self._as_families(np.arange(len(rates)))] = self.calibration.class_rejected
         return rates
 
@@ -236,13 +237,14 @@ class Model:
             raise ModelError(self.extractor_mismatch)
         return references_of(self.input_kind, self.featurizer, samples, labels, origins)
 
-    def with_references(self, references: References, progress: Progress = silent) -> Model:
+    def with_references(self, references: References, progress: Progress = silent, *, afresh: bool = False) -> Model:
         """This model, refitted on another set of samples, and recalibrated unless the method finds the change small."""
-        if not len(references):
+        if not len(references) and not self._may_be_empty:
             raise ModelError("a model needs at least one family")
         references, recognizer = references.ordered(), copy.deepcopy(self.recognizer)
-        data = training_set(references, self.extra)
-        if isinstance(recognizer, Amends) and self._may_keep_threshold and recognizer.amend(data):
+        data = training_set(references, self.extra) if len(references) else blank_training_set(references, self.extra)
+        may_amend = self._may_keep_threshold and not afresh and len(references) and len(self.references)
+        if isinstance(recognizer, Amends) and may_amend and recognizer.amend(data):
             rates = np.append(self.family_rejected, np.nan)[find(self.families, np.unique(references.labels))]
             calibration = replace(self.calibration, class_rejected=rates)
             return replace(
@@ -250,6 +252,12 @@ class Model:
             )
         held_out = recognizer.refit(data, Run(self.recipe.seed, progress=progress))
         return self._recalibrated(recognizer, references, data, held_out)
+
+    @property
+    def _may_be_empty(self) -> bool:
+        """If it started so: none of its samples has come from training."""
+        has_lost_training_samples = bool(self.edits.names or self.edits.removed or self.edits.moved)
+        return isinstance(self.recognizer, MatchesTokens) and self.edits.is_complete and not has_lost_training_samples
 
     @property
     def _may_keep_threshold(self) -> bool:
@@ -293,7 +301,7 @@ class Model:
             references=references,
             calibration=calibration,
             renumbering=None,
-            recall_score=calibration.threshold if self.recipe.recalls_samples else None,
+            recall_score=calibration.threshold if self.recipe.recalls_samples and len(references) else None,
         )
 
 
@@ -331,3 +339,10 @@ def training_set(references: References, extra: ExtraData) -> TrainingSet:
         dates=None if np.isnan(references.dates).all() else references.dates,
         weights=references.weights,
     )
+
+
+def blank_training_set(no_references: References, extra: ExtraData) -> TrainingSet:
+    """A method needs one class. Without a family, that is one program with no tokens, which nothing is like."""
+    x = sparse.csr_array(no_references.x)
+    blank = sparse.csr_array((x.data, x.indices, np.zeros(2, x.indptr.dtype)), shape=(1, x.shape[1]))
+    return training_set(References.of(blank, np.zeros(1, int), None), extra)

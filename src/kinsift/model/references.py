@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -77,6 +78,9 @@ class References:
     def identities(self) -> np.ndarray:
         """A file is known by its hash, and anything else by its vector."""
         return np.array([sha or str(digest) for sha, digest in zip(self.sha256, self.digests, strict=True)], str)
+
+    def labelled_identities(self) -> list[tuple[str, Any]]:
+        return list(zip(self.identities().tolist(), self.labels.tolist(), strict=True))
 
     def ordered(self) -> References:
         """Sorted by content, so that a model never depends on the order in which its samples came."""

@@ -48,7 +48,7 @@ class Work:
         return cls(decode(tree["references"], arrays), decode(tree["edits"], arrays))
 
     def labels(self) -> set[tuple[str, Any]]:
-        return set(zip(self.references.identities().tolist(), self.references.labels.tolist(), strict=True))
+        return set(self.references.labelled_identities())
 
     def is_in(self, other: Work) -> bool:
         """Whether all of these edits have been made to another model too."""

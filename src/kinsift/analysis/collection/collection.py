@@ -23,7 +23,7 @@ from kinsift.samples import Origin
 
 BYTES_AT_ONCE = 64 << 20
 ROWS_AT_ONCE = 2000
-_HASH = re.compile(r"[0-9a-f]{8,64}")
+HASH = re.compile(r"[0-9a-f]{8,64}")
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -74,7 +74,7 @@ class Collection:
 
     def find(self, text: str) -> list[int]:
         """The samples with this SHA-256, SHA-1, MD5 or start of a SHA-256, or else with this name."""
-        if _HASH.fullmatch(digits := text.strip().lower()):
+        if HASH.fullmatch(digits := text.strip().lower()):
             sql = "SELECT number FROM samples WHERE key >= ?1 AND key < ?1 || 'g' OR md5 = ?1 OR sha1 = ?1"
             if numbers := self.database.column(sql, digits):
                 return numbers
@@ -91,6 +91,12 @@ class Collection:
             verdict = Verdict(**{name: record[name] for name in VERDICT_FIELDS})
             found.append(Remembered(number, key, verdict, *facts, remark=record.get("remark")))  # type: ignore[misc]
         return found
+
+    def all_samples(self) -> Iterator[Remembered]:
+        """In the order of their arrival."""
+        numbers = self.database.column("SELECT number FROM samples ORDER BY number")
+        for start in range(0, len(numbers), ROWS_AT_ONCE):
+            yield from self.samples(numbers[start : start + ROWS_AT_ONCE])
 
     def with_vectors(self, numbers: Iterable[int]) -> tuple[list[Remembered], Vectors]:
         """Those of the samples whose features suit the model, in the order given, and their rows."""

@@ -56,6 +56,8 @@ CREATE TABLE clusters (id TEXT PRIMARY KEY, merged_into TEXT, rule TEXT, rule_si
 CREATE TABLE former_clusters (key TEXT PRIMARY KEY, cluster TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE exported_tags (event TEXT NOT NULL, key TEXT NOT NULL, tag TEXT NOT NULL, UNIQUE (event, key, tag));
 CREATE INDEX exported_tags_by_key ON exported_tags (key);
+CREATE TABLE watched (folder TEXT, file TEXT, stamp TEXT NOT NULL, PRIMARY KEY (folder, file)) WITHOUT ROWID;
+CREATE TABLE undelivered (batch BLOB PRIMARY KEY, folder TEXT NOT NULL, lines TEXT NOT NULL);
 CREATE TABLE ledgers (sha256 TEXT PRIMARY KEY)
 """
 

@@ -32,6 +32,8 @@ _OTHER_CHANGES = (
     f"UPDATE sightings SET nearest = NULL WHERE {_SHARED_NOTHING}",
     "CREATE TABLE exported_tags (event TEXT NOT NULL, key TEXT NOT NULL, tag TEXT NOT NULL, UNIQUE (event, key, tag))",
     "CREATE INDEX exported_tags_by_key ON exported_tags (key)",
+    "CREATE TABLE watched (folder TEXT, file TEXT, stamp TEXT NOT NULL, PRIMARY KEY (folder, file)) WITHOUT ROWID",
+    "CREATE TABLE undelivered (batch BLOB PRIMARY KEY, folder TEXT NOT NULL, lines TEXT NOT NULL)",
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kinsift.errors import InputError, SettingError
@@ -10,15 +11,26 @@ from kinsift.inputs.formats.rows import TOTALS, are_verdicts
 from kinsift.inputs.labels.dates import with_iso_dates
 from kinsift.inputs.labels.families import is_unlabelled
 from kinsift.inputs.labels.label_file import LabelFile
+from kinsift.inputs.labels.rule_labels import RuleLabels, holds_rules
 from kinsift.inputs.notes import some
 from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.walk import File
 from kinsift.samples import Batch, Origin
 
+CONFLICTS_SHOWN = 50
 
-def open_labels(options: ReadOptions) -> tuple[LabelFile | None, ReadOptions]:
-    """The label file, if any, and the options with which to read the samples that it labels."""
+
+def open_labels(options: ReadOptions, unpacked: Iterable[File] = ()) -> tuple[LabelFile | None, ReadOptions]:
+    """The label file, if any, and the options with which to read the samples that it labels.
+
+    Only YARA rules look at the `unpacked` files.
+    """
     if not options.labels:
         return None, options
+    if holds_rules(options.labels):
+        if options.labels_by_order:
+            raise SettingError("--labels-by-order is for tables, not for YARA rules")
+        return RuleLabels(options.labels, unpacked), options
     labels = LabelFile.read(options.labels, by_order=options.labels_by_order)
     return labels, options if labels.by_order else replace(options, key_columns=labels.key_columns)
 
@@ -70,13 +82,14 @@ def _is_one_table(origins: list[Origin], rows: int) -> bool:
 
 
 def _join_notes(labels: LabelFile, origins: list[Origin]) -> list[str]:
-    notes = []
+    notes = labels.notes()
     if unmatched := labels.unmatched():
         notes.append(f"{len(unmatched)} rows of {labels.name} match no sample: {some(unmatched)}")
     if len(unmatched) == len(labels.rows) and origins and origins[0].row is not None:
         notes.append("give both files an id column, or --labels-by-order if their rows are in the same order")
     if labels.conflicts:
-        notes.append(f"{len(labels.conflicts)} samples have conflicting labels, so none: {some(labels.conflicts)}")
+        conflicts = some(labels.conflicts, CONFLICTS_SHOWN)
+        notes.append(f"{len(labels.conflicts)} samples have conflicting labels, so none: {conflicts}")
     if labels.broken:
         notes.append(f"{len(labels.broken)} lines of {labels.name} could not be read: {some(labels.broken)}")
     return notes

@@ -61,6 +61,10 @@ class LabelFile:
     def unmatched(self) -> list[str]:
         return [next(filter(None, row.keys)) for number, row in enumerate(self.rows) if number not in self._matched]
 
+    def notes(self) -> list[str]:
+        """On the making of the labels."""
+        return []
+
     def _label(self, origin: Origin) -> Origin:
         for numbers in self._candidates(origin):
             if numbers:
