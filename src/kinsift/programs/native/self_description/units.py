@@ -67,10 +67,13 @@ class _Units:
 
     @property
     def is_other(self) -> NDArray[np.bool_]:
-        """What must not be taken for a library's: the other units' functions, and those that the file offers."""
+        """What must not be taken for a library's: other units, what lies between two, and what the file offers."""
         is_named = self.numbers != _UNNAMED
-        is_named[self._program.exported] = True
-        return is_named & ~self.is_library
+        is_in_other_unit = np.append(is_named & ~self.is_library, False)
+        before, after = _neighbours(is_named)
+        is_other = is_in_other_unit[before] & is_in_other_unit[after]
+        is_other[self._program.exported] = True
+        return is_other & ~self.is_library
 
     def add_to_libraries(self, found: NDArray[np.bool_]) -> None:
         """Each joins the last library before it, or else the first."""
