@@ -41,11 +41,12 @@ class CollectionFile:
         """Why nothing can be written to it, if that is so."""
         try:
             self.database()
+            if not all(os.access(each, os.W_OK) for each in (self.path, self.path.resolve().parent)):
+                return f"the collection {self.path} or its folder is read-only"
             Database(self.path, create=False).close()  # the same file may have been written over
         except KinsiftError as error:
             return str(error)
-        writable = os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK)
-        return None if writable else f"the collection {self.path} or its folder is read-only"
+        return None
 
     def revision(self) -> str | None:
         """It changes whenever the file does. None if there is no file."""

@@ -12,10 +12,10 @@ from kinsift.analysis.rescan import judged_again
 from kinsift.model.verdicts import Verdict
 
 
-def latest_samples(collection: Collection) -> list[int]:
+def latest_samples(collection: Collection, most: int = ROWS_AT_ONCE) -> list[int]:
     """As many as are judged in seconds. A large collection takes minutes."""
-    sql = f"SELECT number, weight FROM samples WHERE featurizer = ? ORDER BY number DESC LIMIT {ROWS_AT_ONCE}"
-    return within_weight(collection.database.query(sql, collection.featurizer), BYTES_AT_ONCE)
+    sql = "SELECT number, weight FROM samples WHERE featurizer = ? ORDER BY number DESC LIMIT ?"
+    return within_weight(collection.database.query(sql, collection.featurizer, most), BYTES_AT_ONCE)
 
 
 class Rejudging:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 
-# As in "... (give it with --password), ..." and "...: to relabel it, give --move (move=True)".
-_ADVICE = re.compile(r" \(give [^()]*--[a-z-]+\)|[:;] (?:[^:;,]*, )?give [^:;]*--[a-z][^:;]*$")
+_ADVICE = re.compile(
+    r" \(give [^()]*--[a-z-]+\)"  # (give it with --password)
+    r"|[:;] (?:[^:;,]*, )?give [^:;]*--[a-z][^:;]*$"  # : to relabel it, give --move (move=True)
+    r"|: `kinsift \w+` lists [^:;]*$"
+)
 
 
 def without_options(message: str) -> str:

@@ -35,6 +35,7 @@ from kinsift.server.wording import without_options
 View = Literal["batch", "collection"]
 CLUSTERS = 1000
 SIGHTINGS = 10
+REJUDGED = 250  # of the latest samples, and again of the enrolled ones: the first listing waits for them
 LINKS = 500  # from a sample to its holders, and again to its members
 
 
@@ -177,7 +178,9 @@ class Workbench:
 
     def _browser(self) -> Browser:
         collection = self._collection("", "collection")
-        return Browser(collection, self._rejudging.of(collection, self._named.union(latest_samples(collection))))
+        enrolled = collection.numbers_of(collection.model.edits.enrolled).values()
+        likely_changed = {*self._named, *sorted(enrolled)[-REJUDGED:], *latest_samples(collection, REJUDGED)}
+        return Browser(collection, self._rejudging.of(collection, likely_changed))
 
     def _find(self, page: str, view: View, key: str) -> tuple[Collection, Remembered]:
         for place in (view, "collection") if self._file.path.exists() else (view,):

@@ -28,7 +28,7 @@ export function drawPanel() {
 }
 
 function partsOf(sample) {
-  const isOutdated = sample.model && model && sample.model !== model.digest;
+  const isOutdated = sample.model && present(sample.score) && model && sample.model !== model.digest;
   return [
     el("button", { class: "small back", onclick: focusTable }, "Back to the table"),
     heading(sample),

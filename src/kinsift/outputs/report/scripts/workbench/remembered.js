@@ -2,6 +2,7 @@
 
 import { byId, el, factTable, faint, notice, smallButton, titled } from "../elements.js";
 import { hasEvidence } from "../evidence.js";
+import { model } from "../model.js";
 import { drawPanel, relatives } from "../panel.js";
 import { trueName } from "../tree.js";
 import { grouped, present, when } from "../words.js";
@@ -19,12 +20,12 @@ export const panelExtras = {
 };
 
 function readAgainPart(sample) {
-  if (!sample.explained || (hasEvidence(sample) && !sample.isLost)) return null;
-  const why = sample.isLost
-    ? "The service no longer holds this sample, so it is in no cluster and a changed model does not judge it. "
-    : "Its verdict has changed with the model, and its evidence was for the old one. ";
-  const readAgain = () => enqueue([sample.job], trueName(sample));
-  return notice(why, smallButton("Read its file again", readAgain));
+  if (!sample.explained) return null;
+  const button = smallButton("Read its file again", () => enqueue([sample.job], trueName(sample)));
+  if (sample.isLost)
+    return notice("The service no longer holds this sample, so its verdict is not kept up to date. ", button);
+  if (!hasEvidence(sample)) return notice("Its verdict has changed, and its evidence was for the old one. ", button);
+  return sample.readWith !== model.digest && faint("Its evidence is from before the model changed. ", button);
 }
 
 function rememberedPart(sample) {

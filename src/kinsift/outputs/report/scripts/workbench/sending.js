@@ -25,7 +25,7 @@ export async function send(job, signal, onSample) {
   job.tree = new Tree();
   for await (const line of linesOf(reply)) {
     if ("end" in line) return checkEnding(job, line.end);
-    job.tree.add(Object.assign(line, { job }));
+    job.tree.add(Object.assign(line, { job, readWith: line.model }));
     onSample();
   }
   throw new Error(`The answer broke off after ${counted(job.tree.samples.length, "sample")}. ${UNREACHABLE}`);
