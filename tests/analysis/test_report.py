@@ -16,6 +16,8 @@ from pages import NARROW, browser, clipboard, column, fits_its_width, focused, i
 from running import kinsift, page_in
 
 import kinsift as library
+from kinsift.outputs.report.data import report_data
+from kinsift.outputs.report.page import render
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{7*7}}"
 SPACED = "three   spaces      and six, in a string that is long enough to be listed first"
@@ -228,6 +230,21 @@ def test_wrappers_and_other_files_show_their_own_facts(review, opened, tmp_path)
     assert all(fact in page.inner_text("#detail") for fact in ("nsis", "12,345 bytes", "birch"))
     page.locator("#samples tbody tr").nth(1).click()
     assert all(fact in page.inner_text("#detail") for fact in ("setup.exe", "ab" * 32, "UPX"))
+
+
+def test_shared_code_is_shown_without_a_name_and_a_lone_stranger_has_no_nearest(review, opened, tmp_path):
+    report = report_data(review, None)
+    sharing, lone = report["samples"][:2]
+    for sample, nearest in ((sharing, "alder"), (lone, None)):
+        judged = {"verdict": "unknown", "family": None, "nearest": nearest}
+        sample |= judged | {"shares_code_with": [{"family": "alder", "share": 0.62}] if nearest else []}
+        sample["explained"] |= judged | {"new": [["", "string", "its own words"]]}
+    (tmp_path / "r.html").write_text(render(report), "utf-8")
+    page = opened((tmp_path / "r.html").as_uri())
+    assert column(page, 3)[:2] == ["aldershares 62% with alder", ""]
+    assert all(part in page.inner_text("#detail") for part in ("62% with alder", "shares with alder", "What differs"))
+    page.locator("#samples tbody tr").nth(1).click()
+    assert not re.search("null|undefined|shares", page.inner_text("#detail"))
 
 
 def test_the_page_holds_10000_samples(review, opened, tmp_path):

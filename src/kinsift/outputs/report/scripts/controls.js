@@ -58,6 +58,7 @@ function drawPager() {
   // A button that is really disabled would drop the focus.
   byId("previous").setAttribute("aria-disabled", first === 0);
   byId("next").setAttribute("aria-disabled", last >= total);
+  byId("previous").hidden = byId("next").hidden = Boolean(trouble);
   byId("pager").classList.toggle("floating", total > PAGE_SIZE);
   byId("seek").hidden = !chosen || Boolean(chosenRow());
 }
