@@ -16,8 +16,7 @@ from pages import NARROW, browser, clipboard, column, fits_its_width, focused, i
 from running import kinsift, page_in
 
 import kinsift as library
-from kinsift.outputs.report.data import report_data
-from kinsift.outputs.report.page import render
+from kinsift.model.verdicts import Verdict
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{7*7}}"
 SPACED = "three   spaces      and six, in a string that is long enough to be listed first"
@@ -232,16 +231,13 @@ def test_wrappers_and_other_files_show_their_own_facts(review, opened, tmp_path)
     assert all(fact in page.inner_text("#detail") for fact in ("setup.exe", "ab" * 32, "UPX"))
 
 
-def test_shared_code_is_shown_without_a_name_and_a_lone_stranger_has_no_nearest(review, opened, tmp_path):
-    report = report_data(review, None)
-    sharing, lone = report["samples"][:2]
-    for sample, nearest in ((sharing, "alder"), (lone, None)):
-        judged = {"verdict": "unknown", "family": None, "nearest": nearest}
-        sample |= judged | {"shares_code_with": [{"family": "alder", "share": 0.62}] if nearest else []}
-        sample["explained"] |= judged | {"new": [["", "string", "its own words"]]}
-    (tmp_path / "r.html").write_text(render(report), "utf-8")
-    page = opened((tmp_path / "r.html").as_uri())
-    assert column(page, 3)[:2] == ["aldershares 62% with alder", ""]
+def test_shared_code_is_shown_without_a_name_and_a_lone_stranger_has_no_nearest(review, opened, tmp_path, monkeypatch):
+    record, shared = Verdict.record, {"alder": [{"family": "alder", "share": 0.625}], None: []}
+    monkeypatch.setattr(Verdict, "record", lambda self: record(self) | {"shares_code_with": shared[self.nearest]})
+    novel = [replace(each, new=each.evidence[:1]) for each in review.explanations]
+    changes = [{"verdict": "unknown", "family": None, "nearest": nearest} for nearest in shared]
+    page = opened(with_verdicts(replace(review, explanations=novel), changes, tmp_path / "r.html"))
+    assert column(page, 3) == ["aldershares 62% with alder", ""]
     assert all(part in page.inner_text("#detail") for part in ("62% with alder", "shares with alder", "What differs"))
     page.locator("#samples tbody tr").nth(1).click()
     assert not re.search("null|undefined|shares", page.inner_text("#detail"))

@@ -161,7 +161,9 @@ def _true_name(verdict: Verdict) -> dict[str, str]:
 
 def _verdict_data(verdict: Verdict) -> dict[str, Any]:
     figures = {name: _figure(getattr(verdict, name)) for name in ("score", "p_value", "confidence")}
-    return verdict.record() | {"figures": figures}
+    record = verdict.record()
+    shares = [f"{each['share']:.0%} with {each['family']}" for each in record.get("shares_code_with") or ()]
+    return record | {"figures": figures, "shares": shares}
 
 
 def _figure(number: float | None, digits: int = 3) -> str:

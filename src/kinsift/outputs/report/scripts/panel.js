@@ -6,7 +6,7 @@ import { byId, el, factTable, faint, fill, longList, notice, smallButton, titled
 import { evidenceOf } from "./evidence.js";
 import { chose, chosen, isSame, turnTo, userAsked } from "./listing.js";
 import { model } from "./model.js";
-import { describeHeld, describeShare, focusTable } from "./rows.js";
+import { describeHeld, focusTable } from "./rows.js";
 import { holdersOf, nameWithin, trueName, withMembers } from "./tree.js";
 import { counted, present } from "./words.js";
 
@@ -63,7 +63,7 @@ function copyable(what, shown, copied) {
 }
 
 function facts(sample) {
-  const { size, held, cluster, shares_code_with: shared } = sample;
+  const { size, held, cluster, shares } = sample;
   const all = {
     type: sample.type,
     size: present(size) && counted(size, "byte"),
@@ -72,7 +72,7 @@ function facts(sample) {
     "submitted file": sample.submitted_sha256,
     contains: held && (held.families.join(", ") || "no known family"),
     members: (held && describeHeld(held)) || null,
-    "shares code": shared?.length > 0 && shared.map(describeShare).join(", "),
+    "shares code": shares?.length > 0 && shares.join(", "),
     cluster: cluster && smallButton(cluster, () => openCluster(cluster)),
   };
   return factTable(Object.entries(all).filter(([, value]) => present(value)));

@@ -15,8 +15,6 @@ export function describeHeld({ counts }) {
   return verdicts.map((verdict) => `${grouped(counts[verdict])} ${verdict}`).join(", ");
 }
 
-export const describeShare = ({ family, share }) => `${Math.round(100 * share)}% with ${family}`;
-
 // Under its holder's row a member goes by its own name. Elsewhere it has its whole id.
 function nameCell(sample, isUnderHolder) {
   const outer = sample.holder?.id ?? sample.parent;
@@ -42,11 +40,11 @@ function foldButton(sample) {
 function familyCell(sample) {
   const families = sample.held?.families ?? [];
   const more = families.length > MOST_FAMILIES ? ` and ${families.length - MOST_FAMILIES} more` : "";
-  const [shared] = sample.verdict === "known" ? [] : (sample.shares_code_with ?? []);
+  const [shared] = sample.verdict === "known" ? [] : (sample.shares ?? []);
   return [
     present(sample.nearest) &&
       el("span", { class: sample.verdict === "known" ? "nearest" : "nearest faint" }, sample.nearest),
-    shared && el("span", { class: "note" }, `shares ${describeShare(shared)}`),
+    shared && el("span", { class: "note" }, `shares ${shared}`),
     families.length > 0 &&
       el("b", { class: "holds known" }, `holds ${families.slice(0, MOST_FAMILIES).join(", ")}${more}`),
   ];

@@ -18,7 +18,7 @@ export function addJobs(newJobs) {
 
 // Only what a model judges is taken over. A sample's name, its holder and its evidence stay its own.
 export async function updateVerdicts(digest) {
-  const judged = batch.samples.filter((sample) => sample.key && present(sample.score));
+  const judged = batch.samples.filter((sample) => sample.key && sample.explained);
   const keys = [...new Set(judged.map((sample) => sample.key))];
   const subject = `${digest} ${keys}`;
   const none = { samples: {}, clusters: [] };
@@ -30,7 +30,7 @@ export async function updateVerdicts(digest) {
   for (const sample of judged) {
     const today = samples[sample.key];
     sample.isLost = !today;
-    Object.assign(sample, present(today?.score) ? today : { cluster: null });
+    Object.assign(sample, present(today?.score) || today?.verdict === "opaque" ? today : { cluster: null });
     sample.at = map?.places[sample.key] ?? (map ? null : sample.at);
   }
   batch.clusters = clusters.map((cluster) => ({ ...cluster, earlier: cluster.size - distinct.get(cluster.id) }));
