@@ -67,9 +67,11 @@ class FileType:
     arguments: tuple[str, ...] = ()
     opener: str | None = None  # (file, members): adds what it holds to `members`
     data_format: str | None = None  # the `Format` by which it is read as a table or as pictures
-    may_carry: bool = False  # it is searched for markers
+    may_carry: bool = True  # without an opener, it is searched for what it may hold
     measure: str | None = None  # (name, data, place of a marker) -> Span or None: carves it out of another file
     layout: Callable[[memoryview], Layout | None] | None = None  # of an executable
+    payload_in_sections: bool = False  # of a stub: so its opener gets the file with any packer taken off
+    is_program_when_empty: bool = False  # of a stub: without a payload, it is a program like any other
     has_self_extractors: bool = False  # so the members of one that is carved out count as its carrier's
 
     def matches(self, clues: Clues) -> bool:

@@ -15,7 +15,6 @@ CARVED = {type.name: type for type in FILE_TYPES if type.measure}
 _EXECUTABLES = tuple(type for type in FILE_TYPES if type.layout)
 _READ = tuple(type for type in FILE_TYPES if type.reader)
 _OPENED = tuple(type for type in FILE_TYPES if type.opener and not type.within)
-_CARRIERS = tuple(type for type in FILE_TYPES if type.may_carry)
 _DATA_SETS = tuple(type for type in FILE_TYPES if type.data_format)
 _LONGEST_MAGIC = 8
 
@@ -57,7 +56,7 @@ def type_to_open(head: bytes, name: str = "", opens_programs: bool = True) -> Fi
 
 
 def may_carry(head: bytes, name: str = "") -> bool:
-    return any(_matching(_CARRIERS, head, name))
+    return identify(head, name).may_carry
 
 
 def data_set_type(head: bytes, name: str) -> FileType | None:

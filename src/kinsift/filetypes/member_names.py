@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 
 Names = Collection[str]
+CX_FREEZE_SCRIPT = re.compile(r"__main__[^/]+\.pyc|[^/]+__main__\.pyc")  # with the executable's name
 
 
 def is_apk(names: Names) -> bool:
@@ -18,6 +20,11 @@ def is_jar(names: Names) -> bool:
     # Without a manifest, a few classes among other files are rather a collection of samples.
     files = sum(not name.endswith("/") for name in names)
     return classes > max(1, files / 2)
+
+
+def is_cx_freeze_library(names: Names) -> bool:
+    has_settings = not {"__startup__.pyc", "BUILD_CONSTANTS.pyc", "cx_Freeze__init__.pyc"}.isdisjoint(names)
+    return has_settings and any(map(CX_FREEZE_SCRIPT.fullmatch, names))
 
 
 def any_of(*wanted: str) -> Callable[[Names], bool]:

@@ -13,14 +13,20 @@ from kinsift.filetypes.pe import pe_layout
 
 # The SHA-256 of the line ".net core bundle".
 DOTNET_BUNDLE = bytes.fromhex("8b1202b96a612038727b930214d7a03213f5b9e6efae3318ee3b2dce24b36aae")
+PKG_PRELUDE = b"(function(process, require, console, EXECPATH_FD, PAYLOAD_POSITION, PAYLOAD_SIZE) { return ("
+BUN_TRAILER = b"\n---- Bun! ----\n"
+_MSI_STRING_POOL = "\u4840\u3f3f\u4577\u446c\u3e6a\u44b2\u482f"  # a table's name, two letters to a character
 _ANY_SIZE = 1 << 40
 _MAIL_FIELD = rb"(?:From|To|Subject|Date|Received|Return-Path|Delivered-To|Message-ID|MIME-Version|Content-Type):"
 _MAIL_LINE = rb"(?:[!-9;-~]+:|[ \t])[^\n]*\n"
 _SCRIPT_SUFFIXES = "ps1 psm1 bat cmd vbs vbe js jse wsf hta sh pl rb php lua au3 ahk py"
 _SEVEN_ZIP = "inputs.containers.seven_zip:open_archive"
+_DOCUMENT_OPENERS = "inputs.containers.documents"
+_HOST_OPENERS = "inputs.containers.hosts"
+_WORKBOOK = "inputs.formats.detection:TEXT_TABLE"
 
 _program = partial(FileType, role=Role.PROGRAM)
-_executable = partial(_program, may_carry=True, measure="inputs.containers.carving:measure_program")
+_executable = partial(_program, measure="inputs.containers.carving:measure_program")
 _zipped_program = partial(_program, within="zip", opener="inputs.containers.zips:open_app")
 _archive = partial(FileType, role=Role.ARCHIVE)
 _stream = partial(
@@ -28,6 +34,12 @@ _stream = partial(
 )
 # The stock program that a wrapper puts in front of its payload. Without an opener, the payload is carved out.
 _stub = partial(FileType, role=Role.WRAPPER, within="executable")
+_host = partial(_stub, most_code_bytes=_ANY_SIZE, payload_in_sections=True)
+_disassembly = partial(_program, may_carry=False)
+_disc = partial(FileType, title="a disc image", opener="inputs.containers.wrappers.discs:open_disc")
+_office = partial(FileType, title="an Office document")
+_zipped_office = partial(_office, within="zip", opener=f"{_DOCUMENT_OPENERS}.office:open_zipped_document")
+_compound_office = partial(_office, within="ole", opener=f"{_DOCUMENT_OPENERS}.office:open_compound_document")
 
 
 def _wide(text: str) -> bytes:
@@ -120,6 +132,33 @@ _ARCHIVES = (
         head_bytes=LONGEST_HEAD_BYTES,
         opener=_SEVEN_ZIP,
     ),
+    _disc("vhd", signature=rb"conectix"),
+    _disc("vhdx", signature=rb"vhdxfile"),
+    _disc(
+        "disc",
+        signature=rb".{510}\x55\xaa",
+        test="inputs.containers.wrappers.discs:is_disc",
+        head_bytes=LONGEST_HEAD_BYTES,
+    ),
+    FileType(
+        "tnef",
+        title="a mail message",
+        signature=rb"\x78\x9f\x3e\x22",
+        opener="inputs.containers.wrappers.outlook:open_tnef",
+    ),
+    FileType(
+        "asar",
+        title="an Electron app",
+        signature=rb'\x04\0\0\0.{12}\{"files":',
+        opener=f"{_HOST_OPENERS}.node:open_asar",
+    ),
+    FileType(
+        "autoit",
+        Role.WRAPPER,
+        "a compiled AutoIt script",
+        signature=rb".{16}AU3!EA0[56]",
+        opener=f"{_HOST_OPENERS}.autoit:open_autoit",
+    ),
     FileType(
         "eml",
         title="a mail message",
@@ -139,22 +178,22 @@ _OTHER_PROGRAMS = (
     _program("class", signature=rb"\xca\xfe\xba\xbe..\0[\x2d-\x7f]", reader="programs.bytecode.java.app:read_class"),
     _program(
         "pyc",
-        # The magic number, up to three words of header, and a code object whose first number is small.
-        signature=rb".[\x0b-\x0f]\r\n(?:.{4}){1,3}[c\xe3].\0\0\0",
+        # The magic number, up to three words of header, and a code object, or a list of them, with a small number.
+        signature=rb".[\x0b-\x0f\xf2\xf3]\r\n(?:.{4}){1,3}[c\xe3\[\xdb].\0\0\0",
         reader="programs.bytecode.python.app:read_pyc",
     ),
-    _program(
+    _disassembly(
         "ida",
         signature=rb"(?:\xef\xbb\xbf)?\s*(?:[^\s:,]+:[0-9A-F]{8,16}(?:[ \t][^\n]*)?\r?\n\s*){2}",
         reader="programs.exported.ida:read_ida",
     ),
-    _program(
+    _disassembly(
         "smda",
         signature=rb"(?:\xef\xbb\xbf)?\s*\{"
         rb'(?:.*"(?:xcfg|smda_version)"\s*:|(?=.*"base_addr"\s*:).*"binary_size"\s*:)',
         reader="programs.exported.smda:read_smda",
     ),
-    _program(
+    _disassembly(
         "binexport",
         signature=rb"\n.{1,300}\x1a[\x03-\x18](?i:x86|amd64|arm|aarch64|mips|powerpc|generic)",
         reader="programs.exported.binexport:read_binexport",
@@ -180,24 +219,27 @@ _OTHER_PROGRAMS = (
 )
 
 _DOCUMENTS = (
-    FileType("pdf", signature=rb".{0,1024}%PDF-\d"),
-    FileType("lnk", signature=rb"L\0\0\0\x01\x14\x02\0"),
-    FileType("rtf", signature=rb"\{\\rt"),
-    FileType("chm", signature=rb"ITSF\x03"),
-    FileType("onenote", signature=rb"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d"),
+    FileType("lnk", title="a shortcut", signature=rb"L\0\0\0\x01\x14\x02\0", opener=f"{_DOCUMENT_OPENERS}.shortcuts:open_shortcut"),
+    FileType("rtf", title="an RTF document", signature=rb"\{\\rt", opener=f"{_DOCUMENT_OPENERS}.rtf:open_rtf"),
+    FileType("chm", title="a help file", signature=rb"ITSF\x03", opener=f"{_DOCUMENT_OPENERS}.chm:open_chm"),
+    FileType("onenote", title="a OneNote section", signature=rb"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d", opener=f"{_DOCUMENT_OPENERS}.onenote:open_onenote"),
+    _office("activemime", signature=rb"ActiveMime\0", opener=f"{_DOCUMENT_OPENERS}.office:open_active_mime"),
+    # Readers allow junk in front. A script that only mentions the signature has no line end or object after it.
+    FileType("pdf", title="a PDF document", signature=rb"%PDF-|.{0,1024}%PDF-\d\.\d\s*(?:\Z|%|\d+\s+\d+\s+obj)", opener=f"{_DOCUMENT_OPENERS}.pdf:open_pdf"),
     FileType(
         "image",
+        title="a picture",
         signature=rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\s+[\d#]",
         data_format="inputs.formats.detection:IMAGE",
     ),
-    FileType("image", signature=rb"\0\0\x01\0[\x01-\x20]\0"),  # an icon
+    FileType("image", title="an icon", signature=rb"\0\0\x01\0[\x01-\x20]\0"),
     FileType("parquet", signature=rb"PAR1", data_format="inputs.formats.detection:PARQUET"),
     FileType("npy", signature=rb"\x93NUMPY", data_format="inputs.formats.detection:ARRAYS"),
     FileType("wasm", signature=rb"\0asm"),
 )
 
 _TEXTS = (
-    FileType("script", signature=rb"#!", may_carry=True),
+    FileType("script", signature=rb"#!"),
     FileType("script", text="", suffixes=tuple(f".{suffix}" for suffix in _SCRIPT_SUFFIXES.split())),
     FileType(
         "script",
@@ -210,6 +252,7 @@ _TEXTS = (
 )
 
 _WITHIN_ZIP = (
+    FileType("cx-freeze", Role.WRAPPER, "the library of a cx_Freeze program", within="zip", has_members=names.is_cx_freeze_library, opener=f"{_HOST_OPENERS}.frozen_python:open_cx_freeze"),
     _zipped_program("apk", has_members=names.is_apk, reader="programs.bytecode.android:read_apk"),
     _zipped_program(
         "python",
@@ -217,11 +260,11 @@ _WITHIN_ZIP = (
         reader="programs.bytecode.python.app:read_python_app",
     ),
     _zipped_program("jar", has_members=names.is_jar, reader="programs.bytecode.java.app:read_jar"),
-    FileType("docx", within="zip", has_members=names.office_with("word/")),
-    FileType("xlsx", within="zip", has_members=names.office_with("xl/")),
-    FileType("pptx", within="zip", has_members=names.office_with("ppt/")),
-    FileType("vsdx", within="zip", has_members=names.office_with("visio/")),
-    FileType("opendocument", within="zip", has_members=names.all_of("mimetype", "content.xml")),
+    _zipped_office("docx", has_members=names.office_with("word/")),
+    _zipped_office("xlsx", has_members=names.office_with("xl/"), data_format=_WORKBOOK),
+    _zipped_office("pptx", has_members=names.office_with("ppt/")),
+    _zipped_office("vsdx", has_members=names.office_with("visio/")),
+    _zipped_office("opendocument", has_members=names.all_of("mimetype", "content.xml"), data_format=_WORKBOOK),
 )
 
 _WITHIN_COMPOUND = (
@@ -230,14 +273,15 @@ _WITHIN_COMPOUND = (
         Role.WRAPPER,
         "a Windows Installer package",
         within="ole",
-        has_members=names.any_of("!_StringPool"),  # 7-Zip spells a table's name with "!"
+        has_members=names.any_of(_MSI_STRING_POOL),
         opener="inputs.containers.wrappers.msi:open_msi",
     ),
-    FileType("doc", within="ole", has_members=names.any_of("WordDocument")),
-    FileType("xls", within="ole", has_members=names.any_of("Workbook", "Book")),
-    FileType("ppt", within="ole", has_members=names.any_of("PowerPoint Document")),
-    FileType("msg", within="ole", has_members=names.any_of("__properties_version1.0")),
-    FileType("ole", within="ole"),
+    _compound_office("doc", has_members=names.any_of("WordDocument")),
+    _compound_office("xls", has_members=names.any_of("Workbook", "Book"), data_format=_WORKBOOK),
+    _compound_office("ppt", has_members=names.any_of("PowerPoint Document")),
+    FileType("msg", title="a mail message", within="ole", has_members=names.any_of("__properties_version1.0"), opener="inputs.containers.wrappers.outlook:open_msg"),
+    FileType("ole", title="an encrypted Office document", within="ole", has_members=names.all_of("EncryptionInfo", "EncryptedPackage"), opener=f"{_DOCUMENT_OPENERS}.office:open_encrypted_document"),
+    _compound_office("ole", title="a compound file"),
 )
 
 LAUNCHER = _stub(
@@ -264,11 +308,10 @@ _STUBS = (
         markers=(b"MEI\x0c\x0b\x0a\x0b\x0e", b"pyi-runtime-tmpdir"),
         opener="inputs.containers.wrappers.pyinstaller:open_pyinstaller",
     ),
-    _stub(
+    _host(
         "nuitka",
         title="a Nuitka one-file program",
         markers=(b"couldn't find attached data header",),
-        most_code_bytes=_ANY_SIZE,
         opener="inputs.containers.wrappers.nuitka:open_nuitka",
     ),
     _stub(
@@ -282,11 +325,33 @@ _STUBS = (
         "autoit",
         title="an AutoIt interpreter",
         markers=(_wide("/AutoIt3ExecuteLine"), _wide(">>>AUTOIT "), b">AUTOIT SCRIPT<"),
+        opener=f"{_HOST_OPENERS}.autoit:open_autoit",
+        payload_in_sections=True,
     ),
     _stub(
-        "autohotkey", title="an AutoHotkey interpreter", markers=(b">AUTOHOTKEY SCRIPT<", _wide(">AUTOHOTKEY SCRIPT<"))
+        "autohotkey",
+        title="an AutoHotkey interpreter",
+        markers=(b">AUTOHOTKEY SCRIPT<", _wide(">AUTOHOTKEY SCRIPT<"), b"alias AHK_PlayMe", _wide("alias AHK_PlayMe")),
+        opener=f"{_HOST_OPENERS}.autoit:open_autohotkey",
+        payload_in_sections=True,
     ),
-    _stub("py2exe", title="a py2exe program", markers=(b"PYTHONSCRIPT", _wide("PYTHONSCRIPT"))),
+    _stub(
+        "py2exe",
+        title="a py2exe program",
+        markers=(b"PYTHONSCRIPT", _wide("PYTHONSCRIPT")),
+        opener=f"{_HOST_OPENERS}.frozen_python:open_py2exe",
+        payload_in_sections=True,
+    ),
+    _host("pkg", title="a pkg program", markers=(PKG_PRELUDE,), opener=f"{_HOST_OPENERS}.node:open_pkg"),
+    _host(
+        "node",
+        title="a Node.js single-file app",
+        markers=(b"NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2:1",),
+        opener=f"{_HOST_OPENERS}.node:open_single_file_app",
+    ),
+    _host("deno", title="a Deno program", markers=(b'{"argv":[',), opener=f"{_HOST_OPENERS}.deno:open_deno", is_program_when_empty=True),
+    _host("bun", title="a Bun program", markers=(BUN_TRAILER,), opener=f"{_HOST_OPENERS}.bun:open_bun", is_program_when_empty=True),
+    _host("electron", title="the host of an Electron app", markers=(b"dL7pKGdnNz796PbbjQWNKmHXBZaB9tsX",)),
     _stub(
         "cx-freeze",
         title="a cx_Freeze launcher",

@@ -17,6 +17,7 @@ from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.payloads import Pick, main_program, payloads
+from kinsift.inputs.split_archives import with_parts
 from kinsift.inputs.spool import Spool, empty_spool
 from kinsift.inputs.training import main_batch, training_set, without_strays
 from kinsift.inputs.walk import File, printable_name, walk
@@ -135,7 +136,7 @@ def read_programs(
     """For each path, a batch that holds the one program that stands for it, or its failure."""
     distinct = {printable_name(path): path for path in paths}
     files = (
-        Failure(Origin(name), "a folder, where one program is needed") if path.is_dir() else next(walk([path]))
+        Failure(Origin(name), "a folder, where one program is needed") if path.is_dir() else next(with_parts(walk([path])))
         for name, path in distinct.items()
     )
     by_file = groupby(_pieces(files, options, "program", None, condense), lambda piece: piece.origin.submitted.id)
@@ -166,7 +167,7 @@ def gather(pieces: Iterable[Piece], kind: Kind) -> Iterator[Batch]:
 def _files(paths: Sequence[Path], options: ReadOptions) -> Iterator[File | Failure]:
     """Without the label file, if it lies among them."""
     labels = options.labels.resolve() if options.labels else None
-    for file in walk(paths):
+    for file in with_parts(walk(paths)):
         found = isinstance(file, File) and not file.given and file.content
         if not (labels and isinstance(found, Path) and found.name == labels.name and found.resolve() == labels):
             yield file

@@ -10,13 +10,15 @@ from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, Self
 
+from kinsift.errors import InputError
 from kinsift.filetypes.filetype import HEAD_BYTES, LONGEST_HEAD_BYTES
-from kinsift.filetypes.identify import may_carry, type_to_open
+from kinsift.filetypes.identify import executable_type, may_carry, type_to_open
 from kinsift.inputs.containers.members import REST
 from kinsift.inputs.containers.survey import may_hold_more
 from kinsift.inputs.formats.detection import Format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.program_extractor import Extractor
+from kinsift.inputs.split_archives import put_together
 from kinsift.inputs.store import is_stored
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order
@@ -108,31 +110,36 @@ class Reader:
         if not isinstance(file, File) or file.details:
             yield file
             return
-        opens_programs, has_line = kind in (None, "program"), False
+        has_line = False
         try:
-            file, may_hold = self._screened(file, opens_programs)
+            file, may_hold = self._screened(put_together(file, self.options.limits), kind)
             if not may_hold:
                 yield file
                 return
-            for item in self._workers.run(f"{_UNPACKER}:unpack", file, self.options, opens_programs):
+            for item in self._workers.run(f"{_UNPACKER}:unpack", file, self.options, kind):
                 has_line = has_line or item.origin.id == file.id
                 yield item
         except TaskFailed as error:
             rest = Origin(f"{file.id}!{REST}", family=file.family, holder=file.origin)
             yield Failure(rest if has_line else file.origin, f"{error}; the rest of the archive was not read")
+        except InputError as error:
+            yield Failure(file.origin, str(error))
         except OSError as error:
             yield Failure(file.origin, describe_os_error(error))
 
-    def _screened(self, file: File, opens_programs: bool) -> tuple[File, bool]:
+    def _screened(self, file: File, kind: Kind | None) -> tuple[File, bool]:
         """The file with its hashes, where they are needed, and whether a worker has to look inside."""
-        head = file.read(LONGEST_HEAD_BYTES)
+        head, opens_programs = file.read(LONGEST_HEAD_BYTES), kind in (None, "program")
         if type_to_open(head, file.name, opens_programs):
             return _with_streamed_hashes(file) if opens_programs else file, True
         if not (opens_programs and may_carry(head, file.name)) or file.size > self.options.limits.file_bytes:
             return file, False
+        is_executable = executable_type(head) is not None
+        if not is_executable and self.holds_data(file, kind):
+            return file, False
         data = file.read(file.size)
         file = replace(file, content=data, details=file.origin.with_hashes(data))
-        return file, not is_stored(file, self.options) and may_hold_more(data)
+        return file, not is_stored(file, self.options) and (not is_executable or may_hold_more(data))
 
     def _bundled(self, items: Iterable[Item | _Bundle], kind: Kind | None) -> Iterator[Item | _Bundle]:
         for is_light, run in groupby((self._if_light(item, kind) for item in items), lambda pair: bool(pair[0])):

@@ -78,9 +78,10 @@ class Extractor:
             if origin.type != "data" and (base_address is None or origin.type != "text"):
                 return _only(unsupported(origin))
         request = _Request(data, file.name, base_address, origin.packer)
-        sha256 = hashlib.sha256(data).hexdigest() if origin.has_members else str(origin.sha256)
+        # Whatever is stored under a file's own hash is taken to carry nothing.
+        digest = f"{hashlib.sha256(data).hexdigest()}-carrier" if origin.has_members else str(origin.sha256)
         try:
-            program = self._extract_once(sha256 + _reading_by_name(request), request)
+            program = self._extract_once(digest + _reading_by_name(request), request, file.program)
         except _NoReader as error:
             return _only(Failure(origin, str(error), "unsupported"))
         except TaskFailed as error:
@@ -88,7 +89,7 @@ class Extractor:
             return _only(unsupported(origin) if is_unknown else Failure(origin, str(error)))
         return Batch("program", [_described(origin, program, data)], [program])
 
-    def _extract_once(self, digest: str, request: _Request) -> Program:
+    def _extract_once(self, digest: str, request: _Request, ready: Program | None) -> Program:
         data, base_address = request.data, request.base_address
         key = digest, base_address
         kept = store.Store(self._folder, base_address, self._most_stored_bytes) if self._folder else None
@@ -98,6 +99,10 @@ class Extractor:
             if refusal := self._refusals.get(key):
                 raise type(refusal)(*refusal.args)
             program = self._alive.get(key) or (kept and kept.get(digest))
+            if not program and ready:
+                program = ready
+                if kept:
+                    kept.put(digest, store.encode(program))
             if not program:
                 _log.debug("extracting %s, of %d bytes", digest, len(data))
                 task = f"{__name__}:extract_entry", request, bool(kept)

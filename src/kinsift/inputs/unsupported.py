@@ -14,5 +14,7 @@ def is_program(file: File) -> bool:
 
 
 def unsupported(origin: Origin) -> Failure:
+    if origin.has_members:
+        return Failure(origin, "a file that carries others, with no code of its own", "container")
     reason = "not a program in a known format" if origin.type == "data" else f"not a program: its type is {origin.type}"
     return Failure(origin, reason, "unsupported")

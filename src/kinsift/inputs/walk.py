@@ -9,9 +9,12 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from kinsift.samples import Failure, Origin
+
+if TYPE_CHECKING:
+    from kinsift.programs.program import Program
 
 PATH_SEPARATORS = re.compile(r"[/\\!]")
 
@@ -26,6 +29,8 @@ class File:
     family: str | None = None
     given: bool = False  # named by the user, not found in a folder
     details: Origin | None = None  # set by unpacking, after which `content` is unpacked and without what it carried
+    program: Program | None = None  # of a script, which is read as it is opened
+    parts: tuple[Path, ...] = ()  # of a split archive, in order; `content` is the one that a user would open
 
     @classmethod
     def described(cls, origin: Origin, content: bytes) -> File:

@@ -25,6 +25,10 @@ class Span:
     end: int  # equal to `start` where only unpacking tells
     format: str | None = None  # of an archive; None for a program
     is_library: bool = False
+    decoded: bytes | None = None  # where it does not lie there as it is
+
+    def content(self, data: bytes) -> bytes:
+        return data[self.start : self.end] if self.decoded is None else self.decoded
 
 
 def carve(data: bytes, found: Mapping[bytes, list[int]], own: Layout | None) -> list[Span]:
@@ -54,6 +58,12 @@ def blanked(data: bytes, spans: list[Span]) -> bytes:
     for span in spans:
         copy[span.start : span.end] = bytes(span.end - span.start)
     return bytes(copy)
+
+
+def cut_out(text: bytes, spans: list[Span]) -> bytes:
+    """Without the spans, for text, which has no addresses and takes no zeros."""
+    starts, ends = [0, *(span.end for span in spans)], [*(span.start for span in spans), len(text)]
+    return b"".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
 def measure_program(format: str, data: bytes, start: int) -> Span | None:

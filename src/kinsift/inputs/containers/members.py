@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from kinsift.errors import InputError
+from kinsift.inputs.containers import volumes
 from kinsift.inputs.options import DEFAULT_PASSWORD, Limits, ReadOptions, describe_size
 from kinsift.inputs.unsupported import is_program
 from kinsift.inputs.walk import File, printable_name
@@ -65,10 +66,12 @@ class Members:
     depth: int
     report: Emit
     open_member: Callable[[File, int, Emit], None]
+    is_table: bool = False  # if it is a workbook, whose macros then do not count
     holder_line: File | Failure | None = None  # of a wrapper or carrier: reported just before its first member
     count: int = 0  # of lines reported
     _programs_only: bool = False
     _names: Counter[str] = field(default_factory=Counter)
+    _volumes: list[tuple[volumes.Volume, Origin, bytes]] = field(default_factory=list)
 
     @property
     def limits(self) -> Limits:
@@ -100,6 +103,34 @@ class Members:
             data = read()
         except Exception as error:
             return self._report(Failure(origin, describe_error(error)))
+        volume = volumes.volume_named(printable_name(name))
+        is_held = volume and volume.scheme != "rar"  # the library finds a RAR file's volumes only on disk
+        if volume and is_held and (volume.number != volumes.LAST or volumes.is_last_of_split_zip(data)):
+            self._volumes.append((volume, origin, data))
+        else:
+            self._open(origin, data)
+
+    def add_split_archives(self) -> None:
+        """Their parts have waited for one another. Each goes by the name of the part that one would open."""
+        archives = defaultdict(list)
+        while self._volumes:
+            part = self._volumes.pop()
+            archives[part[0].whole, part[0].scheme].append(part)
+        for (_, scheme), parts in sorted(archives.items()):
+            names, origins, contents = zip(*sorted(parts, key=lambda part: part[0].number), strict=True)
+            if not volumes.belong_together(scheme, contents, list(map(len, contents))):
+                for origin, data in zip(origins, contents, strict=True):
+                    self._open(origin, data)
+                continue
+            origin = origins[-1 if scheme == "zip" else 0]
+            try:
+                volumes.check_complete(names)
+                self.limits.check_file_size(sum(map(len, contents)))
+                self._open(origin, volumes.joined(scheme, contents))
+            except InputError as error:
+                self._report(Failure(origin, str(error)))
+
+    def _open(self, origin: Origin, data: bytes) -> None:
         self.open_member(File.described(origin, data), self.depth + 1, self._report)
 
     def add_bytes(self, name: str, data: bytes, *, companion: bool = False) -> None:
@@ -109,14 +140,15 @@ class Members:
     @contextmanager
     def only_programs(self, wanted: bool = True) -> Iterator[None]:
         """Meanwhile, members that hold no code get no line."""
-        self._programs_only = wanted
+        before, self._programs_only = self._programs_only, wanted
         try:
             yield
         finally:
-            self._programs_only = False
+            self._programs_only = before
 
     def finish(self, line: File | Failure) -> None:
         """`line` stands for the file if nothing has come of it."""
+        self.add_split_archives()
         if not self.count:
             self.count += 1
             self.report(line)
@@ -154,12 +186,18 @@ class Members:
         return folders[0] if folders else None
 
     def _report(self, item: File | Failure) -> None:
-        if self._programs_only and isinstance(item, File) and not is_program(item):
+        if self._programs_only and _holds_no_code(item):
             return
         if self.holder_line and not self.count:
             self.report(self.holder_line)
         self.count += 1
         self.report(item)
+
+
+def _holds_no_code(item: File | Failure) -> bool:
+    if isinstance(item, Failure):
+        return item.verdict == "unsupported"
+    return not (item.origin.has_members or is_program(item))
 
 
 def typed(file: File, type: str) -> File:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -22,6 +22,7 @@ from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
 
 _HANDLERS = {"7z": "SevenZip", "zip": "Zip", "cab": "Cab", "nsis": "Nsis", "ole": "Compound", "iso": "Iso"}
+_HANDLERS |= {"chm": "Chm", "vhd": "Vhd", "vhdx": "Vhdx", "mbr": "Mbr", "gpt": "GPT", "fat": "Fat", "ntfs": "Ntfs"}
 # The library gives either one member or all. In a solid block, each single one costs all that lies before it.
 _AT_ONCE_BYTES = 400 << 20
 _USUAL_RATIO = 20  # an archive that expands no more than this is no bomb, and may take more memory
@@ -50,9 +51,9 @@ class _PastSize(InputError):
 class Archive:
     def __init__(self, format: str, file: File, members: Members) -> None:
         self._members, self._passwords = members, members.passwords
-        # Opening by name would let a RAR or CAB file pull in its neighbours, so only what is too large to hold is.
-        is_large = isinstance(file.content, Path) and file.size > _AT_ONCE_BYTES
-        self._source = str(file.content) if is_large else file.read()
+        # Opening by name would let a RAR or CAB file pull in its neighbours, so only a split or huge one is opened so.
+        is_by_name = isinstance(file.content, Path) and (file.size > _AT_ONCE_BYTES or bool(file.parts))
+        self._source = str(file.content) if is_by_name else file.read()
         self._reader = self._opened(_handler(format, file.read(LONGEST_HEAD_BYTES)))
         self._output = self._most_output = 0
         if format in ("7z", "zip"):
@@ -104,6 +105,16 @@ class Archive:
         for entry in entries:
             read = partial(self._read, entry, whole, solid)
             self._members.add(entry.name, entry.size or 0, read, companion=is_companion(entry.name))
+
+    def read_each(self, entries: list[Entry]) -> Iterator[tuple[str, bytes]]:
+        """For what is no member itself, such as a disc's partitions."""
+        for entry in entries:
+            self._members.limits.check_file_size(entry.size or 0)
+        self._members.charge(0, _total(entries))
+        solid = self._is_solid(entries)
+        whole = self._all_at_once(entries) if solid and len(entries) > 1 else {}
+        for entry in entries:
+            yield entry.name, self._read(entry, whole, solid)
 
     def _all_at_once(self, entries: list[Entry]) -> dict[str, bytes]:
         """By name, and so without those that share one. Empty if any member is damaged."""

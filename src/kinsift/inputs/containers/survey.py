@@ -1,4 +1,4 @@
-"""What an executable holds besides its own code. Nothing is unpacked here, so every program can afford it."""
+"""What a file holds besides its own code. Nothing is unpacked here, so every program can afford it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from kinsift.filetypes.filetype import FileType
 from kinsift.filetypes.identify import STUBS, layout_of, stub_with
 from kinsift.filetypes.layout import Layout
 from kinsift.inputs.containers.carving import SIGNATURES, Span, carve, outermost
+from kinsift.inputs.containers.encoded import encoded_runs
 from kinsift.inputs.containers.search import Needles
+from kinsift.inputs.containers.xored import xored_programs
 from kinsift.inputs.options import describe_size
 from kinsift.programs.native.packing import compressed_share
 from kinsift.programs.packers import may_be_packed
@@ -26,9 +28,14 @@ _FEW_ZEROS = 12  # in a sector, where random bytes have two
 
 @dataclass(frozen=True)
 class Survey:
-    layout: Layout | None  # None for a script, or an executable with odd headers
+    layout: Layout | None  # None unless it is an executable with sound headers
     stub: FileType | None
     spans: list[Span]
+    encoded: list[range]  # text that may decode to more spans
+
+    @property
+    def holds_more(self) -> bool:
+        return bool(self.stub or self.spans or self.encoded)
 
     def is_appended(self, span: Span) -> bool:
         return self.layout is None or span.start >= self.layout.end
@@ -41,26 +48,25 @@ def _needles() -> Needles:
 
 def survey(data: bytes) -> Survey:
     layout, found = layout_of(data), _needles().find(data)
-    spans = carve(data, found, layout)
+    spans, encoded = outermost(carve(data, found, layout) + xored_programs(data)), encoded_runs(data)
     if layout is None:
-        return Survey(None, None, spans)
+        return Survey(None, None, spans, encoded)
     marks = [place for marker in _STUB_MARKERS for place in found.get(marker, ())]
     spans = outermost(_with_overlay(span, data, layout, marks) for span in spans)
 
     def holds(marker: bytes) -> bool:
         return any(not any(span.start <= place < span.end for span in spans) for place in found.get(marker, ())[:64])
 
-    return Survey(layout, stub_with(holds, layout), spans)
+    return Survey(layout, stub_with(holds, layout), spans, encoded)
 
 
 def may_hold_more(data: bytes) -> bool:
-    found = survey(data)
-    return bool(found.stub or found.spans) or may_be_packed(data)
+    return survey(data).holds_more or may_be_packed(data)
 
 
 def _with_overlay(span: Span, data: bytes, carrier: Layout, marks: list[int]) -> Span:
     """A carried program's headers do not tell of its own overlay, in which a wrapper keeps its payload."""
-    if span.format:
+    if span.format or span.decoded:
         return span
     section_end = carrier.end if span.start < carrier.end else carrier.certificates.start or len(data)
     for offset, size, address in carrier.sections:
@@ -76,9 +82,16 @@ def _with_overlay(span: Span, data: bytes, carrier: Layout, marks: list[int]) ->
 
 
 def unread_remark(data: bytes, file_size: int) -> str | None:
+    if not (unread := unread_bytes(data, file_size)):
+        return None
+    share = min(unread / file_size, 1)
+    return f"about {share:.0%} of the file ({describe_size(unread)}) is appended or encoded data that was not read"
+
+
+def unread_bytes(data: bytes, file_size: int) -> int:
     """How much is overlay, or else compressed or encrypted, if that is much. What was carved out has been blanked."""
     if len(data) < _FEWEST_UNREAD_BYTES or not (layout := layout_of(data)):
-        return None
+        return 0
     end = min(layout.end, len(data))
     image, overlay = _sectors(memoryview(data)[:end]), _sectors(memoryview(data)[end:])
     unread = _SECTOR * np.count_nonzero(overlay.any(axis=1)) - len(layout.certificates) if len(overlay) else 0
@@ -87,10 +100,7 @@ def unread_remark(data: bytes, file_size: int) -> str | None:
     dense = np.count_nonzero((sampled == 0).sum(axis=1) < _FEW_ZEROS) / max(len(sampled), 1)
     if unread + dense * end > _MUCH * file_size:
         unread += int(compressed_share(memoryview(data)[:end]) * end)
-    if unread < max(_FEWEST_UNREAD_BYTES, _MUCH * file_size):
-        return None
-    share = min(unread / file_size, 1)
-    return f"about {share:.0%} of the file ({describe_size(int(unread))}) is appended or encoded data that was not read"
+    return int(unread) if unread >= max(_FEWEST_UNREAD_BYTES, _MUCH * file_size) else 0
 
 
 def _sectors(data: memoryview) -> np.ndarray:

@@ -6,43 +6,55 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kinsift.filetypes.filetype import LONGEST_HEAD_BYTES
-from kinsift.filetypes.identify import may_carry, type_to_open
+from kinsift.filetypes.filetype import HEAD_BYTES, LONGEST_HEAD_BYTES
+from kinsift.filetypes.identify import executable_type, may_carry, type_to_open
 from kinsift.inputs.containers.carriers import open_executable
 from kinsift.inputs.containers.members import Budget, Emit, Members, PastArchiveLimit, hashed, typed
 from kinsift.inputs.containers.opening import open_as
+from kinsift.inputs.containers.other_carriers import open_other
+from kinsift.inputs.formats.detection import data_format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.unsupported import unsupported
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.worker import describe_error
+from kinsift.samples import Kind
 
 _HUGE_BYTES = 256 << 20
 
 
-def unpack(emit: Emit, file: File, options: ReadOptions, opens_programs: bool = True) -> None:
-    """The worker's task: emit every line and innermost member, or why it cannot be had."""
-    _Unpacker(options, Budget(options.limits, file.size), opens_programs).open(file, 0, emit)
+def unpack(emit: Emit, file: File, options: ReadOptions, kind: Kind | None = "program") -> None:
+    """The worker's task: emit every line and innermost member, or why it cannot be had. `kind` is the model's."""
+    _Unpacker(options, Budget(options.limits, file.size), kind).open(file, 0, emit)
 
 
 @dataclass
 class _Unpacker:
     options: ReadOptions
     budget: Budget
-    opens_programs: bool
+    kind: Kind | None
 
     def open(self, file: File, depth: int, report: Emit) -> None:
         head = file.read(LONGEST_HEAD_BYTES)
-        members = Members(file, self.options, self.budget, depth, report, self.open)
+        opens_programs = self.kind in (None, "program")
+        is_table = not opens_programs or (self.kind is None and file.given)
+        members = Members(file, self.options, self.budget, depth, report, self.open, is_table)
         with _guarded(members):
-            if type := type_to_open(head, file.name, self.opens_programs):
+            if type := type_to_open(head, file.name, opens_programs):
                 open_as(type, members)
-            elif self.opens_programs and may_carry(head, file.name):
+            elif not (opens_programs and may_carry(head, file.name)) or self._is_sample_of_data(file, head):
+                report(file)
+            elif executable_type(head):
                 open_executable(members)
-            elif self.opens_programs and file.size > _HUGE_BYTES and not head.strip(head[:1]):
+            elif file.size > _HUGE_BYTES and not head.strip(head[:1]):
                 # The filling of a bomb, which is not worth the copies that handing it over would make.
                 report(unsupported(hashed(typed(file, "data"))))
             else:
-                report(file)
+                open_other(members)
+
+    def _is_sample_of_data(self, file: File, head: bytes) -> bool:
+        """While the kind is open, a picture or a table in an archive is one to learn from, and no carrier."""
+        may_be = self.kind is None and not file.origin.wrapped
+        return may_be and data_format(file.id, head[:HEAD_BYTES], wanted=None, given=file.given) is not None
 
 
 @contextmanager

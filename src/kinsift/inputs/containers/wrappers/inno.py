@@ -30,7 +30,8 @@ _PAGE_BYTES = 4096
 _FILTER_BLOCK_BYTES = 1 << 16
 _CALL = re.compile(rb"(?s)[\xe8\xe9](....)")
 _DESTINATION = re.compile(rb"(?s)\0\0\0\0(?=[\x05-\xff][\0\x01]\0\0\{)")
-_STRINGS_OF_A_FILE = 9  # from its destination to its `BeforeInstall`
+# A file's strings, from its destination on, and the size of the hash and method by which it may be verified.
+_FILE_ENTRY, _LATER_FILE_ENTRY = (9, 0), (15, 33)
 _WINDOWS_VERSIONS_BYTES = 20
 _LARGEST_DICTIONARY = 1 << 30
 
@@ -109,13 +110,14 @@ def _locations(table: bytes, version: tuple[int, ...], chunks: memoryview) -> li
 def _names(script: bytes, version: tuple[int, ...]) -> dict[int, str]:
     """By the file's number, from entries with no source and a destination such as {app}\\a.exe."""
     names: dict[int, str] = {}
-    for match in _DESTINATION.finditer(script) if (5, 2, 5) <= version < (6, 5, 0) else ():
+    strings, verification_bytes = _LATER_FILE_ENTRY if version >= (6, 5, 0) else _FILE_ENTRY
+    for match in _DESTINATION.finditer(script) if version >= (5, 2, 5) else ():
         place, texts = match.end(), []
-        for _ in range(_STRINGS_OF_A_FILE):
+        for _ in range(strings):
             length = int.from_bytes(script[place : place + 4], "little")
             texts.append(script[place + 4 : place + 4 + min(length, 512)])
             place += 4 + length
-        place += _WINDOWS_VERSIONS_BYTES
+        place += verification_bytes + _WINDOWS_VERSIONS_BYTES
         if place + 4 <= len(script):
             name = texts[0].decode("utf-16le" if b"\0" in texts[0] else "cp1252", "replace")
             if "\\" in name:

@@ -9,6 +9,7 @@ from kinsift.inputs.containers.members import Members
 from kinsift.inputs.containers.search import Needles
 from kinsift.inputs.walk import File
 
+_COMPRESSED = b"KAY"  # in front of the payload
 _FRAME = b"\x28\xb5\x2f\xfd"
 
 
@@ -25,6 +26,7 @@ def open_nuitka(file: File, members: Members) -> None:
 def _unpacked_frames(data: bytes, members: Members) -> bytes:
     """There is one Zstandard frame for all files, or one for each."""
     frames, place = [], 0
+    first = data.find(_COMPRESSED + _FRAME) + len(_COMPRESSED)
     while (place := data.find(_FRAME, place)) >= 0:
         frame = Decompressed(decompressor("zstd"), memoryview(data)[place:])
         members.charge(1, 0)
@@ -33,6 +35,8 @@ def _unpacked_frames(data: bytes, members: Members) -> bytes:
         except InputError:  # the loader's own decoder holds these four bytes too
             content = b""
         members.limits.check_file_size(len(content))
+        if place == first and not frame.ended:
+            raise InputError("damaged or cut short: its payload cannot be unpacked")
         members.charge(0, len(content))
         frames.append(content if frame.ended else b"")
         place += frame.packed_bytes if frame.ended else len(_FRAME)

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import io
 import re
 import struct
-import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from kinsift.errors import InputError
+from kinsift.filetypes.identify import is_type, layout_of
 from kinsift.inputs.containers.compression import Decompressed, decompressor, unpacked_exactly
+from kinsift.inputs.containers.hosts.frozen_python import APP_NAME, ENTRY, magic_of_release, pyc_header, zipped_app
 from kinsift.inputs.containers.members import Members
+from kinsift.inputs.options import Limits
 from kinsift.inputs.walk import File
-from kinsift.programs.bytecode.python.code import dialect
-from kinsift.programs.bytecode.python.unmarshal import read_value
+from kinsift.programs.bytecode.python.unmarshal import read_pyc, read_value
 
 COOKIE = b"MEI\x0c\x0b\x0a\x0b\x0e"
-APP_NAME = "app.pyz"
 _COOKIE_BYTES, _OLD_COOKIE_BYTES = 88, 24
 _ENTRY = struct.Struct(">IIIIBc")
 _SCRIPT, _MODULE, _PACKAGE, _MODULES, _BINARY, _DATA, _ZIP = b"s", b"m", b"M", b"z", b"b", b"x", b"Z"
 _PYZ_PACKAGE, _PYZ_DATA, _PYZ_NAMESPACE = 1, 2, 3
-# Of each release's bytecode, for an archive without a PYZ, which would state it.
-_MAGIC = {27: 62211, 34: 3310, 35: 3351, 36: 3379, 37: 3394, 38: 3413, 39: 3425, 308: 3413, 309: 3425, 310: 3439}
-_MAGIC |= {311: 3495, 312: 3531, 313: 3571, 314: 3627}
+_KEY_MODULE = "pyimod00_crypto_key"
+_KEY_BYTES = 16
 _LIBRARY = re.compile(r"(?i)\.(dll|pyd|dylib|so(\.[\w.]+)?)$|Python\.framework")
 _METADATA = re.compile(r"\.(dist|egg)-info[/\\](RECORD|top_level\.txt)$")
 _INTERPRETER = re.compile(
@@ -63,6 +62,9 @@ def find_table(data: bytes) -> tuple[int, range, int] | None:
 def open_pyinstaller(file: File, members: Members) -> None:
     data = file.read()
     if not (found := find_table(data)):
+        layout = layout_of(data)
+        if layout and is_type("zlib", data[layout.end : layout.end + 64]):  # as its first entry begins
+            raise InputError("damaged or cut short: its table of contents is missing")
         return
     start, table, version = found
     entries = []
@@ -90,41 +92,56 @@ def _entries(data: bytes, start: int, table: range) -> Iterator[_Entry]:
 
 def _app(entries: list[_Entry], version: int, members: Members) -> bytes:
     archives = [entry.read() for entry in entries if entry.kind == _MODULES]
-    magic = int.from_bytes(archives[0][4:6], "little") if archives else _MAGIC.get(version, _MAGIC[314])
-    header = struct.pack("<H2s", magic, b"\r\n").ljust(dialect(magic).header_size, b"\0")
-    files = {path: header + code for archive in archives for path, code in _modules(archive, header, members)}
+    header = pyc_header(int.from_bytes(archives[0][4:6], "little") if archives else magic_of_release(version))
     main = next((entry for entry in reversed(entries) if entry.kind == _SCRIPT), None)
+    if main is None:
+        raise InputError("damaged: it holds no script")
+    files = {}
     for entry in entries:
         if entry.kind in (_SCRIPT, _MODULE, _PACKAGE):
             code = entry.read()
-            path = "__main__.pyc" if entry is main else _path(entry.name, entry.kind == _PACKAGE)
+            path = ENTRY if entry is main else _path(entry.name, entry.kind == _PACKAGE)
             files[path] = code if code.startswith(header[:4]) else header + code
         elif _METADATA.search(entry.name):
             files[entry.name.replace("\\", "/")] = entry.read()
-    if main is None:
-        raise InputError("damaged: it holds no script")
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as app:
-        for path, content in files.items():
-            app.writestr(zipfile.ZipInfo(path), content)
-    return buffer.getvalue()
+    key_module = files.pop(f"{_KEY_MODULE}.pyc", None)
+    key = _key(key_module) if key_module else None
+    modules = {path: header + code for archive in archives for path, code in _modules(archive, header, key, members)}
+    return zipped_app(modules | files)
 
 
-def _modules(archive: bytes, header: bytes, members: Members) -> Iterator[tuple[str, bytes]]:
-    """Each module's path and marshalled code. Those that were encrypted with `--key` are left out."""
+def _modules(archive: bytes, header: bytes, key: bytes | None, members: Members) -> Iterator[tuple[str, bytes]]:
+    """Each module's path and marshalled code."""
     table = read_value(header + archive[int.from_bytes(archive[8:12], "big") :])
     if not isinstance(table, tuple):
         raise InputError("damaged: its list of modules cannot be read")
     for name, (kind, offset, size) in table:
-        packed = memoryview(archive)[offset : offset + size]
-        if kind in (_PYZ_DATA, _PYZ_NAMESPACE) or packed[:1] != b"\x78":
-            continue
-        try:
-            code = Decompressed(decompressor("zlib"), packed).read(members.limits.file_bytes)
-        except InputError:
-            continue
-        members.charge(0, len(code) + size)
-        yield _path(name.decode() if isinstance(name, bytes) else name, kind == _PYZ_PACKAGE), code
+        if kind not in (_PYZ_DATA, _PYZ_NAMESPACE):
+            code = _module_code(archive[offset : offset + size], key, members.limits)
+            members.charge(0, len(code) + size)
+            yield _path(name.decode() if isinstance(name, bytes) else name, kind == _PYZ_PACKAGE), code
+
+
+def _module_code(stored: bytes, key: bytes | None, limits: Limits) -> bytes:
+    """Without its modules an app is only a start script, which many share. So one that is lost is an error."""
+    for packed in _decryptions(stored, key) if key else [stored]:
+        with suppress(InputError):
+            return Decompressed(decompressor("zlib"), packed).read_all(limits)
+    raise InputError("damaged, or encrypted with a key that it does not hold: a module cannot be unpacked")
+
+
+def _decryptions(stored: bytes, key: bytes) -> Iterator[bytes]:
+    """As `--key` encrypted it from release 4, and as it did before."""
+    from Cryptodome.Cipher import AES
+
+    start, encrypted = stored[:_KEY_BYTES].ljust(_KEY_BYTES), stored[_KEY_BYTES:]
+    yield AES.new(key, AES.MODE_CTR, nonce=b"", initial_value=start).decrypt(encrypted)
+    yield AES.new(key, AES.MODE_CFB, iv=start).decrypt(encrypted)
+
+
+def _key(module: bytes) -> bytes | None:
+    texts = (each.encode() if isinstance(each, str) else each for each in read_pyc(module).constants)
+    return next((text[:_KEY_BYTES].zfill(_KEY_BYTES) for text in texts if isinstance(text, bytes)), None)
 
 
 def _path(module: str, is_package: bool) -> str:

@@ -1,4 +1,4 @@
-"""A Python code object of any 3.x version, and the little that is decoded of its instructions."""
+"""A Python code object of version 2.5 or later, and the little that is decoded of its instructions."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ class Dialect(NamedTuple):
 WORDCODE, LOCALS_PLUS, DOCSTRING_FLAG = 3370, 3450, 3600  # the magic numbers that brought these changes
 _CLASSIC = Opcodes(90, 97, 95, 108, 109, 144)
 _DIALECTS = (
+    Dialect(0, 8, 4, Opcodes(90, 97, 95, 107, 108, 143)),  # 2.5
+    Dialect(2171, 8, 4, _CLASSIC._replace(extended_arg=145)),  # 2.7
     Dialect(3000, 8, 5, _CLASSIC._replace(extended_arg=143)),  # 3.0
     Dialect(3160, 8, 5, _CLASSIC),  # 3.2
     Dialect(3210, 12, 5, _CLASSIC),  # 3.3
@@ -38,16 +40,22 @@ _DIALECTS = (
     Dialect(3600, 16, 5, Opcodes(116, 115, 110, 73, 72, 69)),  # 3.14
     Dialect(3650, 16, 5, None),  # every later version numbers its opcodes anew, and is read without them
 )
+_PYTHON_2 = 60_000
 _FIRST_WITH_ARGUMENT = 90  # before wordcode
 
 
+def in_order(magic: int) -> int:
+    """Python 2's magic numbers are the larger ones. This puts them before Python 3's."""
+    return magic - _PYTHON_2 if magic >= _PYTHON_2 else magic
+
+
 def dialect(magic: int) -> Dialect:
-    return next((each for each in reversed(_DIALECTS) if each.first_magic <= magic), _DIALECTS[0])
+    return next(each for each in reversed(_DIALECTS) if each.first_magic <= in_order(magic))
 
 
 @dataclass(frozen=True, eq=False)
 class Code:
-    magic: int
+    magic: int  # as `in_order` gives it
     name: str
     flags: int
     instructions: bytes

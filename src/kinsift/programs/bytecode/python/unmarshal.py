@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from kinsift.programs.bytecode.python.code import LOCALS_PLUS, Code, dialect
+from kinsift.programs.bytecode.python.code import LOCALS_PLUS, Code, dialect, in_order
 from kinsift.programs.program import UnreadableProgram, check_limit
 
 MAX_DEPTH = 200
@@ -24,6 +24,8 @@ def read_value(data: bytes) -> object:
 
 def read_pyc(data: bytes) -> Code:
     code = read_value(data)
+    if isinstance(code, tuple) and code:  # py2exe lists its own start-up code, and then the app's script
+        code = code[-1]
     if not isinstance(code, Code):
         raise UnreadableProgram("damaged: its Python bytecode holds no code")
     return code
@@ -33,9 +35,10 @@ class _Unmarshaller:
     """Every collection becomes a tuple, and values that are no feature become None."""
 
     def __init__(self, data: bytes, magic: int) -> None:
-        self.data, self.magic, self.dialect = data, magic, dialect(magic)
+        self.data, self.magic, self.dialect = data, in_order(magic), dialect(magic)
         self.position = self.dialect.header_size
         self.remembered: list[object] = []
+        self.interned: list[str] = []  # by which Python 2 repeats a text
         self.repeated = 0
 
     def take(self, size: int) -> bytes:
@@ -60,8 +63,13 @@ class _Unmarshaller:
     def _content(self, kind: str, depth: int) -> object:
         if kind == "r":
             return self._reference()
+        if kind == "R":
+            return self.interned[self.number()]
         if kind in "zZaAut":
-            return self.take(self.number(1 if kind in "zZ" else 4)).decode(errors="replace")
+            text = self.take(self.number(1 if kind in "zZ" else 4)).decode(errors="replace")
+            if kind == "t":
+                self.interned.append(text)
+            return text
         if kind in ")([<>:":
             count = 3 if kind == ":" else self.number(1 if kind == ")" else 4)
             return tuple([self.value(depth) for _ in range(count)])
@@ -105,6 +113,8 @@ class _Unmarshaller:
         self.take(4 * self.dialect.leading_numbers - 4)
         flags = self.number()
         instructions, constants, names, *others = (self.value(depth) for _ in range(8))
+        if isinstance(instructions, str):  # Python 2 may intern them, if they are the same as some text
+            instructions = instructions.encode()
         # Variables, file, name and qualified name; or, before 3.11, three lists of variables, file and name.
         modern = self.magic >= LOCALS_PLUS
         name = others[3] if modern else others[4]
@@ -113,5 +123,9 @@ class _Unmarshaller:
             self.value(depth)
         if not (isinstance(instructions, bytes) and isinstance(constants, tuple) and isinstance(names, tuple)):
             raise UnreadableProgram("damaged: its Python bytecode holds a malformed function")
-        texts = tuple(each if isinstance(each, str) else "" for each in names)
-        return Code(self.magic, name if isinstance(name, str) else "", flags, instructions, constants, texts)
+        return Code(self.magic, _as_name(name), flags, instructions, constants, tuple(map(_as_name, names)))
+
+
+def _as_name(value: object) -> str:
+    """Python 2's names may be bytes."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value if isinstance(value, str) else ""

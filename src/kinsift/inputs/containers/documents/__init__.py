@@ -1,0 +1,1 @@
+"""Openers for documents and shortcuts: their macros, scripts, attachments and embedded objects."""

@@ -1,0 +1,1 @@
+"""Openers for interpreters that have an app's scripts built into them."""
