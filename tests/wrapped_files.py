@@ -217,7 +217,9 @@ def with_resource(carrier, data):
 
 
 def makeself(members):
-    return b"#!/bin/sh\ntail -n +4 $0 | tar xz\nexit\n" + tarred(members, "w:gz")
+    return b"#!/bin/sh\n# This script was generated using Makeself 2.5.0\ntail -n +4 $0 | tar xz\nexit\n" + tarred(
+        members, "w:gz"
+    )
 
 
 def only(members):

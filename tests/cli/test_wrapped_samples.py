@@ -79,12 +79,13 @@ def test_the_reason_says_how_much_was_not_read(world, tmp_path):
     assert lines["a"]["reason"].startswith(("about 74%", "about 75%")) and lines["b"]["reason"] is None
 
 
-def test_documents_and_scripts_are_one_unsupported_line_with_their_type(world, tmp_path):
+def test_documents_with_nothing_inside_are_one_unsupported_line_with_their_type(world, tmp_path):
     files = {
         "docx": zipped({"[Content_Types].xml": b"<a/>", "word/document.xml": b"<a/>"}),
         "lnk": bytes.fromhex("4c0000000114020000000000c000000000000046") + bytes(56),
         "pdf": b"%PDF-1.7\n",
         "script": b"#!/usr/bin/ruby\nputs 1\n",
+        "rtf": b"{\\rtf1 A letter}",
         "data": random.Random(0).randbytes(999),
     }
     lines = by_id("classify", world / "model", written(tmp_path, files))

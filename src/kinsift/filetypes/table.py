@@ -19,7 +19,7 @@ _MSI_STRING_POOL = "\u4840\u3f3f\u4577\u446c\u3e6a\u44b2\u482f"  # a table's nam
 _ANY_SIZE = 1 << 40
 _MAIL_FIELD = rb"(?:From|To|Subject|Date|Received|Return-Path|Delivered-To|Message-ID|MIME-Version|Content-Type):"
 _MAIL_LINE = rb"(?:[!-9;-~]+:|[ \t])[^\n]*\n"
-_SCRIPT_SUFFIXES = "ps1 psm1 bat cmd vbs vbe js jse wsf hta sh pl rb php lua au3 ahk py"
+_READ_SCRIPTS = "js jse mjs cjs ps1 psm1 sh bash bat cmd vbs vbe vba bas au3 ahk pl pm php py pyw"
 _SEVEN_ZIP = "inputs.containers.seven_zip:open_archive"
 _DOCUMENT_OPENERS = "inputs.containers.documents"
 _HOST_OPENERS = "inputs.containers.hosts"
@@ -28,6 +28,7 @@ _WORKBOOK = "inputs.formats.detection:TEXT_TABLE"
 _program = partial(FileType, role=Role.PROGRAM)
 _executable = partial(_program, measure="inputs.containers.carving:measure_program")
 _zipped_program = partial(_program, within="zip", opener="inputs.containers.zips:open_app")
+_script = partial(_program, "script", head_bytes=LONGEST_HEAD_BYTES, reader="programs.scripts.read:read_script")
 _archive = partial(FileType, role=Role.ARCHIVE)
 _stream = partial(
     _archive, opener="inputs.containers.streams:open_compressed", measure="inputs.containers.carving:measure_stream"
@@ -198,34 +199,31 @@ _OTHER_PROGRAMS = (
         signature=rb"\n.{1,300}\x1a[\x03-\x18](?i:x86|amd64|arm|aarch64|mips|powerpc|generic)",
         reader="programs.exported.binexport:read_binexport",
     ),
-    _program(
-        "script",
-        test="programs.bytecode.python.source:is_python_source",
-        reader="programs.bytecode.python.app:read_script",
-    ),
-    _program(
-        "script",
-        test="programs.scripts.detection:is_script",
-        head_bytes=LONGEST_HEAD_BYTES,
-        reader="programs.scripts.read:read_script",
-    ),
-    _program(
-        "script",
-        suffixes=tuple(f".{suffix}" for suffix in _SCRIPT_SUFFIXES.split() if suffix not in ("rb", "lua")),
-        test="programs.scripts.detection:could_be_script",
-        head_bytes=LONGEST_HEAD_BYTES,
-        reader="programs.scripts.read:read_script",
-    ),
 )
 
 _DOCUMENTS = (
-    FileType("lnk", title="a shortcut", signature=rb"L\0\0\0\x01\x14\x02\0", opener=f"{_DOCUMENT_OPENERS}.shortcuts:open_shortcut"),
+    FileType(
+        "lnk",
+        title="a shortcut",
+        signature=rb"L\0\0\0\x01\x14\x02\0",
+        opener=f"{_DOCUMENT_OPENERS}.shortcuts:open_shortcut",
+    ),
     FileType("rtf", title="an RTF document", signature=rb"\{\\rt", opener=f"{_DOCUMENT_OPENERS}.rtf:open_rtf"),
     FileType("chm", title="a help file", signature=rb"ITSF\x03", opener=f"{_DOCUMENT_OPENERS}.chm:open_chm"),
-    FileType("onenote", title="a OneNote section", signature=rb"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d", opener=f"{_DOCUMENT_OPENERS}.onenote:open_onenote"),
+    FileType(
+        "onenote",
+        title="a OneNote section",
+        signature=rb"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d",
+        opener=f"{_DOCUMENT_OPENERS}.onenote:open_onenote",
+    ),
     _office("activemime", signature=rb"ActiveMime\0", opener=f"{_DOCUMENT_OPENERS}.office:open_active_mime"),
     # Readers allow junk in front. A script that only mentions the signature has no line end or object after it.
-    FileType("pdf", title="a PDF document", signature=rb"%PDF-|.{0,1024}%PDF-\d\.\d\s*(?:\Z|%|\d+\s+\d+\s+obj)", opener=f"{_DOCUMENT_OPENERS}.pdf:open_pdf"),
+    FileType(
+        "pdf",
+        title="a PDF document",
+        signature=rb"%PDF-|.{0,1024}%PDF-\d\.\d\s*(?:\Z|%|\d+\s+\d+\s+obj)",
+        opener=f"{_DOCUMENT_OPENERS}.pdf:open_pdf",
+    ),
     FileType(
         "image",
         title="a picture",
@@ -239,12 +237,17 @@ _DOCUMENTS = (
 )
 
 _TEXTS = (
-    FileType("script", signature=rb"#!"),
-    FileType("script", text="", suffixes=tuple(f".{suffix}" for suffix in _SCRIPT_SUFFIXES.split())),
-    FileType(
+    _program(
         "script",
-        text=r"@?echo\s|<\?php|#@~\^|param\s*\(|\$\w+\s*=|(?:function|var|const|dim|set|on error|powershell)\b",
+        test="programs.bytecode.python.source:is_python_source",
+        reader="programs.bytecode.python.app:read_script",
     ),
+    _script(test="programs.scripts.detection:is_script"),
+    _script(
+        test="programs.scripts.detection:could_be_script", suffixes=tuple(f".{name}" for name in _READ_SCRIPTS.split())
+    ),
+    FileType("script", signature=rb"#!"),
+    FileType("script", text="", suffixes=(".rb", ".lua")),
     FileType("html", text=r"<(?:!doctype html|html|script|hta:)"),
     FileType("xml", text=r"<\?xml"),
     FileType("url", text=r"\[InternetShortcut\]"),
@@ -252,7 +255,14 @@ _TEXTS = (
 )
 
 _WITHIN_ZIP = (
-    FileType("cx-freeze", Role.WRAPPER, "the library of a cx_Freeze program", within="zip", has_members=names.is_cx_freeze_library, opener=f"{_HOST_OPENERS}.frozen_python:open_cx_freeze"),
+    FileType(
+        "cx-freeze",
+        Role.WRAPPER,
+        "the library of a cx_Freeze program",
+        within="zip",
+        has_members=names.is_cx_freeze_library,
+        opener=f"{_HOST_OPENERS}.frozen_python:open_cx_freeze",
+    ),
     _zipped_program("apk", has_members=names.is_apk, reader="programs.bytecode.android:read_apk"),
     _zipped_program(
         "python",
@@ -279,8 +289,20 @@ _WITHIN_COMPOUND = (
     _compound_office("doc", has_members=names.any_of("WordDocument")),
     _compound_office("xls", has_members=names.any_of("Workbook", "Book"), data_format=_WORKBOOK),
     _compound_office("ppt", has_members=names.any_of("PowerPoint Document")),
-    FileType("msg", title="a mail message", within="ole", has_members=names.any_of("__properties_version1.0"), opener="inputs.containers.wrappers.outlook:open_msg"),
-    FileType("ole", title="an encrypted Office document", within="ole", has_members=names.all_of("EncryptionInfo", "EncryptedPackage"), opener=f"{_DOCUMENT_OPENERS}.office:open_encrypted_document"),
+    FileType(
+        "msg",
+        title="a mail message",
+        within="ole",
+        has_members=names.any_of("__properties_version1.0"),
+        opener="inputs.containers.wrappers.outlook:open_msg",
+    ),
+    FileType(
+        "ole",
+        title="an encrypted Office document",
+        within="ole",
+        has_members=names.all_of("EncryptionInfo", "EncryptedPackage"),
+        opener=f"{_DOCUMENT_OPENERS}.office:open_encrypted_document",
+    ),
     _compound_office("ole", title="a compound file"),
 )
 
@@ -349,8 +371,20 @@ _STUBS = (
         markers=(b"NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2:1",),
         opener=f"{_HOST_OPENERS}.node:open_single_file_app",
     ),
-    _host("deno", title="a Deno program", markers=(b'{"argv":[',), opener=f"{_HOST_OPENERS}.deno:open_deno", is_program_when_empty=True),
-    _host("bun", title="a Bun program", markers=(BUN_TRAILER,), opener=f"{_HOST_OPENERS}.bun:open_bun", is_program_when_empty=True),
+    _host(
+        "deno",
+        title="a Deno program",
+        markers=(b'{"argv":[',),
+        opener=f"{_HOST_OPENERS}.deno:open_deno",
+        is_program_when_empty=True,
+    ),
+    _host(
+        "bun",
+        title="a Bun program",
+        markers=(BUN_TRAILER,),
+        opener=f"{_HOST_OPENERS}.bun:open_bun",
+        is_program_when_empty=True,
+    ),
     _host("electron", title="the host of an Electron app", markers=(b"dL7pKGdnNz796PbbjQWNKmHXBZaB9tsX",)),
     _stub(
         "cx-freeze",

@@ -136,7 +136,9 @@ def read_programs(
     """For each path, a batch that holds the one program that stands for it, or its failure."""
     distinct = {printable_name(path): path for path in paths}
     files = (
-        Failure(Origin(name), "a folder, where one program is needed") if path.is_dir() else next(with_parts(walk([path])))
+        Failure(Origin(name), "a folder, where one program is needed")
+        if path.is_dir()
+        else next(with_parts(walk([path])))
         for name, path in distinct.items()
     )
     by_file = groupby(_pieces(files, options, "program", None, condense), lambda piece: piece.origin.submitted.id)

@@ -24,7 +24,9 @@ def with_parts(files: Iterable[File | Failure]) -> Iterator[File | Failure]:
     for file in files:
         if not (isinstance(file, File) and isinstance(file.content, Path) and (volume := volume_named(file.name))):
             yield file
-        elif not (parts := sets_in(file.content.parent).get((volume.whole, volume.scheme))):
+            continue
+        parts = sets_in(file.content.parent).get((volume.whole, volume.scheme), ())
+        if file.content not in parts:
             yield file
         elif file.content not in taken:
             taken.update(parts)

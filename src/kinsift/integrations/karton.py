@@ -14,7 +14,16 @@ from kinsift.inputs.walk import File
 from kinsift.model.verdicts import Verdict
 from kinsift.outputs.text import describe_score, printable
 
-KINDS = ("runnable", "dump", "archive", "script", "document", "html", "ascii", "misc")  # as karton-classifier tells them
+KINDS = (
+    "runnable",
+    "dump",
+    "archive",
+    "script",
+    "document",
+    "html",
+    "ascii",
+    "misc",
+)  # as karton-classifier tells them
 MOST_TAGS = 20
 COMMENT_LINES = 10
 

@@ -49,10 +49,10 @@ def _needles() -> Needles:
 def survey(data: bytes) -> Survey:
     layout, found = layout_of(data), _needles().find(data)
     spans, encoded = outermost(carve(data, found, layout) + xored_programs(data)), encoded_runs(data)
+    marks = [place for marker in _STUB_MARKERS for place in found.get(marker, ())]
+    spans = outermost(_with_overlay(span, data, layout or Layout("", 0, 0), marks) for span in spans)
     if layout is None:
         return Survey(None, None, spans, encoded)
-    marks = [place for marker in _STUB_MARKERS for place in found.get(marker, ())]
-    spans = outermost(_with_overlay(span, data, layout, marks) for span in spans)
 
     def holds(marker: bytes) -> bool:
         return any(not any(span.start <= place < span.end for span in spans) for place in found.get(marker, ())[:64])

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from kinsift.errors import InputError
 
-_NUMBERED = re.compile(r"(?i)(?P<whole>.+\.(?:7z|zip|rar|tar|gz|tgz|bz2|xz|zst|cab|iso|exe|msi|apk))\.(?P<number>\d{3})")
+_NUMBERED = re.compile(
+    r"(?i)(?P<whole>.+\.(?:7z|zip|rar|tar|gz|tgz|bz2|xz|zst|cab|iso|exe|msi|apk))\.(?P<number>\d{3})"
+)
 _ZIP = re.compile(r"(?i)(?P<stem>.+)\.z(?:(?P<number>\d\d+)|ip)")
 _RAR = re.compile(r"(?i)(?P<stem>.+?)\.(?:part(?P<part>\d+)\.rar|r(?P<old>\d\d)|rar)")
 LAST = 1 << 30  # the number of a split zip's own file

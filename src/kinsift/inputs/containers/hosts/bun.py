@@ -22,7 +22,9 @@ def open_bun(file: File, members: Members) -> None:
     with members.only_programs():
         for name, content in _modules(data):
             # The bundle is named after the executable.
-            members.add_bytes("main.js" if content.startswith((b"// @bun", b"#!")) and not members.count else name, content)
+            members.add_bytes(
+                "main.js" if content.startswith((b"// @bun", b"#!")) and not members.count else name, content
+            )
 
 
 def _modules(data: bytes) -> list[tuple[str, bytes]]:

@@ -64,7 +64,9 @@ def open_py2exe(file: File, members: Members) -> None:
 def open_cx_freeze(file: File, members: Members) -> None:
     """The library.zip beside a launcher, or appended to it. It holds a script for each of the app's executables."""
     members.limits.check_file_size(file.size)
-    files = {name: code for name, code in _modules(file.read(), members).items() if not _CX_FREEZE_START.fullmatch(name)}
+    files = {
+        name: code for name, code in _modules(file.read(), members).items() if not _CX_FREEZE_START.fullmatch(name)
+    }
     files[ENTRY] = files.pop(next(filter(CX_FREEZE_SCRIPT.fullmatch, sorted(files))))
     members.add_bytes(APP_NAME, zipped_app(files))
 

@@ -100,7 +100,9 @@ def open_asar(file: File, members: Members) -> None:
     with members.only_programs():
         for name, entry in _asar_files(json.loads(bytes(file_part(data, 16, table_size))), ""):
             members.charge(1, entry["size"])
-            members.add(name, entry["size"], partial(_part, data, 8 + header_size + int(entry["offset"]), entry["size"]))
+            members.add(
+                name, entry["size"], partial(_part, data, 8 + header_size + int(entry["offset"]), entry["size"])
+            )
 
 
 def _asar_files(folder: dict[str, Any], path: str) -> Iterator[tuple[str, dict[str, Any]]]:
