@@ -18,6 +18,7 @@ from kinsift.inputs.walk import File
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 
+_SMALLEST_CARRIER = 48
 _MAKESELF = b"generated using Makeself"
 
 
@@ -26,7 +27,7 @@ def open_other(members: Members) -> None:
     file = members.file = replace(members.file, details=hashed(members.file))
     data = file.read()
     type = identify(data[:LONGEST_HEAD_BYTES], file.name)
-    if is_stored(file, members.options):
+    if file.size < _SMALLEST_CARRIER or is_stored(file, members.options):
         members.finish(file)
     elif type.reader and type.name == "script":
         _open_script(data, members)

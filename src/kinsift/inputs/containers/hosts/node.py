@@ -72,14 +72,14 @@ def open_pkg(file: File, members: Members) -> None:
     values = data[tables.end() : data.index(b"\n);", tables.end())].split(b"\n,\n")
     files, _, *later = map(json.loads, values)  # then the entry point, links, the paths' short names and the method
     short_names, method = later[1:] if len(later) == 3 else ({}, 0)
-    names = {short: name for name, short in short_names.items()} if method else {}
+    names: dict[str, str] = {short: name for name, short in short_names.items()} if method else {}
     start = prelude - max(offset + size for stores in files.values() for offset, size in stores.values())
     with members.only_programs():
         for path, stores in files.items():
             if _PKG_SOURCE in stores:
                 offset, size = stores[_PKG_SOURCE]
                 content = _unpacked(file_part(data, start + offset, size), _PKG_METHODS[method], members.limits)
-                full_path = "/".join(names.get(part, part) for part in re.split(r"[/\\]", path))
+                full_path = "/".join(names.get(part, part) for part in str(path).replace("\\", "/").split("/"))
                 members.add_bytes(full_path.partition("/snapshot/")[2] or full_path, content)
 
 

@@ -50,7 +50,8 @@ def open_tnef(file: File, members: Members) -> None:
 
 
 def _attachments(data: bytes) -> Iterator[dict[int, bytes]]:
-    place, attachment = _FIRST_ATTRIBUTE, None
+    place = _FIRST_ATTRIBUTE
+    attachment: dict[int, bytes] | None = None
     while place + _ATTRIBUTE.size <= len(data):
         _, tag, size = _ATTRIBUTE.unpack_from(data, place)
         start, tag = place + _ATTRIBUTE.size, tag & 0xFFFF
