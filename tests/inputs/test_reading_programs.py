@@ -25,9 +25,12 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def extractions(monkeypatch):
     calls, run = [], Workers.run
-    monkeypatch.setattr(
-        Workers, "run", lambda self, task, *rest, **named: calls.append(task) or run(self, task, *rest, **named)
-    )
+
+    def noted(self, task, *rest, **named):
+        calls.extend([task] * task.endswith("extract_entry"))
+        return run(self, task, *rest, **named)
+
+    monkeypatch.setattr(Workers, "run", noted)
     return calls
 
 
