@@ -164,7 +164,7 @@ def test_a_dump_without_headers_is_read_at_its_base_address(target, architecture
     assert program.architecture == architecture
     assert set(names.values()) <= set(program.addresses.tolist())
     assert len(own_addresses(program)) <= len(names) + 3
-    assert named_calls(program, names) == {call for call in source_calls(SOURCE) if "_" not in call[1]}
+    assert named_calls(program, names) == source_calls(SOURCE)
     assert set(re.findall('"(.*?)"', SOURCE)) <= set(program.strings)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from program_samples import exports, mapped
 
-from kinsift.programs.base_address import infer_base_address
 from kinsift.programs.description import Operation
+from kinsift.programs.dumps.base_address import infer_base_address
 from kinsift.programs.program import UnsupportedProgram
 from kinsift.programs.read import read_program
 

@@ -8,9 +8,30 @@ from collections.abc import Callable, Collection
 Names = Collection[str]
 CX_FREEZE_SCRIPT = re.compile(r"__main__[^/]+\.pyc|[^/]+__main__\.pyc")  # with the executable's name
 
+# As Android names them on a device, as the XAPK format does, and as bundletool does.
+_SPLIT = re.compile(r"(?:(?:^|/)split_[^/]+|(?:^|[/.])config\.\w+|^splits/(?!base-master\.)[^/]+)\.apk$")
+_BASE = re.compile(r"(^|/)(base|base-master|\w+(\.\w+)+)\.apk$")  # or named after the package
+_SPLIT_INDEXES = {"manifest.json", "info.json", "toc.pb", "meta.sai_v1.json", "meta.sai_v2.json"}
+_BESIDE_SPLITS = re.compile(r"(?i)(/|\.(json|pb|png|webp|obb|url|txt|dm|idsig))$|^META-INF/")
+
 
 def is_apk(names: Names) -> bool:
-    return "classes.dex" in names and ("AndroidManifest.xml" in names or _has_java_manifest(names))
+    is_whole = "classes.dex" in names and ("AndroidManifest.xml" in names or _has_java_manifest(names))
+    return is_whole or bool(split_apks(names))
+
+
+def split_apks(names: Names) -> list[str]:
+    """The APKs of one app, its base first, as XAPK, APKS and APKM files hold them. None for a collection of apps."""
+    apks = sorted((name for name in names if name.lower().endswith(".apk")), key=lambda name: (len(name), name))
+    if "AndroidManifest.xml" in names or len({name.rpartition("/")[0] for name in apks}) != 1:
+        return []
+    others = [name for name in apks if not _SPLIT.search(name)]
+    # Beside an index, a feature's split may have any name.
+    has_index = not _SPLIT_INDEXES.isdisjoint(names)
+    bases = [name for name in others if _BASE.search(name)] if has_index and len(others) > 1 else others
+    is_app = len(bases) == 1 and (len(others) < len(apks) or (has_index and len(apks) == 1))
+    has_only_its_own = all(name in apks or _BESIDE_SPLITS.search(name) for name in names)
+    return [*bases, *(name for name in apks if name not in bases)] if is_app and has_only_its_own else []
 
 
 def is_jar(names: Names) -> bool:

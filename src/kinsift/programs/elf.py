@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import lief
 import numpy as np
 
 from kinsift._util.arrays import distinct, integers, pairs, sorted_rows, within
-from kinsift.filetypes.elf import RELOCATABLE, SHARED, ElfHeaders
+from kinsift.filetypes.elf import NO_BITS, RELOCATABLE, SHARED, ElfHeaders, Segment
 from kinsift.filetypes.layout import file_part
-from kinsift.programs.dump import read_dump
+from kinsift.filetypes.pe import PAGE
+from kinsift.programs.dumps.bare_code import read_dump
 from kinsift.programs.elf_processors import READERS
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
@@ -24,6 +26,7 @@ _ARCHITECTURES = {
     2: ("sparc", "sparc"),
     3: ("x86", "x86"),
     4: ("m68k", "m68k"),
+    6: ("x86", "x86"),  # the 486, which Linux takes for the same
     8: ("mips", "mips64"),
     18: ("sparc", "sparc"),
     20: ("powerpc", "powerpc"),
@@ -45,6 +48,8 @@ _Tag, _Segment, _Section = lief.ELF.DynamicEntry.TAG, lief.ELF.Segment.TYPE, lie
 _WRITE, _ALLOC, _EXECUTE, _THREAD_LOCAL = 1, 2, 4, 0x400
 _TABLES = (".interp", ".eh_frame", ".gcc_except_table", ".ARM.ex", ".gopclntab", ".go.buildinfo", ".debug", ".MIPS.a")
 _STUBS = (".plt", ".iplt", ".MIPS.stubs", ".glink")
+_MOST_FILLER, _FEW_VALUES = 512, 16  # bytes between two sections, and different ones among them
+_HEADER_BYTES = {4: 52, 8: 64}
 _GOT = (".got", ".toc")
 _CONTENT = (_Section.PROGBITS, _Section.INIT_ARRAY, _Section.FINI_ARRAY, _Section.PREINIT_ARRAY)
 
@@ -52,8 +57,6 @@ _CONTENT = (_Section.PROGBITS, _Section.INIT_ARRAY, _Section.FINI_ARRAY, _Sectio
 def read_elf(data: bytes, base_address: int | None = None) -> Program:
     headers = ElfHeaders(data)
     machine = headers.machine
-    if headers.is_loadable and data[4:7] != headers.identification:  # LIEF goes by these bytes
-        data = data[:4] + headers.identification + data[7:]
     if machine not in _ARCHITECTURES:
         name = _UNSUPPORTED.get(machine, "unknown")
         raise UnsupportedProgram(f"unsupported processor: {name} (ELF machine {machine})")
@@ -63,7 +66,52 @@ def read_elf(data: bytes, base_address: int | None = None) -> Program:
     # Memory comes in whole pages, and the section table is not loaded.
     if base_address is not None and len(data) % 4096 == 0 and not headers.has_section_names:
         return read_dump(data, base_address, architecture, big_endian=headers.order == ">")
-    return extract(_load(data, architecture, movable=headers.type == SHARED), data)
+    return extract(_load(_as_loaded(data, headers), architecture, movable=headers.type == SHARED), data)
+
+
+def _as_loaded(data: bytes, headers: ElfHeaders) -> bytes:
+    """LIEF believes fields that Linux ignores. Where those are false, it gets a copy with true ones."""
+    if not headers.is_loadable:
+        return data
+    segments = [_as_mapped(segment, headers, len(data)) for segment in headers.segments]
+    has_false_sections = bool(headers.sections) and not _sections_agree(data, headers)
+    if segments == headers.segments and not has_false_sections:
+        return data if data[4:7] == headers.identification else data[:4] + headers.identification + data[7:]
+    content = bytearray(data)
+    headers.append_tables(content, segments, [] if has_false_sections else headers.sections)
+    return bytes(content)
+
+
+def _as_mapped(segment: Segment, headers: ElfHeaders, file_size: int) -> Segment:
+    if segment is headers.dynamic and (offset := headers.offset_of(segment.address)) is not None:
+        # The dynamic linker goes by its address, and reads up to an empty entry.
+        return segment._replace(offset=offset, size=headers.dynamic_size(offset))
+    if segment.offset <= file_size < segment.end and file_size // PAGE == (segment.end - 1) // PAGE:
+        return segment._replace(size=file_size - segment.offset)  # the rest of the last page is zeros
+    return segment
+
+
+def _is_known(section_kind: int) -> bool:
+    """The standard's own kinds, or those of a system or a processor."""
+    return 0 < section_kind < 0x20 or section_kind >= 0x60000000
+
+
+def _sections_agree(data: bytes, headers: ElfHeaders) -> bool:
+    """Whether they lie where the segments put them, apart from each other, and leave out only filler."""
+    loaded = [each for each in headers.sections if each.flags & _ALLOC and each.size and each.kind != NO_BITS]
+    if any(headers.offset_of(each.address) != each.offset or not _is_known(each.kind) for each in loaded):
+        return False
+    spans = sorted((each.offset, each.offset + each.size) for each in loaded)
+    if any(earlier[1] > later[0] for earlier, later in pairwise(spans)):
+        return False
+    # patchelf leaves its old tables before the first section, and in writable segments.
+    gaps = [(earlier[1], later[0]) for earlier, later in pairwise([*spans, (len(data), 0)])]
+    for load in (load for load in headers.loads if not load.writable):
+        for start, end in gaps:
+            left_out = data[max(start, load.offset) : min(end, load.end)]
+            if len(left_out) - left_out.count(0) > _MOST_FILLER and len(set(left_out[:PAGE])) > _FEW_VALUES:
+                return False
+    return True
 
 
 def _load(data: bytes, architecture: str, movable: bool) -> Image:
@@ -126,13 +174,14 @@ def _map(image: Image, data: bytes, binary: Any, loads: list[Any]) -> None:
         image.stubs, image.got = pairs(stubs), pairs(got)
         return
     image.stubs = None
-    image.metadata = [
-        (image.offset(segment.virtual_address), image.offset(segment.virtual_address + segment.physical_size))
+    tables = [
+        (image.offset(segment.virtual_address), segment.physical_size)
         for segment in binary.segments
         if segment.type in (_Segment.INTERP, _Segment.NOTE, _Segment.GNU_EH_FRAME, _Segment.DYNAMIC)
     ]
+    image.metadata = [(start, start + size) for start, size in tables if _is_possible(image, start, size, [])]
     if loads[0].file_offset == 0:
-        image.metadata.append((0, binary.header.header_size + len(binary.segments) * binary.header.program_header_size))
+        image.metadata.append((0, _HEADER_BYTES[image.word] + len(binary.segments) * binary.header.program_header_size))
 
 
 def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
@@ -153,12 +202,20 @@ def _read_symbols(image: Image, binary: Any, tags: dict[Any, int]) -> None:
     # Linkers put the symbols, their names and versions, and the relocations in one stretch.
     sized = [(_Tag.STRTAB, _Tag.STRSZ), (_Tag.RELA, _Tag.RELASZ), (_Tag.REL, _Tag.RELSZ), (_Tag.JMPREL, _Tag.PLTRELSZ)]
     tables = [(image.offset(tags[start]), tags.get(size, 0) % MAX_SPAN) for start, size in sized if start in tags]
-    image.metadata += [(start, start + size) for start, size in tables if start >= 0]
+    # The dynamic linker ignores the size of the names, so one that reaches into code is false.
+    tables = [(start, size) for start, size in tables if start >= 0 and _is_possible(image, start, size, starts)]
+    image.metadata += [(start, start + size) for start, size in tables]
     unsized = [image.offset(tags[tag]) for tag in (_Tag.HASH, _Tag.GNU_HASH, _Tag.SYMTAB) if tag in tags]
     if image.stubs is None and unsized and tables:
         first, end = min(unsized), max(start + size for start, size in tables)
         if first >= 0 and end <= min([*starts, image.entry or MAX_SPAN]):
             image.metadata.append((first, end))
+
+
+def _is_possible(image: Image, start: int, size: int, functions: list[int]) -> bool:
+    return start + size <= image.span and not any(
+        start <= place < start + size for place in [*functions, image.entry or -1]
+    )
 
 
 def _read_relocations(image: Image, binary: Any) -> None:

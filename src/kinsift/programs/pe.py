@@ -2,37 +2,23 @@
 
 from __future__ import annotations
 
-import struct
-from typing import Any
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 
-import lief
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift._util.arrays import distinct, integers, pairs
+from kinsift._util.arrays import distinct, find, integers
+from kinsift.filetypes import pe
 from kinsift.filetypes.layout import file_part
-from kinsift.filetypes.pe import (
-    ADDRESS_TABLE,
-    CLR,
-    DEBUG,
-    DISCARDABLE,
-    EXCEPTIONS,
-    EXECUTABLE,
-    EXPORTS,
-    IMPORTS,
-    RELOCATIONS,
-    SECTION_BYTES,
-    WRITABLE,
-    PeHeaders,
-)
+from kinsift.filetypes.pe import PAGE, SECTOR, PeHeaders, Section, rounded_up
 from kinsift.programs.bytecode.dotnet import read_dotnet
 from kinsift.programs.native.eh_frame import frame_extents
 from kinsift.programs.native.extract import extract
-from kinsift.programs.native.image import Image, Region, lay_out, text
-from kinsift.programs.ordinals import ordinal_name
+from kinsift.programs.native.image import Image, Region, lay_out
+from kinsift.programs.pe_tables import Tables
 from kinsift.programs.program import FEWEST_EXPORTS_OF_HOST, Program, UnreadableProgram, UnsupportedProgram
-
-lief.logging.disable()
 
 _ARCHITECTURES = {0x14C: "x86", 0x8664: "x86-64", 0xAA64: "arm64"}
 _UNSUPPORTED = {
@@ -41,50 +27,154 @@ _UNSUPPORTED = {
     0x5032: "RISC-V", 0x5064: "RISC-V", 0x6264: "LoongArch",
 }  # fmt: skip
 _ARM64_RETURN = 0xD65F03C0
-_NAMING_RESOURCES = (16, 24)  # version and manifest
-_CHAINED = 0x20  # UNW_FLAG_CHAININFO in the first byte of the unwind information
-_SECTOR = 512
 _GRANULARITY = 1 << 16  # of the addresses at which Windows loads programs
-_MOST_BASES = 256
-_CLR_HEADER_SIZE = 72
+_MOST_BASES, _HIGHEST_BASE = 256, 1 << 62
+_DECLARED_WEIGHT = 4  # a declared function is seldom met by chance
+CLR_HEADER_BYTES = 72
+_CLR_STARTERS = {"_CorExeMain", "_CorDllMain"}
+_FILLER = re.compile(rb"[\0\x90\xcc]*|[PADINGX\0]*")  # that linkers put after a section's stated end
+
+
+@dataclass
+class Module:
+    """A PE file in memory, and where its tables are. Headers say so, or else the tables are searched for."""
+
+    image: Image
+    directories: defaultdict[int, tuple[int, int]]  # address and size, or zeros
+    is_library: bool
+    headers: list[Region] = field(default_factory=list)  # tables may lie there too
+    frames: list[tuple[int, int]] = field(default_factory=list)  # address and size of .eh_frame
+    may_have_moved: bool = False  # from the base of `image`
+
+    @property
+    def tables(self) -> Tables:
+        return Tables(self.image, replace(self.image, regions=[*self.image.regions, *self.headers]))
 
 
 def read_pe(data: bytes, base_address: int | None = None) -> Program:
     headers = PeHeaders(data)
-    machine = headers.machine
-    mapped = _as_mapped(data, headers) if headers.is_mapped(data) else None
-    binary = _parse(data := mapped or data)
-    header = binary.optional_header
-    word = 8 if header.magic == lief.PE.PE_TYPE.PE32_PLUS else 4
-    entry = header.addressof_entrypoint or None
-    regions = lay_out(
-        (_region(data, section, entry) for section in binary.sections if not _is_debug(section)), len(data)
-    )
-    base = base_address if mapped and base_address is not None else header.imagebase
-    image = Image(f"pe{word * 8}", _ARCHITECTURES.get(machine, ""), base, word, regions, entry=entry)
-    if not machine:
+    if not headers.is_sound:
+        raise UnreadableProgram("damaged: its PE headers cannot be read")
+    is_mapped = is_dump(data, headers)
+    module = _load(data, headers, is_mapped)
+    image = module.image
+    if is_mapped:
+        image.base = headers.base if base_address is None else base_address
+        module.may_have_moved = base_address is None
+    if not headers.machine:
         image.architecture = _architecture_of_code(image)
-    directories = [(entry.rva, entry.size) for entry in binary.data_directories] + [(0, 0)] * 16
-    _read_names(image, binary)
-    if directories[CLR][0] and image.numbers(directories[CLR][0], 1, "u4").tolist() == [_CLR_HEADER_SIZE]:
-        return read_dotnet(image, data, directories[CLR][0])
+    if _is_managed(module, headers):
+        read_names(module)
+        return read_dotnet(image, data, headers.directories[pe.CLR][0])
     if not image.architecture:
-        raise UnsupportedProgram(
-            f"unsupported processor: {_UNSUPPORTED.get(machine, 'unknown')} (PE machine {machine:#x})"
-        )
-    for index in (EXPORTS, IMPORTS, EXCEPTIONS, RELOCATIONS, DEBUG, ADDRESS_TABLE):
-        start, size = directories[index]
-        if start:
-            image.metadata.append((start, start + size))
-    _read_imports(image, binary)
-    relocated = _relocated_places(image, *directories[RELOCATIONS])
+        processor = _UNSUPPORTED.get(headers.machine, "unknown")
+        raise UnsupportedProgram(f"unsupported processor: {processor} (PE machine {headers.machine:#x})")
+    return read_module(module, data)
+
+
+def read_module(module: Module, data: bytes) -> Program:
+    image, tables, directories = module.image, module.tables, module.directories
+    exported = read_names(module)
+    tables.read_imports(directories[pe.IMPORTS][0])
+    tables.read_delay_imports(directories[pe.DELAY_IMPORTS][0])
+    relocated = tables.relocated_places(*directories[pe.RELOCATIONS])
     image.relocated = len(relocated) > 0
-    if mapped and base_address is None:
+    tables.read_unwind_table(*directories[pe.EXCEPTIONS])
+    if module.may_have_moved:
         image.base = _base_of_relocations(image, relocated)
-    _read_starts(image, binary, directories[EXCEPTIONS])
+    if module.is_library or len(exported) >= FEWEST_EXPORTS_OF_HOST:
+        image.exported = exported
+    callbacks = tables.callbacks(directories[pe.TLS][0])
+    image.starts = distinct(image.starts, exported, callbacks, integers([image.entry or -1]))
+    for start, size in module.frames:
+        image.extents, end = frame_extents(image, start, size)
+        image.metadata.append((start, end))
     image.pointers = image.stored_pointers(relocated) if image.relocated else image.guessed_pointers()
-    del binary, header  # they hold a copy of the file
     return extract(image, data)
+
+
+def read_names(module: Module) -> NDArray[np.int64]:
+    """Note what names the program itself, so that it is no feature. Returns the addresses of its exports."""
+    tables = module.tables
+    tables.read_debug(*module.directories[pe.DEBUG])
+    tables.read_resources(module.directories[pe.RESOURCES][0])
+    return tables.read_exports(*module.directories[pe.EXPORTS])
+
+
+def is_dump(data: bytes, headers: PeHeaders) -> bool:
+    """Whether its sections lie at their addresses. The import table shows it best, as padding can be forged."""
+
+    def has_imports(is_mapped: bool) -> bool:
+        regions = [_region(data, headers, section, is_mapped, may_be_cut=True) for section in headers.sections]
+        memory = Image("", "", 0, headers.word, regions)
+        return Tables(memory, memory).has_imports(headers.directories[pe.IMPORTS][0])
+
+    seems_mapped = headers.is_mapped(data)
+    return seems_mapped if has_imports(seems_mapped) or not has_imports(not seems_mapped) else not seems_mapped
+
+
+def _load(data: bytes, headers: PeHeaders, is_mapped: bool) -> Module:
+    entry = headers.entry or None
+    directories = defaultdict(lambda: (0, 0), enumerate(headers.directories[: headers.directory_count]))
+    names = [_full_name(data, headers, section) for section in headers.sections]
+    used = {headers.section_of(address) for address in (headers.entry, directories[pe.IMPORTS][0])}
+    regions = [
+        _region(data, headers, section, is_mapped, may_be_cut=is_mapped)
+        for section in headers.sections
+        if section in used or not _is_debug(section)
+    ]
+    first_address = min((section.address for section in headers.sections), default=PAGE)
+    head = Region(0, memoryview(data)[: len(data) if headers.is_flat else min(first_address, PAGE)], executable=False)
+    if entry and entry < head.end and not headers.section_of(entry):
+        regions.append(replace(head, executable=True))
+    architecture = _ARCHITECTURES.get(headers.machine, "")
+    image = Image(f"pe{headers.word * 8}", architecture, headers.base, headers.word, lay_out(regions, len(data)))
+    image.entry = entry
+    # MinGW's name for the frames is cut to eight letters, or kept in the string table.
+    named = zip(headers.sections, names, strict=True)
+    frames = [(section.address, section.size) for section, name in named if name.startswith(b".eh_fram")]
+    return Module(image, directories, headers.is_library, [head], frames)
+
+
+def _full_name(data: bytes, headers: PeHeaders, section: Section) -> bytes:
+    if not (headers.symbols and (match := re.match(rb"/(\d+)", section.name))):
+        return section.name
+    start = headers.long_names + int(match[1])
+    return data[start : start + 16]
+
+
+def _is_debug(section: Section) -> bool:
+    is_discarded = section.flags & pe.DISCARDABLE and not section.flags & pe.EXECUTABLE
+    return bool(is_discarded) and section.name.startswith((b"/", b".debug"))
+
+
+def _region(data: bytes, headers: PeHeaders, section: Section, is_mapped: bool, may_be_cut: bool) -> Region:
+    start, size = section.address, section.size or section.stored_size
+    offset, stored = (start, size) if is_mapped else (section.offset, min(size, section.stored_size))
+    # The loader accepts a last sector that is not filled up.
+    if may_be_cut or (offset + stored - len(data) < SECTOR and stored % SECTOR == 0):
+        stored = max(min(stored, len(data) - offset), 0)
+    # It reads whole sectors and maps whole pages, so what lies past the stated sizes is there too.
+    mapped = rounded_up(size, PAGE) if is_mapped else rounded_up(section.stored_size, SECTOR)
+    if not is_mapped:  # the next section's bytes are no part of this one
+        mapped = min([mapped, *(other.offset - offset for other in headers.stored_sections if other.offset > offset)])
+    surplus = b"" if headers.is_flat else data[offset + stored : offset + mapped]
+    if not _FILLER.fullmatch(surplus):
+        stored += len(surplus.rstrip(b"\0"))
+    executable = bool(section.flags & pe.EXECUTABLE) or start <= (headers.entry or -1) < start + max(size, stored)
+    return Region(start, file_part(data, offset, stored), executable, bool(section.flags & pe.WRITABLE), size)
+
+
+def _is_managed(module: Module, headers: PeHeaders) -> bool:
+    """The runtime ignores the count of directories, so a program that starts it by an import may state too few."""
+    address = headers.directories[pe.CLR][0]
+    size, _, metadata = [*module.image.numbers(address, 3, "u4").tolist(), 0, 0, 0][:3]
+    if not address or (size != CLR_HEADER_BYTES and module.image.read(metadata, 4) != b"BSJB"):
+        return False
+    if headers.directory_count > pe.CLR:
+        return True
+    module.tables.read_imports(module.directories[pe.IMPORTS][0])
+    return not _CLR_STARTERS.isdisjoint(module.image.slots.values())
 
 
 def _architecture_of_code(image: Image) -> str:
@@ -95,142 +185,21 @@ def _architecture_of_code(image: Image) -> str:
     return "arm64" if sum((part == _ARM64_RETURN).sum() for part in words) > 2 else "x86-64"
 
 
-def _as_mapped(data: bytes, headers: PeHeaders) -> bytes:
-    """For a dump of a loaded program, a copy whose section headers say where the sections now are."""
-    copy = bytearray(data)
-    for number, section in enumerate(headers.sections):
-        size = max(0, min(section.size or section.stored_size, len(data) - section.address))
-        struct.pack_into("<II", copy, headers.section_table + SECTION_BYTES * number + 16, size, section.address)
-    return bytes(copy)
-
-
-def _parse(data: bytes) -> Any:
-    config = lief.PE.ParserConfig()
-    # Relocations and unwind entries are read as arrays, which is far faster than an object for each.
-    config.parse_signature = config.parse_reloc = config.parse_exceptions = False
-    binary = lief.PE.parse(data, config)
-    if binary is None:
-        raise UnreadableProgram("damaged: its PE headers cannot be read")
-    return binary
-
-
-def _is_debug(section: Any) -> bool:
-    flags = section.characteristics
-    return bool(flags & DISCARDABLE and not flags & EXECUTABLE and text(section.name).startswith(("/", ".debug")))
-
-
-def _region(data: bytes, section: Any, entry: int | None) -> Region:
-    start, size = section.virtual_address, section.virtual_size or section.sizeof_raw_data
-    offset, stored = section.pointerto_raw_data, min(size, section.sizeof_raw_data)
-    # The loader accepts a last sector that is not filled up.
-    if 0 < offset + stored - len(data) < _SECTOR and stored % _SECTOR == 0:
-        stored = max(len(data) - offset, 0)
-    executable = bool(section.characteristics & EXECUTABLE) or start <= (entry or -1) < start + size
-    content = file_part(data, offset, stored if offset else 0)
-    return Region(start, content, executable, bool(section.characteristics & WRITABLE), size)
-
-
-def _read_imports(image: Image, binary: Any) -> None:
-    libraries = [(library, library.import_address_table_rva) for library in binary.imports]
-    for library, table in libraries + [(library, library.iat) for library in binary.delay_imports]:
-        name = text(library.name)
-        image.exports.add(name)
-        for index, entry in enumerate(library.entries):
-            if entry.is_ordinal:
-                symbol = ordinal_name(name, entry.ordinal)
-            else:
-                symbol, hint = text(entry.name), entry.data & 0x7FFFFFFF
-                image.metadata.append((hint, hint + 3 + len(symbol)))
-            image.slots[table + index * image.word] = symbol
-
-
-def _read_names(image: Image, binary: Any) -> None:
-    """Note what names the program itself, so that it is no feature."""
-    if binary.has_exports:
-        image.own_names.add(text(binary.get_export().name))
-        image.exports.update(text(entry.name) for entry in binary.get_export().entries)
-    for entry in binary.debug:
-        image.metadata.append((entry.addressof_rawdata, entry.addressof_rawdata + entry.sizeof_data))
-        if isinstance(entry, lief.PE.CodeViewPDB):
-            image.own_names.add(text(entry.filename))
-    nodes = [node for node in binary.resources.childs if node.id in _NAMING_RESOURCES] if binary.has_resources else []
-    while nodes:
-        node = nodes.pop()
-        nodes += node.childs
-        if node.is_data:
-            for section in binary.sections:
-                if 0 <= (offset := node.offset - section.pointerto_raw_data) < section.sizeof_raw_data:
-                    start = section.virtual_address + offset
-                    image.metadata.append((start, start + len(node.content)))
-
-
-def _read_starts(image: Image, binary: Any, exceptions: tuple[int, int]) -> None:
-    exported = integers(entry.address for entry in binary.get_export().entries) if binary.has_exports else integers()
-    callbacks = image.offsets(np.array(binary.tls.callbacks if binary.has_tls else [], np.uint64))
-    if binary.header.has_characteristic(lief.PE.Header.CHARACTERISTICS.DLL) or len(exported) >= FEWEST_EXPORTS_OF_HOST:
-        image.exported = exported
-    image.starts = distinct(exported, callbacks, integers([image.entry or -1]))
-    if image.architecture == "x86-64" and exceptions[0]:
-        _read_unwind_table(image, *exceptions)
-    if image.architecture == "arm64" and exceptions[0]:
-        image.starts = distinct(image.starts, image.numbers(exceptions[0], exceptions[1] // 4, "u4")[::2])
-    for section in binary.sections:
-        # MinGW's name for it is cut to eight letters, or kept in the string table.
-        name = text(section.coff_string.string if section.coff_string else section.name)
-        if name.startswith(".eh_fram"):
-            image.extents, end = frame_extents(image, section.virtual_address, section.virtual_size)
-            image.metadata.append((section.virtual_address, end))
-
-
-def _read_unwind_table(image: Image, start: int, size: int) -> None:
-    table = image.numbers(start, size // 4, "u4")
-    begin, end, unwind = table[: len(table) // 3 * 3].reshape(-1, 3).T
-    image.extents = np.column_stack([begin, end])[end > begin]
-    # A part of a function has unwind information that ends in the entry of the part it continues.
-    owner = begin
-    for _ in range(32):
-        head = image.gather(unwind, "u4")
-        indirect = unwind & 1 == 1
-        chained = indirect | (head & _CHAINED != 0)
-        if not chained.any():
-            break
-        parent = np.where(indirect, unwind - 1, unwind + 4 + 2 * ((head >> 16 & 0xFF) + 1 & ~1))
-        owner = np.where(chained, image.gather(parent, "u4"), owner)
-        unwind = np.where(chained, image.gather(parent + 8, "u4"), unwind)
-    image.fragments = np.column_stack([begin, owner])[owner != begin]
-
-
 def _base_of_relocations(image: Image, places: NDArray) -> int:
-    """Where a dump was loaded, if its relocated addresses do not fit the base in its header.
-
-    Of the bases that they fit, the one is taken at which most of them lead to the start of a string or a function.
-    """
+    """Where a dump was loaded: the base at which the most relocated addresses lead to strings and functions."""
     stored = image.gather(places, f"u{image.word}")
-    if not len(stored) or (image.offsets(stored) >= 0).mean() > 0.5:
+    if not len(stored) or image.base >= _HIGHEST_BASE:
         return image.base
-    highest = int(np.median(stored)) & -_GRANULARITY
-    bases = [base for base in range(highest, highest - image.span, -_GRANULARITY)[:_MOST_BASES] if base >= 0]
+    highest = min(int(np.median(stored)), _HIGHEST_BASE) & -_GRANULARITY
+    bases = range(highest, max(highest - image.span, -1), -_GRANULARITY)[:_MOST_BASES]
     stored = stored[:: len(stored) // 4096 + 1]
+
+    functions = distinct(image.extents[:, 0])
 
     def fit(base: int) -> int:
         offsets = stored[(stored >= base) & (stored < base + image.span)] - base
         follows_filler = np.isin(image.gather(offsets - 1, "u1"), (0, 0x90, 0xC3, 0xCC))
-        return len(offsets) + int((follows_filler & (image.gather(offsets, "u1") != 0)).sum())
+        is_start = follows_filler & (image.gather(offsets, "u1") != 0)
+        return len(offsets) + int(is_start.sum()) + _DECLARED_WEIGHT * int((find(functions, offsets) >= 0).sum())
 
-    return max(bases, key=fit, default=image.base)
-
-
-def _relocated_places(image: Image, start: int, size: int) -> NDArray[np.int64]:
-    table = image.read(start, size)
-    blocks, position = [], 0
-    while position + 8 <= len(table):
-        page, length = struct.unpack_from("<II", table, position)
-        if length < 8 or length % 2 or position + length > len(table):
-            break
-        blocks.append((page, length // 2))
-        position += length
-    pages, counts = pairs(blocks).T
-    entries = np.frombuffer(table, "<u2", position // 2)
-    is_pointer = entries >> 12 == (10 if image.word == 8 else 3)
-    is_pointer[((np.cumsum(counts) - counts)[:, None] + np.arange(4)).ravel()] = False
-    return distinct((np.repeat(pages, counts) + (entries & 0xFFF))[is_pointer])
+    return max([image.base, *bases], key=fit)

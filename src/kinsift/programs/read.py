@@ -9,13 +9,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from kinsift.filetypes.filetype import loaded
-from kinsift.filetypes.identify import is_type, looks_like_program, readable_types
+from kinsift.filetypes.identify import is_type, layout_of, readable_types
 from kinsift.filetypes.layout import DamagedFile
+from kinsift.filetypes.zip import ends_as_zip
 from kinsift.programs.packers import take_off_packer, with_packer_named
-from kinsift.programs.program import Program, UnreadableProgram
+from kinsift.programs.padding.removal import without_padding
+from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
 
 # LIEF warns of every number in a damaged file that it has no name for.
 warnings.filterwarnings("ignore", r"\d+ is not a valid", RuntimeWarning, r"kinsift\.programs")
+
+_ZIP_READER = "programs.bytecode.zipped:read_zip"
 
 
 def read_program(data: bytes, *, base_address: int | None = None, name: str = "") -> Program:
@@ -27,6 +31,7 @@ def read_program(data: bytes, *, base_address: int | None = None, name: str = ""
     if not data:
         raise UnreadableProgram("empty file")
     data, packer = take_off_packer(data)
+    data = without_padding(data)
     refusals = []
     for reader, *arguments in _likely_readers(data, name):
         try:
@@ -34,6 +39,8 @@ def read_program(data: bytes, *, base_address: int | None = None, name: str = ""
                 program = loaded(reader)(data, None if packer else base_address, *arguments)
         except UnreadableProgram as refusal:
             refusals.append(refusal)
+            if isinstance(refusal, UnsupportedProgram):
+                break
         else:
             return replace(with_packer_named(program, data), packer=packer)
     raise refusals[0]
@@ -42,11 +49,15 @@ def read_program(data: bytes, *, base_address: int | None = None, name: str = ""
 def _likely_readers(data: bytes, name: str) -> Iterator[tuple[str, ...]]:
     """Each with its arguments. When one fails, the next gets its turn."""
     if is_type("zip", data):
-        yield ("programs.bytecode.zipped:read_zip",)
-    elif looks_like_program(data, name):
-        yield from ((str(type.reader), *type.arguments) for type in readable_types(data, name))
-    else:
-        yield ("programs.dump:read_unmarked",)
+        yield (_ZIP_READER,)
+        return
+    types = list(readable_types(data, name))
+    yield from ((str(type.reader), *type.arguments) for type in types)
+    if not types and ends_as_zip(data):
+        yield (_ZIP_READER,)
+    # What has sound headers is damaged elsewhere, and a part of its code would pass for all of it.
+    if not (types and layout_of(data)):
+        yield ("programs.dumps.read:read_unmarked",)
 
 
 @contextmanager

@@ -4,84 +4,58 @@ from __future__ import annotations
 
 import io
 import re
-import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
-
-import pyzipper
+from typing import NamedTuple
 
 from kinsift.errors import InputError
 from kinsift.filetypes.identify import type_within
+from kinsift.filetypes.layout import DamagedFile
+from kinsift.filetypes.member_names import split_apks
+from kinsift.filetypes.zip import DEFLATED, LOCAL_HEADER, STORED, Zip, ZipEntry, ZipFile
 from kinsift.inputs.containers.members import Members, typed
 from kinsift.inputs.containers.opening import open_as
-from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
 from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.program import UnreadableProgram
+from kinsift.samples import Origin
 
-_ENCRYPTED = 1
-_COMPILED_CIPHER_BYTES = 1 << 20
-_SHORTEST_ENTRY = 46
-_TAIL_BYTES = (64 << 10) + 100  # the longest comment, and the records before it
-_BLOCK_BYTES = 16 << 20
 _CARRIED_BY_APP = re.compile(r"(?i)lib/.*\.so|(assets|res/raw)/.*\.(so|apk|dex)|.*\.exe")
-_zip_crypto_bytes = 0  # met by this worker
+_MOST_STRAYS = 16  # that get a line each
 
 
-def _count_entries(file: File, most: int) -> int:
-    """0 if there is no room for more than `most`. Listing millions takes minutes, and the stated count may lie."""
-    with file.open() as stream:
-        stream.seek(max(0, file.size - _TAIL_BYTES))
-        tail = stream.read()
-        sizes = [int.from_bytes(tail[end + 12 : end + 16], "little") for end in _places(tail, b"PK\5\6")]
-        sizes += [int.from_bytes(tail[end + 40 : end + 48], "little") for end in _places(tail, b"PK\6\6")]
-        size = max((size for size in sizes if size <= file.size), default=0)
-        if size // _SHORTEST_ENTRY <= most:
-            return 0
-        stream.seek(max(0, file.size - size - _TAIL_BYTES))
-        return sum(block.count(b"PK\1\2") for block in iter(partial(stream.read, _BLOCK_BYTES), b""))
+class Listing(NamedTuple):
+    file: ZipFile
+    archives: list[Zip]  # in order; several if they are joined end to end
 
-
-def _places(data: bytes, needle: bytes) -> list[int]:
-    return [match.start() for match in re.finditer(re.escape(needle), data)]
+    def namelist(self) -> list[str]:
+        """Of the last archive, which is the one that Android, Java and Office see."""
+        return self.archives[-1].names
 
 
 @contextmanager
-def listed(file: File, members: Members) -> Iterator[Any]:
-    members.check_count(_count_entries(file, members.limits.members))
+def listed(file: File, members: Members) -> Iterator[Listing]:
     with file.open() as stream:
-        yield pyzipper.AESZipFile(stream)
+        zip_file = ZipFile(stream)
+        archives = list(zip_file.archives(members.check_count))[::-1]
+        if not archives:
+            raise DamagedFile("cut short or damaged zip file: it has no directory")
+        yield Listing(zip_file, archives)
 
 
 def open_zip(file: File, members: Members) -> None:
-    try:
-        with listed(file, members) as archive:
-            names = archive.namelist()
-            if not (type := type_within("zip", names)):
-                return _add_members(file, archive, members)
-    except Exception:
-        if members.count or not file.id.lower().endswith(".apk"):
-            raise
-        return members.finish(typed(file, "apk"))  # apps bend the format on purpose; their reader is more lenient
-    if type.reader and not any(map(_CARRIED_BY_APP.fullmatch, names)):
+    with listed(file, members) as listing:
+        names = listing.namelist()
+        type = type_within("zip", names) if len(listing.archives) == 1 else None
+        if type is None:
+            for archive in listing.archives:
+                _add_archive(file, listing, archive, members)
+            return _add_strays(listing, members)
+    if type.reader and not (split_apks(names) or any(map(_CARRIED_BY_APP.fullmatch, names))):
         return members.finish(typed(file, type.name))
     open_as(type, members)
-
-
-def _add_members(file: File, archive: Any, members: Members) -> None:
-    entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
-    # pyzipper lacks Deflate64 and others, and unpacks bzip2 and LZMA without a bound.
-    if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
-        from kinsift.inputs.containers.seven_zip import open_archive
-
-        return open_archive(file, members)
-    sizes = (entry.file_size for entry in entries if entry.file_size <= members.limits.file_bytes)
-    members.charge(len(entries), sum(sizes))
-    _choose_cipher(archive, entries)
-    for entry in entries:
-        members.add(entry.filename, entry.file_size, partial(_read, archive, entry, members.passwords))
 
 
 def open_app(file: File, members: Members) -> None:
@@ -93,34 +67,60 @@ def open_app(file: File, members: Members) -> None:
             members.add_bytes(name, archive.read(name), companion=True)
 
 
-def _read(archive: Any, entry: Any, passwords: list[str]) -> bytes:
-    def read(password: bytes | None) -> bytes:
-        # Asking for no more than the declared size stops a member that lies about it.
-        # In blocks, since one large read would hold the member twice.
-        unpacked = io.BytesIO()
-        with archive.open(entry, pwd=password) as member:
-            while block := member.read(min(_BLOCK_BYTES, entry.file_size + 1 - unpacked.tell())):
-                unpacked.write(block)
-        return unpacked.getvalue()
+def _add_archive(file: File, listing: Listing, archive: Zip, members: Members) -> None:
+    extent = archive.extent
 
-    if not entry.flag_bits & _ENCRYPTED:
-        return read(None)
-    for password in passwords:
-        try:
-            return read(password.encode())
-        except NotImplementedError:
-            raise
-        except Exception:  # ZipCrypto checks one byte, so a wrong password may show as any kind of damage
-            continue
-    raise InputError(WRONG_PASSWORD)
+    def alone() -> File:
+        """The archive as other zip readers can take it."""
+        if len(extent) == file.size:
+            return file
+        members.limits.check_file_size(len(extent))
+        return File.described(Origin("", type="zip"), listing.file.read(extent.start, len(extent)))
+
+    if type_within("zip", archive.names):
+        return members.add_bytes(f"{extent.start:#x}", alone().read())
+    entries = [entry for entry in archive.entries if not entry.name.endswith(("/", "\\"))]
+    if any(entry.is_encrypted for entry in entries):
+        from kinsift.inputs.containers.zip_passwords import add_encrypted
+
+        if add_encrypted(alone(), members):
+            return
+    # Deflate64, bzip2, LZMA and others.
+    if any(entry.method not in (STORED, DEFLATED) for entry in entries):
+        from kinsift.inputs.containers.seven_zip import open_archive
+
+        return open_archive(alone(), members)
+    members.charge(len(entries), sum(entry.size for entry in entries if entry.size <= members.limits.file_bytes))
+    for entry in entries:
+        members.add(entry.name, entry.size, partial(_read, listing.file, entry, members))
 
 
-def _choose_cipher(archive: Any, entries: list[Any]) -> None:
-    """Loading the compiled cipher takes about as long as a megabyte takes without it."""
-    global _zip_crypto_bytes
-    size = sum(entry.compress_size for entry in entries if entry.flag_bits & _ENCRYPTED and not entry.wz_aes_version)
-    _zip_crypto_bytes += size
-    if size and _zip_crypto_bytes > _COMPILED_CIPHER_BYTES:
-        from kinsift.inputs.containers.zip_crypto import CompiledZipMember
+def _read(file: ZipFile, entry: ZipEntry, members: Members) -> bytes:
+    """The checksum decides, as a damaged program must not be judged under a new hash. The stated size may be false."""
+    content, checksum = io.BytesIO(), 0
+    for block in file.blocks(entry):
+        checksum = zlib.crc32(block, checksum)
+        content.write(block)
+        if (unstated := content.tell() - entry.size) > 0:
+            members.limits.check_file_size(content.tell())
+            members.charge(0, min(unstated, len(block)))
+    if checksum != entry.checksum:
+        raise InputError("damaged: its checksum does not match")
+    return content.getvalue()
 
-        archive.zipextfile_cls = CompiledZipMember
+
+def _add_strays(listing: Listing, members: Members) -> None:
+    """Bytes that belong to no member get a line, and so do the programs among them."""
+    strays = listing.file.strays(listing.archives)
+    if not strays:
+        return
+    reason = f"{sum(map(len, strays)):,} bytes of the zip file belong to no member, the first at {strays[0].start:#x}"
+    if any(listing.file.read(stray.start, len(LOCAL_HEADER)) == LOCAL_HEADER for stray in strays):
+        members.refuse("(stray bytes)", f"cut short or damaged: {reason}, and some are members that it does not list")
+    else:
+        members.mention("(stray bytes)", reason)
+    with members.only_programs():
+        for stray in sorted(strays, key=len, reverse=True)[:_MOST_STRAYS]:
+            head = listing.file.read(stray.start, 1 << 12)
+            if len(stray) <= members.limits.file_bytes and head.strip(b"\0") and not head.startswith(LOCAL_HEADER):
+                members.add_bytes(f"{stray.start:#x}", listing.file.read(stray.start, len(stray)))

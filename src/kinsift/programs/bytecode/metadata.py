@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from functools import cache
 
@@ -75,6 +76,8 @@ _CODED = {
     "ResolutionScope": "Module ModuleRef AssemblyRef TypeRef",
     "TypeOrMethodDef": "TypeDef MethodDef",
 }
+# A protector may wipe the signature in memory, and leave the version.
+METADATA_ROOT = re.compile(rb"(?s)BSJB|.{12}\x0c\0\0\0v[124]\.")
 _MARKS_OF_EDITING = (b"#-", b"#Schema")
 _EXTRA_DATA = 0x40
 _LONGEST = 4096
@@ -84,7 +87,7 @@ class Metadata:
     """`tables[name][row - 1]` holds a row's columns as they are stored."""
 
     def __init__(self, root: memoryview) -> None:
-        if root[:4] != b"BSJB":
+        if not METADATA_ROOT.match(root):
             raise UnreadableProgram("damaged: its .NET metadata has no signature")
         position = 18 + struct.unpack_from("<I", root, 12)[0]
         (count,), position = struct.unpack_from("<H", root, position), position + 2

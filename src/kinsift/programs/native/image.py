@@ -162,6 +162,14 @@ def lay_out(regions: Iterable[Region], file_size: int) -> list[Region]:
     return laid
 
 
+def regions_around(memory: bytes, code: range) -> list[Region]:
+    """For memory from address 0 on that has no sections: its code, and the data before and after."""
+    view = memoryview(memory)
+    stop = code.stop + -code.stop % 16  # tables are searched for at aligned places in a region
+    edges = ((0, code.start, False), (code.start, stop, True), (stop, len(memory), False))
+    return lay_out((Region(start, view[start:end], is_code) for start, end, is_code in edges), len(memory))
+
+
 def text(name: str | bytes) -> str:
     """LIEF hands back bytes where a name is not UTF-8."""
     return name if isinstance(name, str) else name.decode("latin-1")

@@ -106,7 +106,7 @@ def _rebuild(data: bytes, packed: PeHeaders, stream: _Stream) -> bytes:
     for number, directory in enumerate(tables.directories):
         struct.pack_into("<II", headers, original.directories_start + 8 * number, *directory)
 
-    stored = [section for section in original.sections if section.offset]
+    stored = original.stored_sections
     size = max((section.offset + section.stored_size for section in stored), default=0)
     check_limit(size, len(content) + _SLACK, "unpacked bytes")
     image = bytearray(size)

@@ -1,0 +1,1 @@
+"""Code without a sound header at its start: memory dumps and shellcode."""

@@ -1,0 +1,1 @@
+"""Files that were inflated to dodge the size limits of scanners."""
