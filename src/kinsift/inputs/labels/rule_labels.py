@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from kinsift.errors import InputError
-from kinsift.inputs.labels.families import UNKNOWN
 from kinsift.inputs.labels.label_file import LabelFile
 from kinsift.inputs.labels.label_rows import Label, LabelRows
 from kinsift.inputs.labels.rule_names import bare_name, family_of_rule, is_malpedia_name
@@ -19,6 +18,7 @@ from kinsift.inputs.walk import File, printable_name
 
 RULE_SUFFIXES = (".yar", ".yara")
 SCAN_SECONDS = 60
+_NO_FAMILY = ""
 # Rules for THOR and LOKI use these. They stay empty, since a file's name says nothing of its family.
 _EXTERNAL_VARIABLES = ("filename", "filepath", "extension", "filetype", "owner")
 
@@ -40,7 +40,7 @@ class RuleLabels(LabelFile):
         for sha256, found in matches.items():
             families = {spellings[family] for _, family in found if family}
             # A member that no rule matches says so itself, or it would take the label of what holds it.
-            labels += [Label((sha256,), family) for family in sorted(families or {UNKNOWN})]
+            labels += [Label((sha256,), family) for family in sorted(families or {_NO_FAMILY})]
         self._broken_rules = broken
         super().__init__(name, LabelRows(labels, [], ("sha256",), own_keys=1))
 
