@@ -301,3 +301,9 @@ def test_a_renamed_model_does_not_silently_start_an_empty_collection(world, work
     assert "model.collection.db: rename that too" in kinsift("discover", renamed, world / "new" / "alder").stderr
     moved = renamed.rename(tmp_path / "moved")
     assert "Starting the collection" in kinsift("discover", moved, world / "new" / "alder").stderr
+
+
+def test_a_report_from_python_replaces_no_other_file(world, model):
+    with pytest.raises(SettingError, match="not a kinsift report"):
+        library.write_report(library.load(model).review(world / "new" / "alder"), model)
+    assert len(sizes(model)) == 4

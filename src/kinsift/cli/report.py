@@ -45,7 +45,6 @@ def report(
     with progress_display() as progress:
         batches = read_batches(inputs, reading, kind=model.kind, progress=progress)
         reviewed = review(model, batches, database, files, progress)
-    destinations.REPORT.check(output)  # another file may have taken its place meanwhile
     write_report(reviewed, output, model_path)
     say_counts(Counter(verdict.verdict for verdict in reviewed.discovery.verdicts))
     say(f"Wrote {output}")

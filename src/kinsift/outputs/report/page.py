@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from kinsift import __version__
-from kinsift._util.atomic import replacing
+from kinsift._util import destinations
 from kinsift.analysis.collection.searching import PLAIN_LETTERS
 from kinsift.analysis.review import Review
 from kinsift.model.verdicts import NOT_BENIGN
@@ -33,7 +33,7 @@ def write_report(
 ) -> None:
     """Draw what `OpenSetClassifier.review` gathered. With `model_path`, the page gives the model's name and date."""
     page = render(report_data(review, Path(model_path) if model_path else None))
-    with replacing(Path(path)) as partial:
+    with destinations.REPORT.replacing(Path(path)) as partial:
         partial.write_text(page, "utf-8")
 
 
