@@ -124,6 +124,12 @@ _ARCHIVES = (
         opener="inputs.containers.compound:open_compound",
         measure="inputs.containers.carving:measure_compound",
     ),
+    _archive(
+        "process-memory",
+        # A page's address, a size in pages, the state "committed", and private, mapped or an image.
+        signature=rb"\0.....\0\0\0...\0\x10\0\0\0\0(?:[\x02\x04]\0|\0\x01)..\0\0",
+        opener="inputs.containers.process_memory:open_process_memory",
+    ),
     _archive("cart", signature=rb"CART\x01\0", opener="inputs.containers.streams:open_cart"),
     _archive("tar", signature=rb".{148}[0-7 \0]{8}.{101}ustar", opener="inputs.containers.streams:open_tar"),
     FileType(
@@ -233,6 +239,7 @@ _DOCUMENTS = (
     FileType("image", title="an icon", signature=rb"\0\0\x01\0[\x01-\x20]\0"),
     FileType("parquet", signature=rb"PAR1", data_format="inputs.formats.detection:PARQUET"),
     FileType("npy", signature=rb"\x93NUMPY", data_format="inputs.formats.detection:ARRAYS"),
+    FileType("ar", signature=rb"!<(?:arch|thin)>\n"),  # its objects' code would pass for shellcode
     FileType("wasm", signature=rb"\0asm"),
 )
 

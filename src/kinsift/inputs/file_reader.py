@@ -17,6 +17,7 @@ from kinsift.inputs.containers.members import REST
 from kinsift.inputs.containers.survey import may_hold_more
 from kinsift.inputs.formats.detection import Format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
+from kinsift.inputs.padded import trimmed
 from kinsift.inputs.program_extractor import Extractor
 from kinsift.inputs.split_archives import put_together
 from kinsift.inputs.store import is_stored
@@ -139,7 +140,8 @@ class Reader:
             return file, False
         data = file.read(file.size)
         file = replace(file, content=data, details=file.origin.with_hashes(data))
-        return file, not is_stored(file, self.options) and (not is_executable or may_hold_more(data))
+        file = trimmed(file)
+        return file, not is_stored(file, self.options) and (not is_executable or may_hold_more(file.read()))
 
     def _bundled(self, items: Iterable[Item | _Bundle], kind: Kind | None) -> Iterator[Item | _Bundle]:
         for is_light, run in groupby((self._if_light(item, kind) for item in items), lambda pair: bool(pair[0])):

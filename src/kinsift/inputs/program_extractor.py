@@ -19,6 +19,7 @@ from kinsift.inputs.unsupported import is_program, unsupported
 from kinsift.inputs.walk import File
 from kinsift.inputs.workers.pool import TaskFailed, Workers
 from kinsift.inputs.workers.warm_up import modules_for
+from kinsift.programs.padding.removal import without_padding
 from kinsift.programs.program import Program, UnsupportedProgram
 from kinsift.programs.read import read_program
 from kinsift.samples import Batch, Failure, Origin
@@ -77,7 +78,7 @@ class Extractor:
             origin = replace(origin, type=origin.type or identify(data, file.name).name)
             if origin.type != "data" and (base_address is None or origin.type != "text"):
                 return _only(unsupported(origin))
-        request = _Request(data, file.name, base_address, origin.packer)
+        request = _Request(without_padding(data), file.name, base_address, origin.packer)
         # Whatever is stored under a file's own hash is taken to carry nothing.
         digest = f"{hashlib.sha256(data).hexdigest()}-carrier" if origin.has_members else str(origin.sha256)
         try:

@@ -13,6 +13,7 @@ from kinsift.inputs.containers.carried import add_spans, closed_zip_type, comple
 from kinsift.inputs.containers.carving import blanked
 from kinsift.inputs.containers.members import Members, container_line, hashed
 from kinsift.inputs.containers.survey import Survey, survey, unread_remark
+from kinsift.inputs.padded import trimmed
 from kinsift.inputs.store import is_stored
 from kinsift.inputs.walk import File
 from kinsift.programs.packers import may_be_packed, take_off_packer
@@ -22,8 +23,8 @@ _APPENDED_ARCHIVE = re.compile(rb"(?s).{0,8192}?(?:7z\xbc\xaf\x27\x1c|PK\x03\x04
 
 
 def open_executable(members: Members) -> None:
-    file = members.file
-    members.limits.check_file_size(file.size)
+    members.limits.check_file_size(members.file.size)
+    file = members.file = trimmed(members.file)
     data = file.read()
     if may_be_packed(data):
         file = replace(file, details=hashed(file))

@@ -10,11 +10,12 @@ from kinsift.filetypes.identify import identify
 from kinsift.filetypes.table import DATA, LAUNCHER
 from kinsift.inputs.containers.carried import add_carried, add_spans, completed
 from kinsift.inputs.containers.carriers import launches_app
-from kinsift.inputs.containers.carving import blanked, cut_out
+from kinsift.inputs.containers.carving import Span, blanked, cut_out, outermost
 from kinsift.inputs.containers.members import Members, container_line, hashed
 from kinsift.inputs.containers.survey import survey
 from kinsift.inputs.store import is_stored
 from kinsift.inputs.walk import File
+from kinsift.programs.dumps.modules import module_spans
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 
@@ -76,6 +77,9 @@ def _open_inert(type: FileType, data: bytes, members: Members) -> None:
         members.add_bytes("decoded", whole[0])
     elif type.reader or type is DATA:  # what is left of data may be code, such as a loader in front of its payload
         found = completed(survey(data), data, members)
+        if type is DATA:  # in a dump, programs may have lost their signatures or their headers
+            modules = [Span(module.start, module.stop) for module in module_spans(data)]
+            found = replace(found, spans=outermost(found.spans + modules))
         members.holder_line = File.described(replace(file.origin, has_members=True), blanked(data, found.spans))
         add_spans(found, data, members)
     else:
