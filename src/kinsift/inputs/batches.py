@@ -12,6 +12,7 @@ from typing import Any
 
 from kinsift._util.progress import Progress
 from kinsift.errors import InputError
+from kinsift.inputs.companions import Weigh, cautions, collections_by, without_companions
 from kinsift.inputs.file_reader import Piece, Reader, Task
 from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
@@ -84,11 +85,17 @@ def read_all(
     kind: Kind | None = None,
     progress: Progress | None = None,
     condense: Condense | None = None,
+    weigh: Weigh | None = None,
 ) -> Batch:
-    """Everything in one batch, labelled or not. Files unlike most of the others are failures."""
+    """Everything in one batch, labelled or not. Files unlike most of the others are failures.
+
+    With `weigh`, the samples are to be learned as a family, and the programs that only came with them are failures too.
+    """
     labels, options = open_labels(options, _unpacked(paths, options))
-    pieces = payloads(read_pieces(paths, options, kind, progress, condense))
-    return labelled(main_batch(pieces, kind), labels, whole=True)
+    pieces = read_pieces(paths, options, kind, progress, condense)
+    if weigh:
+        pieces = without_companions(pieces, weigh, options.learns_droppers)
+    return labelled(main_batch(payloads(pieces), kind), labels, whole=True)
 
 
 def read_training(
@@ -98,20 +105,26 @@ def read_training(
     kind: Kind | None = None,
     progress: Progress | None = None,
     condense: Condense | None = None,
+    weigh: Weigh | None = None,
 ) -> tuple[Batch, list[str]]:
     """One batch of labelled samples of one kind, and notes on all that was left out. Raises InputError if empty."""
-    batch, notes = _training_batch(paths, options, kind, progress, condense, None)
+    batch, notes = _training_batch(paths, options, kind, progress, condense, weigh, None)
     batch, strays = without_strays(batch)
     return batch, notes + strays
 
 
 @contextmanager
 def spooled_training(
-    paths: Sequence[Path], options: ReadOptions, *, progress: Progress | None = None, condense: Condense | None = None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    *,
+    progress: Progress | None = None,
+    condense: Condense | None = None,
+    weigh: Weigh | None = None,
 ) -> Iterator[tuple[Batch, Spool, list[str]]]:
     """As `read_training`, but the samples wait in a spool, and the batch holds their numbers."""
     with empty_spool() as spool:
-        numbered, notes = _training_batch(paths, options, None, progress, condense, spool)
+        numbered, notes = _training_batch(paths, options, None, progress, condense, weigh, spool)
         yield numbered, spool, notes
 
 
@@ -121,17 +134,27 @@ def _training_batch(
     kind: Kind | None,
     progress: Progress | None,
     condense: Condense | None,
+    weigh: Weigh | None,
     spool: Spool | None,
 ) -> tuple[Batch, list[str]]:
     if absent := [path for path in paths if not Path(path).exists()]:
         raise InputError(f"{printable_name(absent[0])}: no such file or folder")
     labels, options = open_labels(options, _unpacked(paths, options))
-    pieces = payloads(read_pieces(paths, options, kind, progress, condense))
-    return training_set(main_batch(pieces, kind, spool), labels)
+    pieces = read_pieces(paths, options, kind, progress, condense)
+    if weigh:
+        has_label = (lambda origin: labels.apply([origin])[0].family is not None) if labels else None
+        pieces = without_companions(pieces, weigh, options.learns_droppers, collections_by(has_label))
+    batch, notes = training_set(main_batch(payloads(pieces), kind, spool), labels)
+    return batch, notes + cautions(batch.origins)
 
 
 def read_programs(
-    paths: Sequence[Path], options: ReadOptions, *, condense: Condense | None = None, pick: Pick | None = None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    *,
+    condense: Condense | None = None,
+    pick: Pick | None = None,
+    weigh: Weigh | None = None,
 ) -> list[Batch]:
     """For each path, a batch that holds the one program that stands for it, or its failure."""
     distinct = {printable_name(path): path for path in paths}
@@ -141,8 +164,11 @@ def read_programs(
         else next(with_parts(walk([path])))
         for name, path in distinct.items()
     )
-    by_file = groupby(_pieces(files, options, "program", None, condense), lambda piece: piece.origin.submitted.id)
-    found = {name: main_program(list(pieces), pick) for name, (_, pieces) in zip(distinct, by_file, strict=True)}
+    pieces = _pieces(files, options, "program", None, condense)
+    if weigh:
+        pieces = without_companions(pieces, weigh, options.learns_droppers)
+    by_file = groupby(pieces, lambda piece: piece.origin.submitted.id)
+    found = {name: main_program(list(own), pick) for name, (_, own) in zip(distinct, by_file, strict=True)}
     return [found[printable_name(path)] for path in paths]
 
 

@@ -21,6 +21,7 @@ from kinsift.inputs.padded import trimmed
 from kinsift.inputs.program_extractor import Extractor
 from kinsift.inputs.split_archives import put_together
 from kinsift.inputs.store import is_stored
+from kinsift.inputs.traits import Traits, traits_of
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order
 from kinsift.inputs.workers.pool import TaskFailed, Workers
@@ -41,6 +42,7 @@ class Piece:
     batch: Batch
     file: str
     size: int  # of the file
+    traits: Traits = Traits()  # of a program  # noqa: RUF009 - it is frozen
 
     @property
     def origin(self) -> Origin:
@@ -175,7 +177,7 @@ class Reader:
                 for each in ([batch] if batch else self._parse(file, kind, extractor))
             ]
         elif isinstance(item, File):
-            yield from ([Piece(batch, item.id, item.size)] for batch in self._parse(item, kind, extractor))
+            yield from ([_piece_of(item, batch)] for batch in self._parse(item, kind, extractor))
         else:
             yield [item if isinstance(item, Piece) else Piece.failed(item, item.reason)]
 
@@ -207,6 +209,16 @@ class Reader:
             yield Batch.failed(file.origin, f"{error}; the rest of the file was not read" if begun else str(error))
         except OSError as error:
             yield Batch.failed(file.origin, describe_os_error(error))
+
+
+def _piece_of(file: File, batch: Batch) -> Piece:
+    piece = Piece(batch, file.id, file.size)
+    if batch.kind != "program" or not batch.origins or not isinstance(file.content, bytes):
+        return piece
+    traits = traits_of(piece.origin, file.content, batch.samples[0])
+    if traits.seems_stock and piece.origin.wrapped:
+        batch = replace(batch, origins=[replace(piece.origin, companion=True)])
+    return Piece(batch, file.id, file.size, traits)
 
 
 def _with_streamed_hashes(file: File) -> File:

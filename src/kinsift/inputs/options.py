@@ -59,6 +59,7 @@ class ReadOptions:
     picture_side: int = 64  # larger pictures are shrunk to a square of this side
     key_columns: tuple[str, ...] = ()  # by which the label file names its samples, the surest first
     labels_by_order: bool = False  # the label file's rows go with the table's, one by one
+    learns_droppers: bool = False  # the labels name droppers and loaders themselves, and not their payloads
 
     def base_address_of(self, path: str) -> int | None:
         """The one that the user gave, or else the one in a dump's name."""

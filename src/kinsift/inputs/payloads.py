@@ -21,9 +21,10 @@ def payloads(pieces: Iterable[Piece]) -> Iterator[Piece]:
         if empty and not origin.wrapped:
             yield _without_payload(empty)
             empty = None
-        if not origin.wrapped and (verdict == "container" or origin.companion):
+        is_companion = origin.companion and verdict is None
+        if not origin.wrapped and (verdict == "container" or is_companion):
             empty = piece
-        elif not origin.wrapped or not (origin.companion or verdict in ("container", "unsupported")):
+        elif not origin.wrapped or not (is_companion or verdict in ("container", "unsupported")):
             empty = None
             yield piece
     if empty:

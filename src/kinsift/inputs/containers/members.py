@@ -20,15 +20,6 @@ Emit = Callable[[File | Failure], None]
 REST = "(rest)"  # the name of all that an error left unread
 # What a member of an inner archive counts for besides its size. Otherwise a few kilobytes could nest to millions.
 _INNER_MEMBER_BYTES = 32 << 10
-# Interpreters, common libraries and installers' engines, which come along under their own names.
-_COMPANION = re.compile(
-    r"(?i)(^|[/\\])("
-    r"(site-packages|lib-dynload|_internal|jre[^/\\]*|runtime[/\\](bin|lib)|python[\d.]*[/\\](lib|dlls|scripts))[/\\]"
-    r"|(pythonw?[\d.]*\.(exe|dll|zip)|libpython[\d.]+.*|[^/\\]+\.pyd|base_library\.zip|javaw?\.exe|node\.exe"
-    r"|(vcruntime|msvc[prm]|mfc|concrt|vcomp)\d+[\w]*\.dll|ucrtbase\.dll|api-ms-win-[\w-]+\.dll|vc_?redist[\w.]*\.exe"
-    r"|lib(gcc_s|stdc\+\+|winpthread|crypto|ssl|ffi)[\w.-]*|qt\d[\w]*\.dll|sqlite3\.dll|7z[ar]?\.(exe|dll)"
-    r"|(ikernel|iscript|iuser|igdi|issetup|_?setup|ctor|objectps|advpack|w95inf\d+)\.dll|dotnetinstaller\.exe)$)"
-)
 
 
 class PastArchiveLimit(BaseException):
@@ -171,7 +162,7 @@ class Members:
     def _origin(self, name: str, companion: bool) -> Origin:
         holder, name = self.holder, printable_name(name)
         if holder.has_members or holder.wrapped:
-            companion = companion or self.file.origin.companion or bool(_COMPANION.search(name))
+            companion = companion or self.file.origin.companion
             self._names[name] += 1  # installers hold one file for each system under the same name
             name += f" ({self._names[name]})" if self._names[name] > 1 else ""
         return Origin(f"{holder.id}!{name}", family=self._family_of(name), holder=holder, companion=companion)

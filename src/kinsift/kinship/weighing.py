@@ -1,0 +1,21 @@
+"""How much of a program is its own. By that, a sample's companions and droppers are told from its family's code."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from kinsift.inputs.companions import Weight
+from kinsift.kinship.program_tokens import Condensed, ProgramTokens
+from kinsift.programs.program import Program
+
+
+def weight_of(sample: Program | Condensed) -> Weight:
+    condensed = _featurizer().condense(sample)
+    return Weight(
+        len(condensed.tokens) <= _featurizer().fewest_own_tokens, len(condensed.tokens), bool(condensed.opaque)
+    )
+
+
+@cache
+def _featurizer() -> ProgramTokens:
+    return ProgramTokens()
