@@ -24,10 +24,11 @@ from compiled import build, family_source
 from input_files import tarred, zipped
 
 
-def made_by(command, members, files=None):
+def made_by(command, members, files=None, needs=()):
     """The file `out` that `command` writes in a folder that holds the members and `files`."""
-    if not shutil.which(command[0]):
-        pytest.skip(f"{command[0]} makes this file")
+    for maker in (command[0], *needs):
+        if not shutil.which(maker):
+            pytest.skip(f"{maker} makes this file")
     with tempfile.TemporaryDirectory() as folder:
         for name, data in (members | (files or {})).items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
@@ -112,6 +113,18 @@ def holding(data, family="stock", target="pe32", functions=24):
     return build(f"{family_source(family, functions=functions)}\n{array}", target, "-O2").read_bytes()
 
 
+def named(family, name, functions=24):
+    """A library that exports all its functions, and calls itself `name` there."""
+    import pefile
+
+    source = re.sub(
+        r"(?m)^(static )?(?=.*unsigned f\d+\(struct)", "EXPORT ", family_source(family, functions=functions)
+    )
+    image = pefile.PE(data=build(f'{source}\nEXPORT const char held[] = "a name: {name}";', "pe32", "-O2").read_bytes())
+    image.DIRECTORY_ENTRY_EXPORT.struct.Name = image.get_rva_from_offset(image.__data__.index(b"a name: ") + 8)
+    return bytes(image.write())
+
+
 def stub(marker):
     """An executable, not a library, that holds `marker`."""
     program = bytearray(holding(marker, functions=2))
@@ -127,19 +140,20 @@ def launcher(source):
     return start + b"#!python.exe\n" + zipped({"__main__.py": source})
 
 
-def pyinstaller(members, main=b"import tool", modules=None):
-    """PyInstaller's archive/writers.py."""
+def pyinstaller(members, main=b"import tool", modules=None, encrypt=None):
+    """PyInstaller's archive/writers.py. `encrypt` is the cipher of --key, whose key is "secret"."""
 
     def code(source):
         return marshal.dumps(compile(source, "x", "exec"))
 
     archive, contents = bytearray(b"PYZ\0" + MAGIC_NUMBER + bytes(9)), []
     for name, source in (modules or {"tool": b"print('tool')"}).items():
-        packed = zlib.compress(code(source))
+        packed = (encrypt or bytes)(zlib.compress(code(source)))
         contents.append((name, (0, len(archive), len(packed))))
         archive += packed
     archive[8:12] = len(archive).to_bytes(4, "big")
     entries = [("run", b"s", code(main)), ("PYZ.pyz", b"z", bytes(archive) + marshal.dumps(contents))]
+    entries += [("pyimod00_crypto_key", b"m", code("key = 'secret'"))] if encrypt else []
     body = table = b""
     for name, kind, data in entries + [(name, b"b", data) for name, data in members.items()]:
         packed, padded = zlib.compress(data), name.encode() + b"\0"
@@ -168,8 +182,8 @@ def dotnet_bundle(members):
     return host + body + struct.pack("<IIIB2s40x", 6, 0, len(members), 2, b"id") + manifest
 
 
-def inno(members):
-    """Version 6.1, solid LZMA2 with the call filter (Struct.pas and Compress.pas)."""
+def inno(members, version="6.1.0"):
+    """Version 6.1 or 6.5, solid LZMA2 with the call filter (Struct.pas and Compress.pas)."""
 
     def filtered(data):
         def absolute(call):
@@ -190,17 +204,20 @@ def inno(members):
     filters = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 16}]
     chunk = b"\x08" + lzma.compress(b"".join(map(filtered, members.values())), lzma.FORMAT_RAW, filters=filters)
     script = table = b""
+    empty_fields = 14 * 4 + 33 + 20 if version >= "6.5" else 8 * 4 + 20
     offset = 0
     for number, (name, data) in enumerate(members.items()):
         destination = f"{{app}}\\{name}".encode("utf-16le")
-        script += struct.pack("<II", 0, len(destination)) + destination + bytes(32 + 20) + struct.pack("<I", number)
+        script += (
+            struct.pack("<II", 0, len(destination)) + destination + bytes(empty_fields) + struct.pack("<I", number)
+        )
         table += struct.pack("<8xIQQQ20s18x", 0, offset, len(data), len(chunk), hashlib.sha1(data).digest())
         offset += len(data)
     signature = b"rDlPtS\xcd\xe6\xd7\x7b\x0b\x2a"
     loader = stub(signature + bytes(32))
     offsets = signature + struct.pack("<I16xII", 1, len(loader) + 4 + len(chunk), len(loader))
     loader = loader.replace(signature + bytes(32), offsets + struct.pack("<I", zlib.crc32(offsets)))
-    setup = b"Inno Setup Setup Data (6.1.0) (u)".ljust(64, b"\0")
+    setup = f"Inno Setup Setup Data ({version})".encode().ljust(64, b"\0")
     return loader + b"zlb\x1a" + chunk + setup + block(script) + block(table)
 
 

@@ -10,7 +10,7 @@ from compiled import program
 from input_files import zipped
 from program_samples import mapped
 from running import kinsift, records
-from wrapped_files import holding, inno, mail, pyinstaller, stub, with_resource
+from wrapped_files import holding, inno, mail, named, pyinstaller, stub, with_resource
 
 import kinsift as library
 from kinsift.analysis.service import Service
@@ -98,7 +98,7 @@ def test_documents_with_nothing_inside_are_one_unsupported_line_with_their_type(
 def test_in_training_a_wrapper_stands_for_its_payload(tmp_path, labelled_by):
     wrapped = {
         f"{family}/{family}{release}": inno(
-            {"tool.exe": code(family, release), "python311.dll": code("fir", release), "a.csv": b"a,b\n1,2\n"}
+            {"tool.exe": code(family, release), "a.dll": named("fir", "python311.dll"), "a.csv": b"a,b\n1,2\n"}
         )
         for family in ("alder", "birch")
         for release in range(3)
@@ -113,7 +113,7 @@ def test_in_training_a_wrapper_stands_for_its_payload(tmp_path, labelled_by):
     assert "alder/empty" in said.replace("\n", "") and "a.csv" not in said
     references = library.load(tmp_path / "m").model_.references
     assert sorted(references.ids) == sorted(f"{folder}/{name}!{{app}}/tool.exe" for name in wrapped)
-    new = {"bare": code("alder", 1), "other": inno({"a.exe": code("elm"), "python311.dll": code("fir")})}
+    new = {"bare": code("alder", 1), "other": inno({"a.exe": code("elm"), "a.dll": named("fir", "python311.dll")})}
     lines = by_id("classify", tmp_path / "m", written(tmp_path / "new", new))
     assert (lines["bare"]["family"], lines["other"]["contains"]) == ("alder", [])
 
@@ -127,7 +127,9 @@ def test_a_self_extractor_of_an_unknown_maker_is_not_learned(model, tmp_path):
 
 
 def test_enrolment_takes_the_payload(model, tmp_path):
-    setups = {f"{release}": inno({"a.exe": code("elm", release), "x.pyd": code("fir")}) for release in range(3)}
+    setups = {
+        f"{release}": inno({"a.exe": code("elm", release), "lib-dynload/x.pyd": code("fir")}) for release in range(3)
+    }
     kinsift("enroll", model, written(tmp_path / "elm", setups), "--family", "elm")
     lines = by_id("classify", model, written(tmp_path / "new", {"elm": code("elm", 1), "fir": code("fir")}))
     assert (lines["elm"]["family"], lines["fir"]["family"]) == ("elm", None)

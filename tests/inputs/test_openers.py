@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import json
 import random
 import struct
 import subprocess
@@ -12,15 +13,19 @@ import zipfile
 import pytest
 from compiled import program
 from input_files import corrupted, zipped
+from opened_files import contents, lines, reasons
 from program_samples import universal
 from wrapped_files import (
     ARCHIVES,
     WRAPPERS,
     dotnet_bundle,
     holding,
+    inno,
     launcher,
+    made_by,
     mail,
     nsis,
+    nuitka,
     pyinstaller,
     rar,
     seven_zip,
@@ -29,24 +34,7 @@ from wrapped_files import (
 )
 
 from kinsift.inputs.containers.search import Needles
-from kinsift.inputs.containers.unpacker import unpack
-from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.inputs.walk import File
-from kinsift.samples import Failure
-
-
-def lines(data, **limits):
-    found = []
-    unpack(found.append, File("x", data, len(data), given=True), ReadOptions(cache=False, limits=Limits(**limits)))
-    return found
-
-
-def contents(data):
-    return {item.id: item.content for item in lines(data) if isinstance(item, File)}
-
-
-def reasons(data, **limits):
-    return [item.reason for item in lines(data, **limits) if isinstance(item, Failure) and item.verdict == "error"]
 
 
 @pytest.fixture(scope="module")
@@ -156,15 +144,82 @@ def test_pyinstallers_own_build_is_opened(tmp_path):
     assert all(other.origin.companion for other in others)
 
 
+@pytest.mark.parametrize("mode", ["ctr", "cfb8"])
+def test_modules_are_decrypted_with_the_key_in_the_file(mode):
+    def encrypt(data, key=b"secret"):
+        cipher = [
+            "openssl",
+            "enc",
+            f"-aes-128-{mode}",
+            "-K",
+            key.zfill(16).hex(),
+            "-iv",
+            "11" * 16,
+            "-in",
+            "a",
+            "-out",
+            "out",
+        ]
+        return b"\x11" * 16 + made_by(cipher, {"a": data})
+
+    assert contents(pyinstaller({}, encrypt=encrypt)) == contents(pyinstaller({}))
+    assert "encrypted with a key" in reasons(pyinstaller({}, encrypt=lambda data: encrypt(data, b"another")))[0]
+
+
+def test_later_releases_of_inno_setup_keep_their_file_names(payload):
+    assert contents(inno({"a.exe": payload, "b.txt": b"text"}, "6.5.0")) == {
+        "x!{app}/a.exe": payload,
+        "x!{app}/b.txt": b"text",
+    }
+
+
+def test_a_payload_in_a_section_is_found_under_upx(payload):
+    data = nuitka({"a.exe": payload})
+    start = data.index(b"KAY")
+    packed = made_by(
+        ["upx-ucl", "--lzma", "--force", "-o", "out", "a"],
+        {"a": stub(b"couldn't find attached data header" + bytes(9000) + data[start:])},
+    )
+    assert data[start : start + 99] not in packed
+    assert contents(packed) == {"x!main": payload}
+
+
+@pytest.mark.parametrize(
+    "name", ["nsis", "nsis-solid", "inno", "sfx-zip", "sfx", "nuitka", "dotnet-bundle", "pyinstaller"]
+)
+def test_an_installer_that_is_cut_short_is_an_error(name, payload):
+    data = (WRAPPERS | {"pyinstaller": pyinstaller})[name]({"a.exe": payload})
+    for lost in (150, 900):
+        assert reasons(data[:-lost]) and not contents(data[:-lost])
+
+
+def test_no_garbled_payload_comes_out_of_an_nsis_installer(payload):
+    data = nsis({"a.exe": payload})
+    for place in range(len(data) - 2000, len(data), 200):
+        damaged = data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+        assert [line.reason for line in lines(damaged)] == ["damaged: the installer fails its own checksum"]
+
+
 def test_a_launcher_gives_its_app():
     own, app = lines(launcher(b"print(1)"))
     assert (own.verdict, own.origin.type, app.origin.type) == ("container", "launcher", "python")
 
 
 def test_only_the_app_of_a_dotnet_bundle_is_its_payload(payload):
-    files = dict.fromkeys(["System.Linq.dll", "Newtonsoft.Json.dll", "App.dll"], payload) | {"App.deps.json": b"{}"}
+    projects = {
+        "libraries": {"A/1": {"type": "project"}},
+        "targets": {"v8": {"A/1": {"runtime": {"WindowsHelper.dll": {}}}}},
+    }
+    files = dict.fromkeys(["System.Mine.dll", "WindowsHelper.dll", "Newtonsoft.Json.dll", "App.dll"], payload)
+    files["System.Linq.dll"] = payload + "Microsoft Corporation".encode("utf-16le")
+    files["App.deps.json"] = json.dumps(projects).encode()
     found = {item.id: item.origin.companion for item in lines(dotnet_bundle(files))[1:]}
-    assert found == {"x!Newtonsoft.Json.dll": True, "x!App.dll": False}
+    assert found == {
+        "x!System.Mine.dll": True,
+        "x!WindowsHelper.dll": False,
+        "x!Newtonsoft.Json.dll": True,
+        "x!App.dll": False,
+    }
 
 
 def test_an_android_app_keeps_its_line_and_gives_its_native_libraries(payload):

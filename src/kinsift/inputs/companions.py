@@ -171,7 +171,7 @@ def _caution(program: _Program) -> str | None:
 def cautions(origins: Sequence[Origin]) -> list[str]:
     """On the samples that are learned, although what is learned of them may not be their family's."""
     texts = {
-        _NEARLY_ALL_STOCK: "are nearly all a stock host, library or runtime, so other files with it may get their family",
+        _NEARLY_ALL_STOCK: "are nearly all a stock host or library, so other files with it may get their family",
         _LARGELY_UNREAD: "are largely data that was not read, so only their host or loader may have been learned",
     }
     found = ((text, [origin.id for origin in origins if origin.remark == remark]) for remark, text in texts.items())

@@ -7,6 +7,8 @@ import string
 
 import numpy as np
 
+from kinsift.filetypes.identify import layout_of
+
 _ALPHABET = (string.ascii_letters + string.digits + "+/_-,\r\n").encode()
 _IN_ALPHABET = np.isin(np.arange(256), list(_ALPHABET))
 _CHARACTER = b"[%b]" % re.escape(_ALPHABET)
@@ -46,5 +48,11 @@ def decoded_run(run: bytes) -> bytes | None:
     second_line = run.find(b"\n", 0, _LONGEST_LABEL) + 1
     for start in dict.fromkeys((known.start() if known else 0, 0, second_line)):
         if found := decodings(run[start:]):
-            return found[0]
+            return _without_label(found[0])
     return None
+
+
+def _without_label(decoded: bytes) -> bytes:
+    """A word that follows the run decodes to a few more bytes, which would change a program's hash."""
+    layout = layout_of(decoded)
+    return decoded[: layout.size] if layout and len(decoded) - layout.size < _LONGEST_LABEL else decoded

@@ -18,7 +18,7 @@ _PE_ZEROS = range(0x1C, 0x3C)
 _PE_DISTANCES = (32, 39, 40, 42, 44, 45, 48)  # into those zeros; every length up to 16 divides one
 _ELF_MAGIC = b"\x7fELF"
 _ELF_ZEROS = range(8, 16)
-_ELF_DISTANCES = (8, 10, 12, 14)  # every length up to 8 divides one
+_ELF_KEY_LENGTHS = {8: 8, 10: 5, 12: 6, 14: 7}  # by the distance; every length up to 8 divides one
 _HEAD_BYTES = 1024
 _BLOCK_BYTES = 1 << 17  # stays in the processor's cache for all the distances
 _MOST_TRIES = 20_000
@@ -48,7 +48,7 @@ def _keys(data: bytes) -> Iterator[tuple[int, bytes]]:
 def _likely_headers(data: bytes) -> Iterator[tuple[int, int]]:
     """The places whose first two bytes are right at some distance, and that distance."""
     memory, last = np.frombuffer(data, np.uint8), len(data) - _HEAD_BYTES // 2
-    searches = [(b"MZ", distance) for distance in _PE_DISTANCES] + [(_ELF_MAGIC, each) for each in _ELF_DISTANCES]
+    searches = [(b"MZ", distance) for distance in _PE_DISTANCES] + [(_ELF_MAGIC, each) for each in _ELF_KEY_LENGTHS]
     for first in range(0, last, _BLOCK_BYTES):
         end = min(first + _BLOCK_BYTES, last) + 1
         for magic, distance in searches:
@@ -63,22 +63,22 @@ def _pe_key(data: bytes, start: int) -> bytes | None:
     shown = data[start + _PE_ZEROS.start : start + _PE_ZEROS.stop]
     repeat = shown.find(shown[:8], 1)
     length = repeat if repeat > 0 else len(shown)
-    turn = -_PE_ZEROS.start % length
-    key = shown[turn:length] + shown[:turn]
+    key = _key_shown(data, start, _PE_ZEROS.start, length)
     if data[start + 0x3F] != key[0x3F % length]:  # the high byte of the PE header's place
         return None
     head = _xored(data[start : start + _HEAD_BYTES], key)
     return key if head.startswith(b"PE\0\0", int.from_bytes(head[0x3C:0x40], "little")) else None
 
 
-def _elf_key(data: bytes, start: int, length: int) -> bytes | None:
-    """The zeros that are certain are too few for the whole key, but most of the other headers is zeros too."""
-    if data[start + 6] ^ data[start + 6 + length] > 3:  # its version, against a zero or its small type or version
-        return None
-    head = np.frombuffer(data[start : start + _HEAD_BYTES], np.uint8)
-    key = bytes(int(np.bincount(head[place::length]).argmax()) for place in range(length))
-    plain = _xored(data[start : start + _ELF_ZEROS.stop], key)
-    return key if plain.startswith(_ELF_MAGIC) and not any(plain[_ELF_ZEROS.start + 1 :]) else None
+def _elf_key(data: bytes, start: int, distance: int) -> bytes | None:
+    key = _key_shown(data, start, _ELF_ZEROS.start, _ELF_KEY_LENGTHS[distance])
+    return key if _xored(data[start : start + len(_ELF_MAGIC)], key) == _ELF_MAGIC else None
+
+
+def _key_shown(data: bytes, start: int, first_zero: int, length: int) -> bytes:
+    """As it stands at the header's start."""
+    shown, turn = data[start + first_zero : start + first_zero + length], -first_zero % length
+    return shown[turn:] + shown[:turn]
 
 
 def _xored(data: bytes | memoryview, key: bytes) -> bytes:
