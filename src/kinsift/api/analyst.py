@@ -219,10 +219,13 @@ class AnalystMixin:
         if not isinstance(X, str | os.PathLike):
             return self._given(X, to_learn=True).batch
         from kinsift.inputs.batches import read_all
+        from kinsift.inputs.companions import cautions
         from kinsift.inputs.training import failure_notes
+        from kinsift.kinship.weighing import weight_of
 
-        batch = read_all([Path(X)], self._fitted().fitted_reading(self._reading()), kind=self.model_.kind)
-        for note in failure_notes(batch.failures):
+        reading = self._fitted().fitted_reading(self._reading())
+        batch = read_all([Path(X)], reading, kind=self.model_.kind, weigh=weight_of)
+        for note in failure_notes(batch.failures) + cautions(batch.origins):
             warnings.warn(note, UnreadableInputWarning, stacklevel=3)
         return batch
 

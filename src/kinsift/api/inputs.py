@@ -124,11 +124,12 @@ def _unwrapped(x: Any) -> Any:
 def _programs(x: Any, reading: ReadOptions, condense: Any, pick: Any) -> Given:
     from kinsift.inputs.batches import join_batches, read_programs
     from kinsift.inputs.training import failure_notes
+    from kinsift.kinship.weighing import weight_of
 
     if not isinstance(x, list) or not x or not all(isinstance(item, str | os.PathLike | Program) for item in x):
         raise InputError("expected programs: a list of paths, with at least one")
     paths = [Path(item) for item in x if not isinstance(item, Program)]
-    read = iter(read_programs(paths, reading, condense=condense, pick=pick))
+    read = iter(read_programs(paths, reading, condense=condense, pick=pick, weigh=None if pick else weight_of))
     batches = [
         Batch("program", [Origin(str(row))], [item]) if isinstance(item, Program) else next(read)
         for row, item in enumerate(x)

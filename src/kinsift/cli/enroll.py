@@ -48,6 +48,7 @@ def enroll(
     """Add a family, samples to one, goodware or another model's families, without the training files."""
     from kinsift.analysis.discover import naming
     from kinsift.analysis.sharing import imported
+    from kinsift.kinship.weighing import weight_of
     from kinsift.model import enroll as edits
     from kinsift.model.model import Model
 
@@ -71,7 +72,8 @@ def enroll(
         found = naming.references_by_hash(opened_if_any(model, model_path, collection), hashes) if hashes else None
         if found and not files:
             return edits.enroll_references(model, found, family, move=move, progress=progress)
-        batch = read_all(files, model.fitted_reading(reading), model.kind, progress)
+        weigh = None if goodware else weight_of
+        batch = read_all(files, model.fitted_reading(reading), model.kind, progress, model.featurizer.condense, weigh)
         if goodware:
             return edits.add_goodware(model, batch, progress)
         return edits.enroll(

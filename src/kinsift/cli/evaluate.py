@@ -72,6 +72,7 @@ def evaluate(
 
     from kinsift.evaluation.comparison import Protocol, compare
     from kinsift.inputs.batches import read_training
+    from kinsift.kinship.weighing import weight_of
     from kinsift.model.recipe import Recipe
     from kinsift.openset.methods.registry import METHODS
 
@@ -94,7 +95,7 @@ def evaluate(
     for recipe in recipes.values():
         recipe.check()
     with progress_display() as progress:
-        batch, notes = read_training(inputs, reading, progress=progress)
+        batch, notes = read_training(inputs, reading, progress=progress, weigh=weight_of)
         for note in notes:
             say(note)
         if "all" in names:

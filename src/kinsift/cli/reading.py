@@ -20,11 +20,13 @@ from kinsift.inputs.workers.warm_up import warming_up
 if TYPE_CHECKING:
     from kinsift._util.progress import Progress
     from kinsift.inputs.batches import Condense
+    from kinsift.inputs.companions import Weigh
     from kinsift.model.model import ExtraData
     from kinsift.model.recipe import Recipe
     from kinsift.samples import Batch, Kind
 
 FAILURES_SHOWN = 10
+_LEARNING_COMMANDS = ("train", "enroll", "evaluate", "tune")
 DEEPEST = 64  # each level takes a dozen frames of Python's stack
 
 
@@ -40,6 +42,9 @@ def read_options(
     labels: Path | None = None,
     scheduler: opt.Scheduler = None,
     labels_by_order: opt.LabelsByOrder = False,
+    learn_droppers: Annotated[
+        bool, typer.Option("--learn-droppers", help="The labels name droppers and loaders, and not their payloads.")
+    ] = False,
     max_file_size: Annotated[int, _limit("Of a program or member, in MiB.")] = Limits.file_bytes // MIB,
     max_unpacked_size: Annotated[int, _limit("Of all that one file holds, in MiB.")] = Limits.unpacked_bytes // MIB,
     max_expansion: Annotated[int, _limit("Bytes unpacked for each byte of a file.")] = Limits.expansion,
@@ -65,7 +70,15 @@ def read_options(
     )
     tried = tuple(passwords or ())
     return ReadOptions(
-        jobs, not no_cache, labels, tried, base, limits, scheduler=scheduler, labels_by_order=labels_by_order
+        jobs,
+        not no_cache,
+        labels,
+        tried,
+        base,
+        limits,
+        scheduler=scheduler,
+        labels_by_order=labels_by_order,
+        learns_droppers=learn_droppers,
     )
 
 
@@ -76,6 +89,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     takes_labels = any(each.name == "labels" for each in own)
     left_out = ("labels",) if takes_labels else ("labels", "labels_by_order")
     shared = [each for each in offered if each.name not in left_out]
+    shared = [each for each in shared if each.name != "learn_droppers" or command.__name__ in _LEARNING_COMMANDS]
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
@@ -91,16 +105,24 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_all(
-    paths: list[Path], reading: ReadOptions, kind: Kind, progress: Progress, condense: Condense | None = None
+    paths: list[Path],
+    reading: ReadOptions,
+    kind: Kind,
+    progress: Progress,
+    condense: Condense | None = None,
+    weigh: Weigh | None = None,
 ) -> Batch:
     """Every sample under `paths` in one batch, labelled or not. Says what could not be read."""
     from kinsift.inputs import batches
+    from kinsift.inputs.companions import cautions
 
-    batch = batches.read_all(paths, reading, kind=kind, progress=progress, condense=condense)
+    batch = batches.read_all(paths, reading, kind=kind, progress=progress, condense=condense, weigh=weigh)
     for failure in batch.failures[:FAILURES_SHOWN]:
         say(f"skipped {failure.origin.id}: {failure.reason}")
     if len(batch.failures) > FAILURES_SHOWN:
         say(f"skipped {len(batch.failures) - FAILURES_SHOWN} more")
+    for caution in cautions(batch.origins):
+        say(caution)
     if not batch.origins:
         raise InputError(f"found no {kind} samples in {', '.join(map(str, paths))}")
     return batch

@@ -43,6 +43,7 @@ def tune(
     from kinsift.analysis.retraining import Destination
     from kinsift.evaluation.tuning import search
     from kinsift.inputs.batches import read_training
+    from kinsift.kinship.weighing import weight_of
     from kinsift.model.recipe import Recipe
     from kinsift.model.train import train
 
@@ -52,7 +53,7 @@ def tune(
     if state.resolve() == output.resolve():
         raise SettingError("--state and --output must be different files")
     with progress_display() as progress:
-        batch, notes = read_training(inputs, reading, progress=progress)
+        batch, notes = read_training(inputs, reading, progress=progress, weigh=weight_of)
         for note in notes:
             say(note)
         families = np.array([origin.family for origin in batch.origins])

@@ -78,8 +78,10 @@ def read_training_files(
     """Read labelled samples, holding in memory only those that `train` would keep."""
     from kinsift.inputs.batches import spooled_training
     from kinsift.inputs.training import without_strays
+    from kinsift.kinship.weighing import weight_of
 
-    with spooled_training(paths, reading, progress=progress, condense=condenser(recipe)) as (numbered, spool, notes):
+    spooled = spooled_training(paths, reading, progress=progress, condense=condenser(recipe), weigh=weight_of)
+    with spooled as (numbered, spool, notes):
         featurizer, recognizer = recipe.build(numbered.kind)
         labels = np.array([origin.family for origin in numbered.origins])
         kept = rows_to_keep(
