@@ -23,6 +23,7 @@ FOLDS = 20
 FEW = 19
 # Surer names are the commoner ones, so far fewer than 15% of the names that are given are wrong.
 LEAST_CONFIDENCE = 0.85
+UNINFORMED_RATE = 0.5  # Jeffreys's prior
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,14 @@ class Calibration:
         return int(np.count_nonzero(self.known > self.threshold) + 1) / (len(self.known) + 1)
 
     def confidence(self, found: Recognition) -> np.ndarray:
-        """The chance that each sample's nearest class is right, if it is of a known class. NaN if unmeasured."""
+        """The chance that each sample's nearest class is right, if it is of a known class. NaN if unmeasured.
+
+        Where the method tells the chance that it is of that class at all, this counts too.
+        """
         if self.confidence_curve is None:
             return np.full(len(found.nearest), np.nan)
-        return confidence(self.confidence_curve, np.asarray(found.novelty, np.float64), found.margin)
+        among_known = confidence(self.confidence_curve, np.asarray(found.novelty, np.float64), found.margin)
+        return among_known if found.chance is None else among_known * found.chance
 
     def with_threshold(self, threshold: float) -> Calibration:
         """With a threshold of the user's. The rates that cannot be told again are dropped."""
@@ -115,7 +120,7 @@ def hedged(rate: float, classes: int, usual: float | None = None) -> float:
 
     A class tends to be named whole or not at all, so the classes count, not their samples.
     """
-    return (rate * classes + (0.5 if usual is None else usual)) / (classes + 1)
+    return (rate * classes + (UNINFORMED_RATE if usual is None else usual)) / (classes + 1)
 
 
 def _share_allowed(bound: float, held_out: HeldOut) -> float:

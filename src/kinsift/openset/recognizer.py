@@ -53,6 +53,11 @@ class Recognition:
     published_rejects: np.ndarray | None = None  # the decision of the method's own paper, where it has one
     second: np.ndarray | None = None  # the next class, however badly it fits; -1 only if there is none
     margin: np.ndarray | None = None  # 1 - the second class's support / the nearest one's, from 0 to 1
+    chance: np.ndarray | None = None  # that the sample is of the nearest class, where the method itself can tell
+    # A few columns each: the classes that hold a part of the sample, or -1, and the size of that part, from 0 to 1.
+    sharers: np.ndarray | None = None
+    shares: np.ndarray | None = None
+    undecidable: np.ndarray | None = None  # whether all that sets it apart from the nearest class is hidden from view
 
     @classmethod
     def joined(cls, parts: Sequence[Recognition]) -> Recognition:
