@@ -42,7 +42,8 @@ def test_past_the_most_programs_each_family_keeps_its_share(world, tmp_path):
 def test_a_line_has_the_promised_fields_alone_or_in_a_batch(world):
     first = records("classify", world / "model", world / "new")[0]
     judged = ["id", "sha256", "verdict", "family", "nearest", "score", "p_value", "reason", "confidence"]
-    assert list(first) == [*judged, "type", "size", "md5", "sha1", "parent", "submitted_sha256", "contains", "packer"]
+    of_file = ["type", "size", "md5", "sha1", "parent", "submitted_sha256", "contains", "packer"]
+    assert list(first) == [*judged, *of_file, "shares_code_with"]
     assert first["sha256"] == hashlib.sha256(Path(first["id"]).read_bytes()).hexdigest()
     assert records("classify", world / "model", first["id"]) == [first]
 

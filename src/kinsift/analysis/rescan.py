@@ -14,7 +14,7 @@ from kinsift.analysis.discover.grouping import group_pending
 from kinsift.model.verdicts import Verdict, judge_stored
 from kinsift.openset.recognizer import Vectors
 
-_JUDGED = ("verdict", "family", "nearest", "score", "p_value", "reason", "confidence")
+_JUDGED = ("verdict", "family", "nearest", "score", "p_value", "reason", "confidence", "shares_code_with")
 # Unless another writer has judged the sample meanwhile.
 _UPDATE = """UPDATE samples SET (model, verdict, nearest, score, record, pending) = (?1, ?2, ?3, ?4, ?5, ?2 = 'unknown')
 WHERE number = ?6 AND model = ?7"""

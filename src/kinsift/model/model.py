@@ -46,6 +46,8 @@ class Judgement:
     rejected: np.ndarray
     opaque: np.ndarray
     confidence: np.ndarray  # the chance that `nearest` is right if the sample is of a known family; NaN if unmeasured
+    sharers: np.ndarray  # the families that hold a part of a program, or -1; other kinds have no columns
+    shares: np.ndarray  # how large each part is
 
     def take(self, rows: np.ndarray) -> Judgement:
         return Judgement(*(column[rows] for column in vars(self).values()))
@@ -164,7 +166,7 @@ class Model:
         for row, origin in enumerate(origins if isinstance(self.recognizer, MatchesTokens) else ()):
             if (family := self._families_by_hash.get(origin.sha256)) is not None and not opaque[row]:
                 judgement.novelty[row], judgement.nearest[row], judgement.runner_up[row] = 0, family, -1
-                judgement.rejected[row], judgement.confidence[row] = False, 1
+                judgement.rejected[row], judgement.opaque[row], judgement.confidence[row] = False, False, 1
         return judgement
 
     @cached_property
@@ -194,9 +196,14 @@ class Model:
         if self.uses_published_rule and found.published_rejects is not None:
             rejected = found.published_rejects
         opaque = np.zeros(len(novelty), bool) if opaque is None else opaque
+        if found.undecidable is not None:
+            opaque = opaque | found.undecidable
         novelty = np.where(opaque, np.maximum(novelty, self.calibration.threshold + 1), novelty)
         confidence = np.where(rejected & self.shares_nothing(novelty), np.nan, confidence)
-        return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque, confidence)
+        no_columns = np.empty((len(novelty), 0), int)
+        sharers = no_columns if found.sharers is None else self._as_families(found.sharers)
+        shares = no_columns if found.shares is None else found.shares
+        return Judgement(x, novelty, nearest, runner_up, rejected | opaque, opaque, confidence, sharers, shares)
 
     def shares_nothing(self, novelty: np.ndarray) -> np.ndarray:
         """For programs, a novelty of 1 is a similarity of 0 to every family. Any may then come out as the nearest."""

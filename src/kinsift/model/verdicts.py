@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from kinsift.openset.recognizer import Vectors
 from kinsift.samples import Batch, Origin
 
 NOT_BENIGN = '"unknown" means like no family in the model. It does not mean benign.'
+
+
+class SharedCode(TypedDict):
+    """A family whose code a program holds without being one of it."""
+
+    family: Any
+    share: float  # of the program's own code, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Verdict:
     submitted_sha256: str | None = None
     contains: tuple[Any, ...] | None = None  # the families named among its members; None if it has no members
     packer: str | None = None
+    shares_code_with: list[SharedCode] | None = None  # the largest share first; None unless a program was compared
 
     @classmethod
     def about(cls, origin: Origin, verdict: Any, reason: str | None, **judged: Any) -> Verdict:
@@ -183,12 +191,17 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
     confidences = [None if math.isnan(chance) else chance for chance in judgement.confidence.tolist()]
     has_no_nearest = (judgement.rejected & model.shares_nothing(judgement.novelty)).tolist()
     for row, (origin, score, p_value, nearest, runner_up) in enumerate(rows):
-        if judgement.opaque[row]:
+        if row in opaque_reasons:
             yield Verdict.about(origin, "opaque", opaque_reasons[row])
+            continue
+        shared = _shared_code(judgement, row, families) if judgement.sharers.size else None
+        if judgement.opaque[row]:
+            reason = f"has the loader of {families[nearest]}, in front of other data that could not be read"
+            yield Verdict.about(origin, "opaque", reason, nearest=families[nearest], shares_code_with=shared)
             continue
         verdict: Literal["known", "ambiguous", "unknown"]
         if judgement.rejected[row]:
-            verdict, family, reason = "unknown", None, "like no known family; this does not mean benign"
+            verdict, family, reason = "unknown", None, f"{_why_unknown(shared)}; this does not mean benign"
         elif runner_up >= 0:
             verdict, family, reason = "ambiguous", None, f"fits both {families[nearest]} and {families[runner_up]}"
         else:
@@ -204,4 +217,20 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
             score=score,
             p_value=p_value,
             confidence=confidences[row],
+            shares_code_with=shared,
         )
+
+
+def _shared_code(judgement: Judgement, row: int, families: list[Any]) -> list[SharedCode]:
+    named = () if judgement.rejected[row] else (judgement.nearest[row], judgement.runner_up[row])
+    return [
+        SharedCode(family=families[sharer], share=round(share, 3))
+        for sharer, share in zip(judgement.sharers[row].tolist(), judgement.shares[row].tolist(), strict=True)
+        if sharer >= 0 and sharer not in named
+    ]
+
+
+def _why_unknown(shared: list[SharedCode] | None) -> str:
+    if not shared:
+        return "like no known family"
+    return f"shares {shared[0]['share']:.0%} of its code with {shared[0]['family']}, but seems not to be of that family"

@@ -41,6 +41,8 @@ def _csv_cell(value: Any) -> Any:
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_text, value))
+    if isinstance(value, dict):
+        return " ".join(map(_text, value.values()))
     if isinstance(value, float):
         return f"{value:.3f}"
     return "-" if value is None else str(value)

@@ -79,6 +79,7 @@ class Program:
     description: Description | None = None
     # For every function, about how many instructions were left undecoded as a library's. Empty if none were.
     undecoded: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    unread: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))  # marks: see `programs.unread`
 
     @property
     def full_sizes(self) -> NDArray[np.int64]:

@@ -15,6 +15,7 @@ from kinsift.filetypes.zip import ends_as_zip
 from kinsift.programs.packers import take_off_packer, with_packer_named
 from kinsift.programs.padding.removal import without_padding
 from kinsift.programs.program import Program, UnreadableProgram, UnsupportedProgram
+from kinsift.programs.unread import unread_marks
 
 # LIEF warns of every number in a damaged file that it has no name for.
 warnings.filterwarnings("ignore", r"\d+ is not a valid", RuntimeWarning, r"kinsift\.programs")
@@ -42,7 +43,7 @@ def read_program(data: bytes, *, base_address: int | None = None, name: str = ""
             if isinstance(refusal, UnsupportedProgram):
                 break
         else:
-            return replace(with_packer_named(program, data), packer=packer)
+            return replace(with_packer_named(program, data), packer=packer, unread=unread_marks(data))
     raise refusals[0]
 
 
