@@ -7,6 +7,7 @@ wrappers.py apps FOLDER                                 full PyInstaller builds 
 """
 
 import argparse
+import base64
 import faulthandler
 import json
 import multiprocessing
@@ -28,10 +29,11 @@ import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
+import document_files as documents
 import wrapped_files as made
 from input_files import corrupted, zipped
 
-from kinsift.filetypes.identify import layout_of, may_carry
+from kinsift.filetypes.identify import executable_type, layout_of
 from kinsift.inputs import file_reader, program_extractor
 from kinsift.inputs.containers.unpacker import unpack
 from kinsift.inputs.options import GIB, MIB, ReadOptions
@@ -51,7 +53,21 @@ def seeds():
     small = made.holding(b"x", functions=1)
     members = {"a.exe": small}
     files = {name: make(members) for name, make in (made.ARCHIVES | made.WRAPPERS).items()}
+    script = {"a.js": documents.JAVASCRIPT}
+    files |= {name: make(members) for name, make in documents.DOCUMENTS.items()}
+    files |= {name: make(script) for name, make in documents.HOSTS.items()}
+    noise = random.Random(0).randbytes(70_000)
+    parts = made.made_by(["sh", "-c", "zip -s 64k a.zip a && tar cf out a.z*"], {"a": small + noise})
     return files | {
+        "macros": documents.compound({"VBA/One": documents.vba_module(documents.MACRO)}),
+        "pdf-script": documents.pdf({}, documents.JAVASCRIPT),
+        "lnk-command": documents.shortcut("cmd.exe", "/c echo a text"),
+        "py2exe": documents.py2exe("import tool", {"tool": "print(1)"}),
+        "cx-freeze": documents.cx_freeze("import tool", {"tool": "print(1)"}),
+        "mbox": (b"From a@example.org Mon Jan  1 00:00:00 2024\n" + made.mail(members)) * 2,
+        "split-zip": parts,
+        "base64": small + base64.b64encode(small),
+        "xor": small + bytes(byte ^ b"key"[place % 3] for place, byte in enumerate(small)),
         "sfx": made.stub(b"7-Zip SFX ") + made.seven_zip(members),  # the real stub would only slow each trial down
         "pyinstaller": made.pyinstaller(members),
         "launcher": made.stub(b"Fatal error in launcher: %s") + zipped({"__main__.py": b"print(1)"}),
@@ -131,6 +147,9 @@ def bomb_files():
     carriers = program
     for _ in range(200):
         carriers = made.stub(b"RarSFX") + made.rar({"a": carriers})
+    encoded = program
+    for _ in range(30):
+        encoded = base64.b64encode(zipped({"a": encoded}))
     return {
         "zip of 2,000,001 members": many_members(2_000_001),
         "gzip of 8 GiB": gzipped,
@@ -141,6 +160,16 @@ def bomb_files():
         "zip, 16 wide and 4 deep, of 64 MiB each": nested(zipped({"a": bytes(64 * MIB)}), 4, 16),
         "zip, 200 deep": nested(b"x", 200, 1),
         "self-extractor, 200 deep": carriers,
+        "base64 of a gzip of 8 GiB": base64.b64encode(gzipped),
+        "base64 of a zip, 30 deep": encoded,
+        "PDF attachment of 8 GiB": b"%%PDF-1.4\n1 0 obj<</Type/EmbeddedFile/Filter/FlateDecode/Length %d>>stream\n"
+        % (len(zeros) + 2)
+        + (b"\x78\x9c" + zeros + b"\nendstream endobj\ntrailer<</Root 1 0 R>>\n%%EOF"),
+        "slide object of 8 GiB": documents.compound(
+            {"PowerPoint Document": b"\x10\0\x11\x10" + bytes(8) + b"\x78\x9c" + zeros}
+        ),
+        "macro of 4 GiB": documents.compound({"VBA/One": documents.vba_module(b"") + b"\x03\xb0\x02a\xfc\x0f" * 2**20}),
+        "VHD of 100 GiB": made.made_by(["qemu-img", "create", "-f", "vpc", "out", "100G"], {}),
     }
 
 
@@ -149,10 +178,12 @@ def _deflated(data):
     return packer.compress(data + bytes(4096)) + packer.flush(zlib.Z_FULL_FLUSH)
 
 
-def bombs(_):
+def bombs(arguments):
     """Through the command, with memory summed over it and its workers."""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in bomb_files().items():
+            if arguments.only and not name.startswith(tuple(arguments.only)):
+                continue
             Path(folder, "bomb").write_bytes(data)
             with Path(folder, "lines").open("w+") as output:
                 before, peak = _children_seconds(), 0
@@ -179,7 +210,7 @@ def _resident_bytes(process):
 
 def cost(arguments):
     """The search and the count of unread bytes are timed within a whole reading."""
-    files = [file for file in walk([arguments.folder]) if may_carry(file.read(8))]
+    files = [file for file in walk([arguments.folder]) if executable_type(file.read(8))]
     files = random.Random(0).sample(files, min(arguments.count, len(files)))
     steps = file_reader.may_hold_more, program_extractor.unread_remark
     added = [0.0]

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import re
 import string
+from collections.abc import Iterator
 
 import numpy as np
 
 from kinsift.filetypes.identify import layout_of
 
 _ALPHABET = (string.ascii_letters + string.digits + "+/_-,\r\n").encode()
-_IN_ALPHABET = np.isin(np.arange(256), list(_ALPHABET))
-_CHARACTER = b"[%b]" % re.escape(_ALPHABET)
-_RUN = re.compile(b"%b{256,}|(?:%b\0){256,}+" % (_CHARACTER, _CHARACTER))
-_STRIDE = 16
-_FEWEST_SAMPLES = 15  # that 256 characters are sure to cover
-_LEAST_DIGITS = 0.04  # base64 of a program or a script has twice that share, and lists of names have less
+_CLASSES = bytes(ord("a") if byte in _ALPHABET else ord(" ") if byte else 0 for byte in range(256))
+_SHORTEST_RUN = 256  # characters
+_RUNS = {b"a" * _SHORTEST_RUN: re.compile(rb"a+"), b"a\0" * _SHORTEST_RUN: re.compile(rb"(?:a\0)++")}
+_STRIDE = 32
+_SAMPLED_RUN = re.compile(b"a{%d}a*" % (_SHORTEST_RUN // _STRIDE - 1))
+_DIGITS, _CAPITALS = string.digits.encode(), string.ascii_uppercase.encode()
+_SHORTEST_NUMBERS = 1024  # characters; programs hold shorter runs as keys and tables
 _MOST_RUNS = 64
 # How the base64 or hex of a program, a zip file or a gzip stream begins.
 _KNOWN_START = re.compile(rb"TV[o-r]|f0VM|UEsD|H4sI|4[dD]5[aA]|7[fF]454[cC]")
@@ -23,20 +25,38 @@ _LONGEST_LABEL = 64
 
 
 def encoded_runs(data: bytes) -> list[range]:
-    """The longest, in order. Only every sixteenth character is looked at first, so every program can afford it."""
-    memory = np.frombuffer(data, np.uint8)
+    """The longest, in order. Only a sample of the characters is looked at first, so every program can afford it."""
     # Of two bytes of UTF-16, the larger is the character.
-    is_letter = _IN_ALPHABET.take(np.maximum(memory[:-1:_STRIDE], memory[1::_STRIDE]))
-    edges = np.flatnonzero(np.diff(is_letter, prepend=False, append=False)).reshape(-1, 2)
-    windows = edges[edges[:, 1] - edges[:, 0] >= _FEWEST_SAMPLES] * _STRIDE
-    found = (match for start, end in windows.tolist() for match in _RUN.finditer(data, start - _STRIDE, end + 2))
-    runs = [range(*match.span()) for match in found if _has_digits(match[0])]
+    memory = np.frombuffer(data, np.uint8)
+    sample = np.maximum(memory[:-1:_STRIDE], memory[1::_STRIDE]).tobytes().translate(_CLASSES)
+    runs = []
+    for sampled in _SAMPLED_RUN.finditer(sample):
+        first = max(sampled.start() - 1, 0) * _STRIDE
+        window = data[first : sampled.end() * _STRIDE + 2]
+        runs += [range(first + start, first + end) for start, end in _runs_in(window) if _is_encoded(window[start:end])]
     return sorted(sorted(runs, key=len, reverse=True)[:_MOST_RUNS], key=lambda run: run.start)
 
 
-def _has_digits(run: bytes) -> bool:
-    letters = run[:: len(run) // 4096 | 1].translate(None, b"\0A")  # zeros are spelled with A
-    return len(letters) - len(letters.translate(None, string.digits.encode())) > _LEAST_DIGITS * len(letters)
+def _runs_in(window: bytes) -> Iterator[tuple[int, int]]:
+    classes = window.translate(_CLASSES)
+    for shortest, whole in _RUNS.items():
+        end = 0
+        while (start := classes.find(shortest, end)) >= 0 and (run := whole.match(classes, start)):
+            end = run.end()
+            yield start, end
+
+
+def _is_encoded(run: bytes) -> bool:
+    """Tables of names and of small numbers make such runs too."""
+    letters = run[:: len(run) // 4096 | 1].translate(None, b"\0A\r\n")  # zeros are spelled with A
+
+    def share(characters: bytes) -> float:
+        return 1 - len(letters.translate(None, characters)) / max(len(letters), 1)
+
+    if share(b"0123456789abcdefxBCDEF,-") > 0.95:
+        return len(run) >= _SHORTEST_NUMBERS and len(set(letters)) >= len(_DIGITS)
+    # Of base64, a sixth is digits, two fifths are capitals, and at most one in 64 is an underscore.
+    return share(_DIGITS) > 0.04 and share(_CAPITALS) > 0.28 and share(b"_") < 0.04
 
 
 def decoded_run(run: bytes) -> bytes | None:

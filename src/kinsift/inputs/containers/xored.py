@@ -20,6 +20,7 @@ _ELF_MAGIC = b"\x7fELF"
 _ELF_ZEROS = range(8, 16)
 _ELF_KEY_LENGTHS = {8: 8, 10: 5, 12: 6, 14: 7}  # by the distance; every length up to 8 divides one
 _HEAD_BYTES = 1024
+_SHORTEST_PROGRAM = 128
 _BLOCK_BYTES = 1 << 17  # stays in the processor's cache for all the distances
 _MOST_TRIES = 20_000
 _MOST_PROGRAMS = 16
@@ -38,7 +39,11 @@ def _keys(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Where each header starts, and its key."""
     found = set()
     for start, distance in islice(_likely_headers(data), _MOST_TRIES):
-        if start not in found and not data.startswith((b"MZ", _ELF_MAGIC), start):
+        if (
+            start + _SHORTEST_PROGRAM <= len(data)
+            and start not in found
+            and not data.startswith((b"MZ", _ELF_MAGIC), start)
+        ):
             key = _pe_key(data, start) if distance in _PE_ZEROS else _elf_key(data, start, distance)
             if key:
                 found.add(start)
@@ -47,16 +52,18 @@ def _keys(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 def _likely_headers(data: bytes) -> Iterator[tuple[int, int]]:
     """The places whose first two bytes are right at some distance, and that distance."""
-    memory, last = np.frombuffer(data, np.uint8), len(data) - _HEAD_BYTES // 2
-    searches = [(b"MZ", distance) for distance in _PE_DISTANCES] + [(_ELF_MAGIC, each) for each in _ELF_KEY_LENGTHS]
-    for first in range(0, last, _BLOCK_BYTES):
-        end = min(first + _BLOCK_BYTES, last) + 1
-        for magic, distance in searches:
-            cancelled = memory[first:end] ^ memory[first + distance : end + distance]
-            matches = cancelled[:-1] == magic[0]
-            matches &= cancelled[1:] == magic[1]
-            for place in matches.nonzero()[0].tolist():
-                yield first + place, distance
+    for first in range(0, len(data) - _SHORTEST_PROGRAM, _BLOCK_BYTES):
+        block = data[first : first + _BLOCK_BYTES + _PE_ZEROS.stop + 2]
+        # Pairs of bytes from even and from odd places. Both are aligned, and so several times as quick to compare.
+        pairs = [np.frombuffer(shifted, "<u2", len(shifted) // 2) for shifted in (block, block[1:])]
+        count = len(pairs[1]) - _PE_ZEROS.stop // 2
+        for magic, distances in ((b"MZ", _PE_DISTANCES), (_ELF_MAGIC, _ELF_KEY_LENGTHS)):
+            for parity in (0, 1):
+                keys = pairs[parity][:count] ^ np.uint16(int.from_bytes(magic[:2], "little"))
+                for distance in distances:
+                    ahead, their_parity = divmod(parity + distance, 2)
+                    for place in (keys == pairs[their_parity][ahead : ahead + count]).nonzero()[0].tolist():
+                        yield first + 2 * place + parity, distance
 
 
 def _pe_key(data: bytes, start: int) -> bytes | None:
@@ -72,7 +79,7 @@ def _pe_key(data: bytes, start: int) -> bytes | None:
 
 def _elf_key(data: bytes, start: int, distance: int) -> bytes | None:
     key = _key_shown(data, start, _ELF_ZEROS.start, _ELF_KEY_LENGTHS[distance])
-    return key if _xored(data[start : start + len(_ELF_MAGIC)], key) == _ELF_MAGIC else None
+    return key if key[2] ^ data[start + 2] == _ELF_MAGIC[2] and key[3] ^ data[start + 3] == _ELF_MAGIC[3] else None
 
 
 def _key_shown(data: bytes, start: int, first_zero: int, length: int) -> bytes:
