@@ -18,22 +18,16 @@ from kinsift.programs.scripts.blobs import is_blob
 from kinsift.programs.scripts.kinds import Atom
 from kinsift.programs.scripts.language import words
 from kinsift.programs.scripts.layers import Layer
-from kinsift.programs.scripts.tokens import FOLDED_NAME, LIST_COMMA, PATTERN, TEXT, is_name, number_of
+from kinsift.programs.scripts.tokens import FOLDED_NAME, LIST_COMMA, PATTERN, TEXT, is_legible, is_name, number_of
 
 _MOST_WORDS = 400  # of one literal
 _WORD = re.compile(r"[^\W_]+(?:_+[^\W_]+)*")
-_LEGIBLE = re.compile(r"(?!.*(?:0x|\d\D+\d\D+\d))(?=.*[aeiouy]).*[a-z]{3}", re.IGNORECASE)
 # Punctuation, and what minifiers and obfuscators rewrite: declarations, joining, and the ways to say "if" and "while".
 _SILENT = words("""( ) [ ] { } , ; : . ?. -> :: &. + & var let const dim
     if else && || ? ! return while for case continue void undefined""") | {"\n", LIST_COMMA}
 _SPELLINGS = {"===": "==", "!==": "==", "!=": "==", ">": "<", ">=": "<="}
 _COMMAND_STARTS = (";", "\n", "|", "||", "&&", "&", "{", "!", "if", "then", "else", "elif", "do", "while", "call")
 _AFTER_VARIABLES = ("=", ":=", "+=", "++", "=>", ",", ")", "]", "}", ";", "in", "of")
-
-
-def is_legible(name: str) -> bool:
-    """Whether a person may have chosen it. Minifiers and obfuscators give the same names to unrelated scripts."""
-    return len(name) <= 60 and _LEGIBLE.match(name) is not None
 
 
 def word_hash(word: str) -> int:
@@ -65,6 +59,10 @@ class Vocabulary:
         self.is_member = is_member | is_indexed | (is_key & self.is_text)
         kinds[self._variables(is_named & ~is_member, kinds)] = Atom.VARIABLE
         self.kinds = np.where(is_member, Atom.WORD, kinds[self.ids]).astype(np.uint32)
+
+        if self.language.is_commands:  # these name a variable without its sigil
+            is_read = self.after(",") & np.roll(self.after(TEXT + "read", TEXT + "unset"), 1)
+            self.kinds[self.is_text & (self.after("for", "local", "defined") | is_read)] = Atom.VARIABLE
 
         self.is_command = self.after(*_COMMAND_STARTS) & (self.language.is_commands or self.language.has_sigils)
         is_called = self.before("(") | (is_indexed & np.roll(self.before("("), -1))
@@ -103,10 +101,15 @@ class Vocabulary:
         given = np.zeros(len(self.distinct), bool)
         declared = self.after(*language.declarers, *language.function_words, "class")
         if not language.has_sigils:
-            declared |= self.before(*(_AFTER_VARIABLES if language.name == "javascript" else ("=", ":=", ",")))
+            declared |= self.before(
+                *(_AFTER_VARIABLES if language.name == "javascript" else ("=", ":=", "+=", ",", "in"))
+            )
         given[self.ids[is_free & declared]] = True
-        names = [name for name, start, _ in layer.functions if layer.tokens[start] in language.function_words]
-        spellings = [*layer.parameters, *(TEXT + name for name in names if language.is_commands)]
+        spellings = list(layer.parameters)
+        if language.is_commands:
+            spellings += [TEXT + name for name, _, _ in layer.functions]
+        elif not language.function_words:
+            spellings += [name for name, _, _ in layer.functions]
         given[[self.numbers[name] for name in spellings if name in self.numbers]] = True
         if not language.has_sigils:
             given |= np.array([token[0] not in TEXT + PATTERN and not is_legible(token) for token in self.distinct])

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from kinsift.programs.program import check_limit
 from kinsift.programs.scripts.languages import BATCH
 from kinsift.programs.scripts.lexing import Lexed, scan
 from kinsift.programs.scripts.limits import MOST_NAMED, MOST_UNREAD, Budget
@@ -16,6 +17,7 @@ from kinsift.programs.scripts.operations import replace
 from kinsift.programs.scripts.tokens import FOLDED_NAME, TEXT
 
 _LONGEST_LINE = 1 << 15
+_MOST_INSERTED = 4 << 20  # cmd.exe itself takes no line of more than 8 kB
 _USE = re.compile(
     r"%%~?\w|%~?[a-z]*\d|([%!])(?P<name>[^%!:\s=\"]{1,100}+)"
     r"(?::~ *(?P<start>[-+]?\d{1,6})(?:, *(?P<length>[-+]?\d{1,6}))?"
@@ -44,7 +46,7 @@ _VARIABLES = re.compile(f"({_VARIABLE})")
 
 class _Expander:
     def __init__(self, text: str, budget: Budget) -> None:
-        self._budget = budget
+        self._budget, self._inserted = budget, 0
         self._values: dict[str, str] = {}
         self._settings = Counter(match["name"].lower() for match in _SET.finditer(text))
         self._used: set[str] = set()
@@ -91,6 +93,8 @@ class _Expander:
         elif use["old"]:
             value = replace(value, use["old"], use["new"])
         self._budget.spend_bytes(len(value))
+        self._inserted += len(value)
+        check_limit(self._inserted, _MOST_INSERTED, "bytes put in for a batch file's variables")
         return value
 
     def text(self) -> str:
@@ -145,7 +149,7 @@ def _translated(piece: str) -> Sequence[str]:
         return (lowered,)
     if piece in "()":
         return (";",)
-    if piece[0] == ":":
+    if piece[0] == ":" and len(piece) > 1:
         return ("label", lowered[1:])
     if lowered.startswith("set ") and piece.endswith("="):
         return ("set", "$" + re.split(r'[ "]', lowered[:-1])[-1], "=")

@@ -50,7 +50,7 @@ def is_blob(text: str) -> bool:
     """Whether it is data, and not words."""
     if len(text) < SHORTEST_BLOB:
         return False
-    head = text[:256].encode("latin-1", "replace")
+    head = text[:256].lstrip("=").encode("latin-1", "replace")
     is_spelled = _BASE64(head) or _HEX(head) or _NUMBERS(head) or _MARKED_HEX(head) or _ESCAPED(head)
     return bool(is_spelled) or len(head.translate(None, bytes([9, 10, 13, 27, *range(32, 127)]))) > len(head) // 4
 
@@ -109,8 +109,8 @@ def _unspelled(data: bytes) -> Iterator[bytes]:
             yield op.from_percents(data.decode()).encode("latin-1", "replace")
         elif head[1:32:2] == bytes(16) and head[:32:2].isalnum():
             yield data[::2]
-        elif unpacked := decompressed(data):
-            yield unpacked
+    if not head.isascii() and (unpacked := decompressed(data)):
+        yield unpacked
 
 
 def _unscrambled(data: bytes, keys: Sequence[bytes]) -> Iterator[bytes]:

@@ -9,16 +9,18 @@ from numpy.typing import NDArray
 
 from kinsift._util.arrays import covered, distinct_pairs, integers, pairs
 from kinsift.programs.literals import keep_strings, string_uses
-from kinsift.programs.program import Program
-from kinsift.programs.scripts.atoms import Atoms, Vocabulary, is_legible, word_hash
+from kinsift.programs.program import Program, Provenance
+from kinsift.programs.scripts.atoms import Atoms, Vocabulary, word_hash
 from kinsift.programs.scripts.blobs import is_blob
 from kinsift.programs.scripts.kinds import FORMAT, Atom
 from kinsift.programs.scripts.layers import Layer
-from kinsift.programs.scripts.tokens import FOLDED_NAME, TEXT, number_of
+from kinsift.programs.scripts.tokens import FOLDED_NAME, TEXT, is_legible, number_of
 
 FEWEST_WORDS = 12  # distinct ones; a launcher has fewer
 _SHORTEST_FUNCTION = 8  # atoms; a shorter one stays part of what holds it
 _BLOCK_WORDS = 24  # on average, of a piece of code outside functions
+# Atoms, about 25 kB. A smaller script that matches a known library is that library; a larger one may hold a copy.
+_LARGEST_WITHOUT_LIBRARY = 4000
 _LONGEST_IMPORT = 60
 
 
@@ -75,6 +77,7 @@ def describe(layers: list[Layer], language: str) -> Program:
         strings=strings,
         opaque=f"too little code: {words} words" if words < FEWEST_WORDS else None,
         string_uses=string_uses(literals.functions, literals.places, texts, strings),
+        provenance=np.full(count if len(kinds) <= _LARGEST_WITHOUT_LIBRARY else 0, Provenance.OWN, np.uint8),
         names=tuple(name if is_legible(name) else "" for name in names),
         variables=_variables(parts),
     )
@@ -104,7 +107,7 @@ def _joined(uses: list[_Uses]) -> _Uses:
 
 
 def _is_string(vocabulary: Vocabulary) -> NDArray[np.bool_]:
-    return vocabulary.is_text & ~vocabulary.is_member & ~vocabulary.is_command
+    return vocabulary.is_text & (vocabulary.kinds == Atom.WORD) & ~vocabulary.is_member & ~vocabulary.is_command
 
 
 def _links(parts: list[_Part], names: list[str]) -> tuple[NDArray[np.int32], NDArray[np.int32], tuple[str, ...]]:

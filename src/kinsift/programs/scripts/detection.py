@@ -25,10 +25,13 @@ _ENDS_IN_LITERAL = re.compile(r'\w ?[=(] ?""\n\Z')
 # A script that is cut into quoted pieces shows no signs, and its quotes may hold anything.
 _PIECES = re.compile(r"""(?:\w+=(?:(?:'[^']*+'|\\')++|"[^"]*+")[;\n]\s*+){12}""")
 _JOINED_BY_SHELL = re.compile(r'eval "(?:\$\{?\w+\}?){12}')
+_ONLY_STORES = re.compile(
+    r'(?:[\n;] ?(?:\w+ )?\$?\w++(?: ?= ?[-+*/&. "\d]++(?!\w)|=[\w ]++)?;?+){40,}+[^\n]*\n?[^\n]*\n?'
+)
 _NOT_CODE = r"""(?xs)
     \"\"\".*?(?:\"\"\"|\Z) | \'\'\'.*?(?:\'\'\'|\Z) | @"\n.*?(?:\n"@|\Z) | @'\n.*?(?:\n'@|\Z)
     | "(?:[^"\n\\]++|\\.?)*+(?:"|\Z)? | '(?:[^'\n\\]++|\\.)*+(?:'|\Z) | `[^`]*+`(?=[;,)])
-    | /\*(?<![^\s;{}(]/\*)(?!@cc_on).*?(?:\*/|\Z) | <\#.*?(?:\#>|\Z) | \n=(?:head|pod).*?(?:\n=cut|\Z)
+    | /\*(?<![^\s;{}(/]/\*)(?!@cc_on).*?(?:\*/|\Z) | <\#.*?(?:\#>|\Z) | \n=(?:head|pod|item|over|begin).*?(?:\n=cut|\Z)
     | \n[ \t]*+(?:
         \#(?!include|define|ifn?def|noenv|singlei|requires|persistent) | // | @?rem\b | ::
         | '(?![^'\n]*+'[ ]?[;,+).|\[\n:-]) | ;(?![(!\w]+[({])
@@ -90,7 +93,8 @@ def _language_of_head(head: bytes, suffix: str) -> str | None:
     if share >= _LEAST_CODE and "\n```" not in text[:_SHORT_HEAD] and not _compiled(FOREIGN).search(code):
         language, score = _likeliest(code)
         is_one_literal = len(text) >= _LONG_PREAMBLE and len(code) < _SAMPLE // 4 and _ENDS_IN_LITERAL.search(code)
-        if score >= _ENOUGH or is_one_literal:
+        is_padded = len(text) >= _LONG_PREAMBLE and score > 0 and _ONLY_STORES.fullmatch(code)
+        if score >= _ENOUGH or is_one_literal or is_padded:
             return language
     return named if share >= _LEAST_CODE_BY_SUFFIX else None
 
@@ -105,6 +109,8 @@ def likeliest_language(text: str) -> str:
         return "shell"
     code = _code_in(text)
     language, score = _likeliest(code)
+    if score < 2 * _ENOUGH and len(text) > _SHORT_HEAD:  # its start may be junk
+        language, score = _likeliest(code + _code_in(text[-_SHORT_HEAD:].partition("\n")[2] or text[-_SAMPLE:]))
     return language if score else "javascript" if "(" in code else "batch"
 
 
@@ -126,8 +132,8 @@ def _code_in(text: str) -> str:
     size = _SHORT_HEAD
     while True:
         stripped = _compiled(_NOT_CODE).sub(_blanked, "\n" + text[:size].lower().replace("^", ""))
-        code = "\n".join(filter(None, map(str.strip, stripped[: 8 * _SAMPLE].split("\n", 1 << 16))))
-        code = code or "\n".join(stripped.split()[:_SAMPLE])
+        lines = stripped.lstrip()[: 4 * _SAMPLE].split("\n")
+        code = "\n".join(filter(None, [" ".join(line.split()) for line in lines]))
         if len(code) >= _SAMPLE // 4 or size >= len(text):
             return f"\n{code[:_SAMPLE]}\n"
         size *= 8

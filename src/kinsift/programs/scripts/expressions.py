@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.scripts import operations as op
 from kinsift.programs.scripts.limits import Budget
 from kinsift.programs.scripts.outline import Function, Outline
@@ -95,6 +96,8 @@ class Expressions:
         if function := self._functions.get(place):
             return (Formula(function, scope), function.end) if function.result else None
         if token in _CLOSERS:
+            if place not in self._partners:
+                return None
             items = self._items(place, scope)
             return (items[0][0], items[1]) if items and token == "(" and len(items[0]) == 1 else items
         if token == "{":
@@ -189,7 +192,7 @@ class Expressions:
             scope[name].held = argument
         self._declare_locals(formula.function, scope)
         found = self._whole(formula.function.result, scope)
-        return found[0] if found and self.tokens[found[1]] in ";}\n" else None
+        return found[0] if found and self.tokens[found[1]] in ";}\n,)" else None
 
     def _declare_locals(self, function: Function, scope: Scope) -> None:
         for child in self._children.get(function.start, ()):
@@ -203,6 +206,8 @@ class Expressions:
     def _applied(self, operation: op.Operation, *operands: Any) -> Any:
         try:
             result = operation(*operands)
+        except UnreadableProgram:  # past a limit, which is a `ValueError` too
+            raise
         except op.NOT_FOLDED:
             return None
         if operation is not op.item:

@@ -6,6 +6,7 @@ compute or forward, and assignments that nothing reads.
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from kinsift.programs.scripts.expressions import Expressions
 from kinsift.programs.scripts.limits import MOST_NAMED, MOST_UNREAD, Budget
 from kinsift.programs.scripts.outline import Function, Outline
 from kinsift.programs.scripts.string_tables import Entries, StringTable, readers_among, rotator_of
-from kinsift.programs.scripts.tokens import FOLDED_NAME, PADDING, PATTERN, TEXT, is_name
+from kinsift.programs.scripts.tokens import FOLDED_NAME, PADDING, PATTERN, TEXT, is_legible, is_name
 from kinsift.programs.scripts.variables import Formula, Scope, Span, Variable
 
 _SHORTEST_BYTE_LIST = 48
@@ -56,7 +57,7 @@ class _Folder:
         self.expressions = Expressions(outline, budget)
         self.variables: list[Variable] = []
         self.edits: list[_Edit] = []
-        self.unresolved: set[str] = set()  # names that were met before they were given a value
+        self.unresolved: dict[str, list[int]] = {}  # where names were met before they were given a value
         self.scaffolding: list[Span] = []
         self.unread_values: list[str] = []
         self.aliases: list[tuple[int, Variable]] = []
@@ -106,6 +107,10 @@ class _Folder:
                     self._walk_function(function, scope, depth)
                 place = function.end
         self._walk(place, span.end, scope)
+        for name in scope.keys() & self.unresolved.keys():
+            places = self.unresolved[name]
+            while places and places[-1] >= span.start:
+                scope[name].references.append(places.pop())
 
     def _walk_function(self, function: Function, outer: Scope, depth: int) -> None:
         if depth < _DEEPEST_SCOPE:
@@ -153,7 +158,7 @@ class _Folder:
             return place + 1
         variable = scope.find(name)
         if variable is None:
-            self.unresolved.add(name)
+            self.unresolved.setdefault(name, []).append(place)
             return self._fold_at(place, scope) if name in self.language.functions else place + 1
         if variable.held is not None:
             if isinstance(variable.held, dict) and (end := self._store(place, variable, scope)):
@@ -210,7 +215,7 @@ class _Folder:
             return [TEXT + value]
         if isinstance(value, bool):
             return [str(value).lower()]
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) and not math.isnan(value):
             return ["-", str(-value)] if value < 0 else [str(value)]
         if isinstance(value, op.Pattern):
             return [f"{PATTERN}{value.source}/{value.flags}"]
@@ -230,7 +235,7 @@ class _Folder:
 
     def _only_forwards(self, function: Function) -> bool:
         """Whether it does one thing to its parameters, such as adding them or handing them on."""
-        body = self.tokens[function.result : min(function.end - 1, function.result + _LONGEST_FORWARDER)]
+        body = self.tokens[function.result : min(function.end, function.result + _LONGEST_FORWARDER)]
         body = body[: body.index(";")] if ";" in body else body
         if "(" in body:
             body = body[len(body) - body[::-1].index("(") :]
@@ -378,7 +383,7 @@ class _Folder:
             drop(span)
         for place, variable in self.aliases:
             variable.references.append(place)
-        waiting = [each for each in reversed(self.variables) if each.spans and each.name not in self.unresolved]
+        waiting = [each for each in reversed(self.variables) if each.spans]
         unread = sum(
             len(each.spans + each.lost_spans)
             for each in waiting
@@ -393,7 +398,7 @@ class _Folder:
                     continue
                 for span in variable.spans + (variable.lost_spans if drops_unread else []):
                     drop(span)
-                if variable.is_used and not variable.is_function:
+                if variable.is_used and not variable.is_function and is_legible(variable.name):
                     self.folded_names.append((variable.spans[0].start, variable.name))
             if len(left) == len(waiting):
                 break
@@ -427,13 +432,14 @@ class _Folder:
     def _result(self, dropped: bytearray) -> Folded:
         tokens = self.tokens
         counts = 1 - np.frombuffer(dropped, np.uint8).astype(np.int64)
-        pieces: list[Any] = [(token,) for token in tokens] if self.edits or self.folded_names else []
-        for start, end, replacement in self.edits:
-            if not dropped[start]:
-                counts[start:end] = 0
-                pieces[start], counts[start] = replacement, len(replacement)
-        for start, name in self.folded_names:
-            pieces[start], counts[start] = (FOLDED_NAME + name,), 1
-        kept = np.flatnonzero(counts).tolist()
-        folded = [token for place in kept for token in pieces[place]] if pieces else [tokens[place] for place in kept]
-        return Folded(folded, np.repeat(np.arange(len(tokens)), counts), self.unread_values, bool(self.scaffolding))
+        edits = {edit.start: edit for edit in self.edits if not dropped[edit.start]}
+        edits |= {start: _Edit(start, start + 1, [FOLDED_NAME + name]) for start, name in self.folded_names}
+        for start, end, replacement in edits.values():
+            counts[start:end] = 0
+            counts[start] = len(replacement)
+        origins = np.repeat(np.arange(len(tokens)), counts)
+        folded = list(map(tokens.__getitem__, origins.tolist()))
+        for place, edit in zip(origins.searchsorted(list(edits)).tolist(), edits.values(), strict=True):
+            if counts[edit.start] == len(edit.tokens):
+                folded[place : place + len(edit.tokens)] = edit.tokens
+        return Folded(folded, origins, self.unread_values, bool(self.scaffolding))

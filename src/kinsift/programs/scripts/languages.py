@@ -74,7 +74,8 @@ JAVASCRIPT = Language(
     declarers=words("var let const"),
     function_words=words("function"),
     evaluators=words("eval Function execScript runInThisContext runInNewContext"),
-    operators=_C_OPERATORS | _PLUS_JOINS | dict.fromkeys(("==", "==="), Operator(3, operator.eq))
+    operators=_C_OPERATORS | _PLUS_JOINS | {"-": Operator(5, op.subtract_or_nan)}
+    | dict.fromkeys(("==", "==="), Operator(3, operator.eq))
     | dict.fromkeys(("!=", "!=="), Operator(3, operator.ne)),
     prefixes=_SIGNS | {"!": op.negation},
     functions=_CASES | _named(

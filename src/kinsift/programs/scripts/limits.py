@@ -13,6 +13,7 @@ MOST_UNREAD = 32  # constants that a script may set for others to read; more are
 MOST_NAMED = 48  # constants whose names count as the authors'; more are the pieces that an obfuscator cut
 _SPARE_STEPS = 300_000
 _STEPS_PER_TOKEN = 6
+_TOKENS_WITH_STEPS = 500_000
 
 
 class Budget:
@@ -26,8 +27,8 @@ class Budget:
         check_limit(self._decoded, MAX_DECODED_BYTES, "bytes decoded from a script")
 
     def spend_tokens(self, count: int) -> None:
+        self.steps_left += _STEPS_PER_TOKEN * max(min(count, _TOKENS_WITH_STEPS - self._tokens), 0)
         self._tokens += count
-        self.steps_left += _STEPS_PER_TOKEN * count
         check_limit(self._tokens, MAX_TOKENS, "tokens in a script")
 
 

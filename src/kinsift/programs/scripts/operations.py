@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import binascii
 import codecs
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -79,7 +80,7 @@ def arithmetic(function: Operation) -> Operation:
     return applied
 
 
-_sum, _product, _xor = map(arithmetic, (operator.add, operator.mul, operator.xor))
+_sum, _difference, _product, _xor = map(arithmetic, (operator.add, operator.sub, operator.mul, operator.xor))
 
 
 def concatenate(left: Any, right: Any) -> str:
@@ -90,6 +91,14 @@ def add(left: Any, right: Any) -> Any:
     if isinstance(left, list) and isinstance(right, list):
         return left + right
     return concatenate(left, right) if isinstance(left, str) or isinstance(right, str) else _sum(left, right)
+
+
+def subtract_or_nan(left: Any, right: Any) -> int | float:
+    """As JavaScript does. Obfuscators pass such differences as arguments that nothing reads."""
+    try:
+        return _difference(left, right)
+    except (TypeError, OverflowError):
+        return math.nan
 
 
 def multiply(left: Any, right: Any) -> Any:

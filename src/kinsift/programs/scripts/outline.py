@@ -11,6 +11,8 @@ from kinsift.programs.scripts.tokens import LIST_COMMA, PADDING, TEXT, is_name
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _BRACKETS = frozenset("()[]{}")
 _MOST_DECLARATIONS = 12  # of functions and records, before a function returns
+_EXPRESSION_ENDS = frozenset((*",;)]}", "var", "let", "const", "if", "for", "while", "return", "export"))
+_LONGEST_EXPRESSION = 60  # tokens, with a pair of brackets as one
 _LONGEST_HEAD = 12  # tokens between a function's parameters and its body, such as a type
 
 
@@ -58,12 +60,14 @@ class Outline:
 
     def _functions(self) -> list[Function]:
         tokens, language = self.tokens, self.language
-        marks = language.function_words | language.function_ends | (set() if language.has_sigils else {"{"})
+        marks = language.function_words | language.function_ends | (set() if language.has_sigils else {"{", "=>"})
         found: list[Function | None] = []
         waiting = 0
         for place in [place for place, token in enumerate(tokens) if token in marks]:
             if tokens[place] == "{":
                 found.append(self._without_keyword(place))
+            elif tokens[place] == "=>":
+                found.append(self._arrow_to_expression(place) if tokens[place + 1] != "{" else None)
             elif tokens[place] in language.function_ends:
                 found.append(self._after_keyword(waiting, place + 1) if waiting else None)
                 waiting = 0
@@ -113,6 +117,16 @@ class Outline:
             return None
         return Function("", parameters, start, brace + 1, self.partners[brace] + 1, self._result("", brace + 1))
 
+    def _arrow_to_expression(self, arrow: int) -> Function | None:
+        tokens, end = self.tokens, arrow + 1
+        start = self.partners.get(arrow - 1, arrow - 1)
+        for _ in range(_LONGEST_EXPRESSION):
+            if tokens[end] in _EXPRESSION_ENDS:
+                parameters = self._parameters(start) if start < arrow - 1 else (tokens[start],)
+                return Function("", parameters, start, arrow + 1, end, arrow + 1) if end > arrow + 1 else None
+            end = max(self.partners.get(end, 0), end) + 1
+        return None
+
     def _parameters(self, opening: int) -> tuple[str, ...]:
         listed = self.tokens[opening + 1 : min(self.partners[opening], opening + 200)]
         is_parameter = (lambda token: token[0] == "$") if self.language.has_sigils else is_name
@@ -148,7 +162,7 @@ class Outline:
         """Its own name, or that of the variable or member that it is assigned to."""
         before = self.tokens[max(function.start - PADDING, 0) : function.start]
         names = [token for token in before if token not in ("=", ":", "]", "=>", "async")]
-        is_method = self.tokens[function.start] == "(" and self.tokens[function.body - 2] != "=>"
+        is_method = self.tokens[function.start] == "(" and "=>" not in self.tokens[function.body - 2 : function.body]
         if function.name or not names or not (is_method or {"=", ":"} & set(before[-2:])):
             return function.name
         return names[-1].removeprefix(TEXT)

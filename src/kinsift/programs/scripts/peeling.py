@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from kinsift.programs.scripts.languages import LANGUAGES
 from kinsift.programs.scripts.layers import Layer, read_layer
 from kinsift.programs.scripts.limits import MAX_LAYERS, MAX_SCRIPT_BYTES, Budget
 from kinsift.programs.scripts.markup import is_markup, scripts_in
+from kinsift.programs.scripts.padding import without_padding
 from kinsift.programs.scripts.scaffolding import drop_dead_code, drop_decoders, hides_its_words
 from kinsift.programs.scripts.text import as_text, is_text
 from kinsift.programs.scripts.tokens import TEXT
@@ -24,6 +26,9 @@ _LEAST_WRAPPED = 0.25  # of a wrapper's characters are the text that it evaluate
 _MOST_BLOBS = 500  # of one layer, the largest first
 _MOST_SCRAMBLED = 8  # of these, for which keys are tried
 _MOST_KEYS = 32
+_SEARCHED = 1 << 20  # characters
+_SHORTEST_CARRIED = 200  # characters of a script that folding brings out
+_LONG_WORD = re.compile(r"[A-Za-z]{5,20}")
 _PUNCTUATION = frozenset(";,\n()[]{}")
 
 
@@ -62,6 +67,7 @@ class _Peeler:
         for language, script, line in scripts_in(text) if is_markup(text) else [("", text, 1)]:
             if script_encoder.MARK in script[:200]:
                 script = script_encoder.with_blocks_decoded(script)
+            script = without_padding(script)
             language = language or likeliest_language(script)
             peeled.language = peeled.outer_language = peeled.outer_language or language
             for layer in self._layers(script, language, 0):
@@ -78,13 +84,12 @@ class _Peeler:
         layer = read_layer(text, LANGUAGES[language], self._budget)
         drop_dead_code(layer)
         inner: list[Layer] = []
-        hidden_size, unresolved = 0, []
+        unresolved = []
         for each in list(evaluated_texts(layer.tokens, layer.language)):
             if each.text is None or not is_text(each.text):
                 unresolved.append(each)
                 continue
             found = self._evaluated(each.text, each.language, int(layer.lines[each.start]), depth)
-            hidden_size += _size(found) * _is_hidden(each.text, text)
             inner += found
             layer.blank(each.start, each.end)
 
@@ -93,10 +98,14 @@ class _Peeler:
         keys = _keys(layer) if blobs else []
         drop_decoders(layer)
         own_size = _size([layer])
-        is_wrapper = hidden_size >= own_size
+        is_wrapper = bool(inner) and _size(inner) >= own_size
         undecoded = 0
+        wholes: list[str] = []
         for rank, blob in enumerate(blobs):
+            if any(blob.strip() in whole for whole in wholes[:_MOST_SCRAMBLED]):  # one line of a larger one
+                continue
             content = self._content(blob, text, keys, tries_keys=rank < _MOST_SCRAMBLED)
+            wholes += [blob] * (content is not None)
             if content is None:
                 undecoded += len(blob) * is_blob(blob)
             elif evaluates and not is_binary_file(content) and (runs := script_language(content)) in evaluates:
@@ -106,6 +115,9 @@ class _Peeler:
                 inner += found
             else:
                 self._peeled.payloads[content] = None
+        if wholes:  # what it carries is not its own
+            carried = {TEXT + blob for blob in wholes}
+            layer.tokens = [TEXT if token in carried else token for token in layer.tokens]
         if unresolved and not is_wrapper and own_size <= _LARGEST_STUB and undecoded >= _LEAST_PACKED * len(text):
             self._peeled.hidden_by, is_wrapper = "a little code that runs an encoded script", True
         elif not is_wrapper and hides_its_words(layer):
@@ -137,10 +149,9 @@ def _size(layers: list[Layer]) -> int:
 
 
 def _is_hidden(text: str, source: str) -> bool:
-    """Whether the source does not show it as it is. One that is put together from lines still shows them."""
-    lines = [line.strip()[:60] for line in text[:2000].split("\n")[:40]]
-    telling = sorted(lines, key=len)[-3:]
-    return not all(line in source[:1_000_000] for line in telling)
+    """Whether the source does not show most of its first words."""
+    words = set(_LONG_WORD.findall(text, 0, 2000)[:12])
+    return 2 * sum(source.find(word, 0, _SEARCHED) < 0 for word in words) > len(words)
 
 
 def _as_bytes(text: str) -> bytes:
@@ -156,7 +167,9 @@ def _blobs(layer: Layer, source: str, evaluates: bool) -> list[str]:
     texts.update(text for text in layer.unread_values if len(text) >= SHORTEST_BLOB)
     texts.update(_joined_lists(layer.tokens))
     blocks = set(blocks_in(source))
-    wanted = [text for text in texts if is_blob(text) or (evaluates or not is_text(text) or len(text) > 400)]
+    wanted = [
+        text for text in texts if is_blob(text) or (evaluates or not is_text(text) or len(text) >= _SHORTEST_CARRIED)
+    ]
     return sorted(blocks.union(wanted), key=lambda text: (-len(text), text))[:_MOST_BLOBS]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kinsift.programs.program import Program, without_code
 from kinsift.programs.scripts.describe import describe
 from kinsift.programs.scripts.detection import script_language
@@ -19,7 +21,8 @@ def read_script(data: bytes, base_address: int | None = None) -> Program:
     if not peeled.layers:
         reason = f"packed: {peeled.hidden_by}" if peeled.hidden_by else "too little code: none"
         return without_code(FORMAT, peeled.language or "markup", reason)
-    return describe(sorted(peeled.layers, key=lambda layer: int(layer.lines[0])), peeled.language)
+    program = describe(sorted(peeled.layers, key=lambda layer: int(layer.lines[0])), peeled.language)
+    return replace(program, opaque=f"packed: {peeled.hidden_by}") if program.opaque and peeled.hidden_by else program
 
 
 def _read_python(data: bytes) -> Program:

@@ -3,33 +3,62 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import pairwise
 
 from kinsift.programs.scripts.layers import Layer
+from kinsift.programs.scripts.limits import MOST_UNREAD
 from kinsift.programs.scripts.outline import bracket_partners
-from kinsift.programs.scripts.tokens import TEXT, is_name
+from kinsift.programs.scripts.tokens import TEXT, is_legible, is_name, number_of
 
 _FEWEST_CALLS = 8  # of a decoder
 _LEAST_CONSTANT = 0.9  # of its calls
 _LARGEST_DECODER = 600  # tokens
 _FEWEST_HIDDEN = 10
-_LEAST_HIDDEN = 0.3  # of the members that a script uses
+_LEAST_HIDDEN = 1.0  # uses of hidden members, for each distinct one that is shown
+_FAR_ITEM = 16  # people index short records by number, and name what lies further
+_ENDLESS_LOOP = TEXT + "while (true) {}"
+_BEFORE_CHOICE = frozenset((*"({};,=:?", "return", "else"))
 _CHARACTER_CODES = frozenset(
     ("chr", "chrw", "[char]", "fromcharcode", "charcodeat", "asc", "ascw", "ord", "-bxor", "bitxor")
 )
 
 
 def drop_dead_code(layer: Layer) -> None:
+    _drop_filler_functions(layer)
     if layer.language.name == "javascript":
         _drop_dead_branches(layer)
         if layer.had_table:
             _drop_guards(layer)
 
 
+def _drop_filler_functions(layer: Layer) -> None:
+    """Many functions that nothing names, and that are stamped from a few templates, as their equal sizes show."""
+    if len(layer.functions) <= MOST_UNREAD or layer.language.is_commands:
+        return
+    tokens = layer.tokens
+    counts = Counter(tokens)
+    declared = [each for each in layer.functions if tokens[each[1] + 1] == each[0]]
+    unnamed = [(start, end) for name, start, end in declared if counts[name] == tokens[start:end].count(name)]
+    sizes = Counter(end - start for start, end in unnamed)
+    for start, end in unnamed:
+        if sizes[end - start] > MOST_UNREAD // 2:
+            layer.blank(start, end)
+
+
 def _drop_dead_branches(layer: Layer) -> None:
     """Those of conditions that folded to constants."""
     tokens = layer.tokens
-    conditions = [at + 1 for at, token in enumerate(tokens) if token == "if" and tokens[at + 1] in ("true", "false")]
-    partners = bracket_partners(tokens) if conditions else {}
+    constants = [place for place, token in enumerate(tokens) if token in ("true", "false")]
+    conditions = [place for place in constants if tokens[place - 1] == "if"]
+    choices = [place for place in constants if tokens[place + 1] == "?" and tokens[place - 1] in _BEFORE_CHOICE]
+    partners = bracket_partners(tokens) if conditions or choices else {}
+
+    def end_of_alternative(place: int) -> int:
+        open_choices = 0
+        while tokens[place] not in ";,)]}" and (open_choices or tokens[place] != ":"):
+            open_choices += (tokens[place] == "?") - (tokens[place] == ":")
+            place = max(partners.get(place, place), place) + 1
+        return place
 
     def end_of_statement(place: int) -> int:
         if tokens[place] == "{":
@@ -47,18 +76,34 @@ def _drop_dead_branches(layer: Layer) -> None:
             layer.blank(place - 1, end + has_else)
         elif has_else:
             layer.blank(end, end_of_statement(end + 1))
+    for place in choices:
+        if tokens[place + 1] == "?" and tokens[colon := end_of_alternative(place + 2)] == ":":
+            layer.blank(*((place, colon) if tokens[place] == "false" else (colon, end_of_alternative(colon + 1))))
 
 
 def _drop_guards(layer: Layer) -> None:
-    """Checks against reformatting and debugging, which come with a string table as `once(this, function () {...})`."""
+    """Checks against reformatting and debugging, which come with a string table.
+
+    Each is `once(this, function () {...})`. One of them calls a trap for debuggers, which a timer calls too.
+    """
     tokens = layer.tokens
-    runners = set()
+    runners = {}
     for _, start, end in layer.functions:
-        if tokens[start - 3 : start] == ["(", "this", ","] and tokens[start + 1 : start + 3] == ["(", ")"]:
-            runners.add(tokens[start - 4])
-            layer.blank(start - 4, end)
+        named = start - 2 - (tokens[start - 1] == "(")
+        is_run_at_once = tokens[named + 1] == "=" and tokens[end + (tokens[end] == ")")] == "("
+        if is_run_at_once and end - start <= _LARGEST_DECODER and TEXT + "apply" in tokens[start:end]:
+            runners[tokens[named]] = start, end
     for _, start, end in layer.functions:
-        if runners.intersection(tokens[max(start - 3, 0) : start - 1]) and "=" in tokens[start - 2 : start]:
+        for runner in runners.keys() & tokens[max(start - 5, 0) : start] if tokens[start - 2] == "this" else ():
+            layer.blank(*runners[runner])
+            layer.blank(start, end)
+    traps = set()
+    for name, start, end in layer.functions if _ENDLESS_LOOP in tokens else ():
+        if name and end - start <= _LARGEST_DECODER and _ENDLESS_LOOP in tokens[start:end]:
+            traps.add(name)
+            layer.blank(start, end)
+    for _, start, end in reversed(layer.functions) if traps else ():
+        if end - start <= _LARGEST_DECODER and traps.intersection(tokens[start:end]):
             layer.blank(start, end)
 
 
@@ -101,12 +146,19 @@ def hides_its_words(layer: Layer) -> bool:
     if layer.language.name != "javascript":
         return False
     tokens = layer.tokens
-    hidden = shown = 0
-    for place in [place for place, token in enumerate(tokens) if token == "["]:
-        first, second, third = tokens[place + 1 : place + 4]
-        shown += first[0] == TEXT and second == "]"
-        is_given_constant = second in "([" and (
-            third[0] in TEXT + "-" or third[0].isdecimal() or tokens[place + 4] == "["
-        )
-        hidden += is_name(first) and (is_given_constant or (second == ";" and layer.decoder_calls > 0))
-    return hidden >= _FEWEST_HIDDEN and hidden >= _LEAST_HIDDEN * (hidden + shown + tokens.count("."))
+    openings = [place for place, token in enumerate(tokens) if token == "[" and tokens[place + 2] in "([;"]
+    hidden = sum(is_name(tokens[place + 1]) and _is_looked_up(layer, place + 2) for place in openings)
+    if hidden < _FEWEST_HIDDEN:
+        return False
+    shown = {after for token, after in pairwise(tokens) if token == "." or (token == "[" and after[0] == TEXT)}
+    return hidden >= _LEAST_HIDDEN * sum(map(is_legible, shown))
+
+
+def _is_looked_up(layer: Layer, place: int) -> bool:
+    """Whether a call with a constant stands here, or an item far into a table."""
+    opening, first, second = layer.tokens[place : place + 3]
+    if opening == ";":
+        return layer.decoder_calls > 0
+    if opening == "[":
+        return (number_of(first) or 0) >= _FAR_ITEM
+    return first[0] in TEXT + "-" or first[0].isdecimal() or second == "["

@@ -29,6 +29,8 @@ SIGNS = {
         (
             r"new activexobject ?\(",
             r"module\.exports\b",
+            r"eval ?\( ?(?:atob|unescape|decodeuri|string\.|function)",
+            r"\A\n(?:new )?function\(\"",
             r"= ?require ?\(\"",
             r"\n\"\";?\n(?:var|const|let|function) ",
             r"\(function ?\([\w$, ]*\) ?\{",

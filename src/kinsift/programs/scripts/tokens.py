@@ -8,17 +8,22 @@ from functools import lru_cache
 TEXT = "\0"  # then the value of a literal. Bytes are held as the first 256 characters
 PATTERN = "\1"  # then a regular expression's source, a slash and its flags
 FOLDED_NAME = "\2"  # then the name of a variable whose value now stands where it was used
-MARKS = TEXT + PATTERN + FOLDED_NAME
 LIST_COMMA = ",,"  # a comma that makes a list, where that is an operator
 EDGE = ";"
 PADDING = 4  # edges on both sides of a list of tokens, so that a look at a token's neighbours needs no check
 
 _LONGEST_NUMBER = 24
+_LEGIBLE = re.compile(r"(?!.*(?:0x|\d\D+\d\D+\d))(?=.*[aeiouy]).*[a-z]{3}", re.IGNORECASE)
 _NAME = re.compile(r"[$@%#\[-]?[^\W\d]|\$")
 
 
 def is_name(token: str) -> bool:
     return _NAME.match(token) is not None
+
+
+def is_legible(name: str) -> bool:
+    """Whether a person may have chosen it. Minifiers and obfuscators give the same names to unrelated scripts."""
+    return len(name) <= 60 and _LEGIBLE.match(name) is not None
 
 
 @lru_cache(1 << 14)
