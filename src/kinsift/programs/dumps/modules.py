@@ -26,7 +26,10 @@ def find_modules(data: bytes) -> list[Found]:
 
 
 def module_spans(data: bytes) -> list[range]:
-    """Where each lies, if there are several. One without a header reaches to the next."""
+    """Where each lies, if there are several. One without a header reaches to the next.
+
+    The first of those is left out: it stands for the dump itself, and the others may lie within it.
+    """
     modules = find_modules(data)
     starts = [0]
     for earlier, module in pairwise(modules):
@@ -34,10 +37,14 @@ def module_spans(data: bytes) -> list[range]:
         start = module.start if isinstance(module, FoundPe) else -module.shift
         earliest = earlier.end if isinstance(earlier, FoundPe) else earlier.offset + PAGE
         starts.append(start if isinstance(module, FoundPe) else min(max(start, earliest), module.offset))
+    own = next((module for module in modules if not isinstance(module, FoundPe)), None)
     spans = []
     for module, start, end in zip(modules, starts, [*starts[1:], len(data)], strict=False):
-        spans.append(range(module.start, min(module.end, end)) if isinstance(module, FoundPe) else range(start, end))
-    return spans if len(spans) > 1 else []
+        if isinstance(module, FoundPe):
+            spans.append(range(module.start, min(module.end, end)))
+        elif module is not own:
+            spans.append(range(start, end))
+    return spans if len(modules) > 1 else []
 
 
 def _place(module: Found) -> int:
