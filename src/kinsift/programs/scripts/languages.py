@@ -66,7 +66,7 @@ JAVASCRIPT = Language(
     quotes=(
         Quote(_escaped("'", r"\n"), backslashes),
         Quote(_escaped('"', r"\n"), backslashes),
-        Quote(rf"`(?P<body>(?:[^`\\$]++|\\[\s\S]|\$\{{{_BRACED}|\$)*+)`?", backslashes, rf"\\.|\$\{{({_BRACED})\}}"),
+        Quote(rf"`(?P<body>(?:[^`\\$]++|\\[\s\S]|\$\{{{_BRACED}|\$)*+)`?", backslashes, rf"\\.|\$\{{({_BRACED})\}}?"),
         _REGEX,
     ),
     names=r"(?:[^\W\d]|\$)[\w$]*+",
@@ -102,7 +102,7 @@ JAVASCRIPT = Language(
 )  # fmt: skip
 
 _POWERSHELL_VARIABLE = r"\$(?:\{[^}\n]{1,200}+\}|(?:(?i:env|script|global|local):)?\w++)"
-_POWERSHELL_INSERTS = rf"`.|\$\(({_PARENTHESISED})\)|({_POWERSHELL_VARIABLE})"
+_POWERSHELL_INSERTS = rf"`.|\$\(({_PARENTHESISED})\)?|({_POWERSHELL_VARIABLE})"
 _COMSPEC = r"C:\WINDOWS\system32\cmd.exe"
 
 POWERSHELL = Language(
