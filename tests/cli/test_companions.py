@@ -1,11 +1,13 @@
 """What `train` and `enroll` learn of a sample that is several programs, and what they say of the rest."""
 
 import base64
+import json
 import random
 import struct
 from pathlib import Path
 
 from compiled import build, family_source, program
+from document_files import pyc
 from input_files import zipped
 from running import kinsift, records
 from wrapped_files import holding, inno, mail, named
@@ -56,6 +58,12 @@ def test_a_member_is_a_companion_by_what_it_is_and_not_by_its_name(tmp_path):
         "fir/itself",
     }
     assert "): a stock library" in said and "): a signed program beside an unsigned one" in said
+
+
+def test_the_modules_that_a_freezer_lays_beside_an_app_are_not_its_own(tmp_path):
+    modules = {"app/lib/json/decoder.pyc": json.decoder, "app/lib/tool/core.pyc": random}
+    frozen = zipped({name: pyc(Path(module.__file__).read_bytes()) for name, module in modules.items()})
+    assert learned(tmp_path, {"alder/a": frozen})[0] == {"alder/a!app/lib/tool/core.pyc"}
 
 
 def test_an_archive_of_many_samples_keeps_them_all(tmp_path):

@@ -119,9 +119,11 @@ def test_a_pdf_gives_its_scripts_and_attachments_also_if_encrypted_or_without_an
 def test_a_command_line_is_a_script():
     arguments = '-nop -c "Write-Host (Get-Date)"'
     link = made.shortcut("..\\Windows\\powershell.exe", " " * 300 + arguments)
-    assert contents(link) == {"x!command.cmd": f"powershell.exe {arguments}".encode()}
+    assert contents(link) == {"x!command.cmdline": f"powershell.exe {arguments}".encode()}
+    _, short = lines(made.shortcut("cmd.exe", "/c echo a text"))
+    assert read_program(short.content, name=short.name).format == "script"
     page = b'<object><param name="Command" value="ShortCut"><param name="Item1" value=",cmd.exe,/c echo &quot;a&quot;">'
-    assert contents(made.chm({"a.htm": page})) == {"x!command.cmd": b'cmd.exe /c echo "a"'}
+    assert contents(made.chm({"a.htm": page})) == {"x!command.cmdline": b'cmd.exe /c echo "a"'}
 
 
 def test_a_document_with_nothing_inside_is_one_line():

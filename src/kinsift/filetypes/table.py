@@ -14,6 +14,7 @@ from kinsift.filetypes.pe import pe_layout
 # The SHA-256 of the line ".net core bundle".
 DOTNET_BUNDLE = bytes.fromhex("8b1202b96a612038727b930214d7a03213f5b9e6efae3318ee3b2dce24b36aae")
 PKG_PRELUDE = b"(function(process, require, console, EXECPATH_FD, PAYLOAD_POSITION, PAYLOAD_SIZE) { return ("
+COMMAND_LINE = "command.cmdline"  # what a shortcut or a document runs: often too short to be told by its words
 BUN_TRAILER = b"\n---- Bun! ----\n"
 _MSI_STRING_POOL = "\u4840\u3f3f\u4577\u446c\u3e6a\u44b2\u482f"  # a table's name, two letters to a character
 _ANY_SIZE = 1 << 40
@@ -253,6 +254,7 @@ _TEXTS = (
     _script(
         test="programs.scripts.detection:could_be_script", suffixes=tuple(f".{name}" for name in _READ_SCRIPTS.split())
     ),
+    _script(text="", suffixes=(COMMAND_LINE,)),
     FileType("script", signature=rb"#!"),
     FileType("script", text="", suffixes=(".rb", ".lua")),
     FileType("html", text=r"<(?:!doctype html|html|script|hta:)"),

@@ -26,7 +26,6 @@ _LARGELY_UNREAD = "largely unread"
 
 # What is typical of a program that carries a helper, and not of a dropper: how many times as much own code it has.
 _OUTWEIGHS_PROGRAM, _OUTWEIGHS_SCRIPT = 4, 1
-_LEAST_PAYLOAD_SHARE = 0.75  # of a loader's file
 _MOST_LOADER_TOKENS = 3000
 
 
@@ -159,7 +158,7 @@ def _only_delivers(carrier: _Program, payload: _Program) -> bool:
 
 def _loaders(programs: Sequence[_Program]) -> list[_Program]:
     small = (each for each in programs if each.weight.own_tokens < _MOST_LOADER_TOKENS and not each.weight.is_opaque)
-    return [each for each in small if each.traits.unread_share >= _LEAST_PAYLOAD_SHARE]
+    return [each for each in small if each.traits.is_mostly_payload]
 
 
 def _caution(program: _Program) -> str | None:

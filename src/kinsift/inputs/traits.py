@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from kinsift.filetypes.identify import layout_of
 from kinsift.filetypes.layout import DamagedFile, Layout
 from kinsift.filetypes.pe import EXPORTS, PeHeaders
 from kinsift.inputs.containers.survey import unread_bytes
+from kinsift.programs.library_names import library_names
 from kinsift.programs.program import Program
 from kinsift.samples import Origin
 
@@ -31,8 +33,10 @@ _DEPENDENCY_FOLDER = re.compile(
     r"(?i)(^|[/\\])(site-packages|node_modules|lib-dynload|_internal|jre[^/\\]*|runtime[/\\](bin|lib)"
     r"|python[\d.]*[/\\](lib|dlls|scripts))[/\\]"
 )
+_COMPILED_MODULE = re.compile(r"(?:.*\blib[/\\](?P<top>\w+)|^(?P<at_root>\w+))(?:[/\\].*)?\.py[co]$")
+_PAYLOAD_SHARE = 0.75
 _ORIGINAL_NAME = "OriginalFilename\0".encode("utf-16le")
-_LONGEST_NAME = 128
+_LONGEST_NAME, _LONGEST_PATH = 128, 512
 _STRING_TABLE, _SONAME = 5, 14  # tags of an ELF file's dynamic entries
 # A library that takes a stock one's name to be loaded in its place exports a few functions, or only stubs.
 _FEWEST_OFFERED = 16
@@ -46,10 +50,12 @@ class Traits:
     is_signed: bool | None = None  # None where the format has no signatures; they are not verified
     seems_stock: bool = False  # by the name that it gives itself, or the folder of dependencies that it lies in
     unread_share: float = 0.0  # of appended or encoded data, where that is much
+    is_mostly_payload: bool = False  # that data is nearly all of it, and no mere table
 
 
 def traits_of(origin: Origin, data: bytes, program: Program) -> Traits:
-    is_dependency = origin.holder is not None and bool(_DEPENDENCY_FOLDER.search(name_in_holder(origin)))
+    name = name_in_holder(origin)[-_LONGEST_PATH:] if origin.holder else ""
+    is_dependency = bool(_DEPENDENCY_FOLDER.search(name)) or _is_library_module(name)
     layout = layout_of(data) if origin.holder or origin.remark else None
     if layout is None:
         return Traits(is_script=program.format in ("script", "python"), seems_stock=is_dependency)
@@ -59,7 +65,24 @@ def traits_of(origin: Origin, data: bytes, program: Program) -> Traits:
     is_stock_library = any(map(_STOCK_LIBRARY.fullmatch, names)) and bool(is_signed or offers_much)
     seems_stock = is_dependency or is_stock_library or any(map(_STOCK_TOOL.fullmatch, names))
     unread_share = unread_bytes(data, len(data)) / len(data) if origin.remark else 0.0
-    return Traits(False, layout.is_library, is_signed, seems_stock, unread_share)
+    is_mostly_payload = unread_share >= _PAYLOAD_SHARE and (_is_mostly_overlay(data, layout) or _is_random(data))
+    return Traits(False, layout.is_library, is_signed, seems_stock, unread_share, is_mostly_payload)
+
+
+def _is_mostly_overlay(data: bytes, layout: Layout) -> bool:
+    return len(data) - layout.end >= _PAYLOAD_SHARE * len(data)
+
+
+def _is_random(data: bytes) -> bool:
+    """In its middle. Tables of real numbers look dense too, but they compress a little."""
+    middle = data[len(data) // 2 : len(data) // 2 + min(len(data) // 4, 1 << 16)]
+    return len(zlib.compress(middle, 1)) > 0.99 * len(middle)
+
+
+def _is_library_module(name: str) -> bool:
+    """Freezers lay the compiled modules of Python's own and of popular libraries beside the app's."""
+    module = _COMPILED_MODULE.match(name)
+    return module is not None and bool(library_names().whose("Python", module["top"] or module["at_root"]))
 
 
 def name_in_holder(origin: Origin) -> str:

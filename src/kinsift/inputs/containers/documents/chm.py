@@ -6,6 +6,7 @@ import html
 import re
 from collections.abc import Iterator
 
+from kinsift.filetypes.table import COMMAND_LINE
 from kinsift.inputs.containers.documents.contents import Content, add_contents
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.containers.seven_zip import Archive
@@ -31,4 +32,4 @@ def _contents(pages: Iterator[tuple[str, bytes]]) -> Iterator[Content]:
         if _SHORTCUT.search(page):
             commands += [b"".join(spellings).replace(b",", b" ", 1) for spellings in _COMMAND.findall(page)]
     if commands:
-        yield Content("command.cmd", html.unescape(b"\n".join(commands).decode("cp1252", "replace")).encode())
+        yield Content(COMMAND_LINE, html.unescape(b"\n".join(commands).decode("cp1252", "replace")).encode())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from kinsift.filetypes.table import COMMAND_LINE
 from kinsift.inputs.containers.documents.contents import Content
 
 # Its label and path, two words of flags, a temporary path with its length, and the file's size.
@@ -14,7 +15,7 @@ _COMMAND = re.compile(rb"\x02\0[^\0]*\0[^\0]*\0..\x01\0(?P<command>[^\0]+)", re.
 def unwrapped(native: bytes, name: str) -> Content:
     """The native data of any other class of object stays as it is, under `name`."""
     if link := _COMMAND.match(native):
-        return Content("command.cmd", link["command"])
+        return Content(COMMAND_LINE, link["command"])
     if not (package := _PACKAGE.match(native)):
         return Content(name, native, is_part=True)
     label = (package["path"] or package["label"]).decode("cp1252", "replace").rpartition("\\")[2]

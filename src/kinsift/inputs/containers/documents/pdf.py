@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from kinsift.errors import InputError
+from kinsift.filetypes.table import COMMAND_LINE
 from kinsift.inputs.containers.documents.contents import Content, add_contents
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.options import WRONG_PASSWORD
@@ -47,7 +48,7 @@ def _contents(data: bytes, members: Members) -> Iterator[Content]:
     for number, (key, stream) in enumerate(streams.items(), 1):
         yield Content(names.get(key) or f"attachment-{number}", _bytes_of(stream))
     # All of a document's scripts run in one interpreter.
-    for name, pieces in (("scripts.js", scripts), ("command.cmd", commands)):
+    for name, pieces in (("scripts.js", scripts), (COMMAND_LINE, commands)):
         if text := b"\n".join(dict.fromkeys(pieces)).strip():
             yield Content(name, text)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from LnkParse3.lnk_file import LnkFile
 
+from kinsift.filetypes.table import COMMAND_LINE
 from kinsift.inputs.containers.documents.contents import Content, add_contents
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.walk import File
@@ -27,7 +28,7 @@ def _command(data: bytes) -> Iterator[Content]:
         # Spaces in front push the arguments out of Explorer's sight.
         if arguments := (shortcut.string_data.command_line_arguments() or "").strip():
             program = re.split(r"[\\/]", _target(shortcut))[-1]
-            yield Content("command.cmd", f"{program} {arguments}".strip().encode(errors="replace"))
+            yield Content(COMMAND_LINE, f"{program} {arguments}".strip().encode(errors="replace"))
 
 
 def _target(shortcut: Any) -> str:
