@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kinsift._util import destinations
-from kinsift.analysis.explain.evidence import Evidence, Explanation
+from kinsift.analysis.explain.evidence import Evidence, Explanation, place_of
 from kinsift.outputs.programs import describe_composition
 from kinsift.outputs.records import write_records
 from kinsift.outputs.text import printable
@@ -31,7 +31,8 @@ def write_explanations(explanations: Iterable[Explanation], format: str) -> None
 
 
 def describe(item: Evidence) -> str:
-    places = " = ".join(hex(address) for address in (item.address, item.known_address) if address is not None)
+    addresses = [address for address in (item.address, item.known_address) if address is not None]
+    places = " = ".join(place_of(address, item.unit) for address in addresses)
     return f"{places} ({item.text})" if places else item.text
 
 

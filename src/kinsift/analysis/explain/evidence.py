@@ -29,6 +29,7 @@ class Evidence:
     address: int | None = None  # of a function in this sample
     known_address: int | None = None  # of its counterpart in the nearest known sample
     part: int | None = None  # its position among the sample's functions, imports, strings or parts
+    unit: str | None = None  # "line" where the addresses are a script's line numbers
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Node:
     role: str  # centre, caller, callee or import
     text: str
     known_address: int | None = None
+    unit: str | None = None
+
+
+def place_of(address: int, unit: str | None) -> str:
+    return f"{unit} {address}" if unit else hex(address)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinsift._util.arrays import distinct_pairs
-from kinsift.analysis.explain.evidence import Evidence, Explanation, Node
+from kinsift.analysis.explain.evidence import Evidence, Explanation, Node, place_of
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.kinship.matching.pairing import Counterpart, counterparts
@@ -32,6 +32,7 @@ class ProgramEvidence:
 
     def __init__(self, program: Program, featurizer: ProgramTokens, recognizer: MatchesTokens) -> None:
         self.program, self.recognizer = program, recognizer
+        self.unit = "line" if program.format == "script" else None
         self.attribution = featurizer.attribute(program)
         found = featurizer.occurrences(self.attribution)
         self.tokens, values = featurizer.row(self.attribution, found)
@@ -112,7 +113,8 @@ class ProgramEvidence:
         program = self.program
 
         def node(role: str, function: int) -> Node:
-            return Node(role, hex(program.addresses[function]), paired.get(function, (None,))[0])
+            place = place_of(int(program.addresses[function]), self.unit)
+            return Node(role, place, paired.get(function, (None,))[0], self.unit)
 
         nodes = [node("centre", centre)]
         for role, side in (("caller", 0), ("callee", 1)):
@@ -122,12 +124,15 @@ class ProgramEvidence:
         return nodes + [Node("import", self._text("import", part)) for part in imports]
 
     def _item(self, kind: str, part: int) -> Evidence:
-        address = int(self.program.addresses[part]) if kind == "function" else None
-        return Evidence(kind, self._text(kind, part), address=address, part=part)
+        if kind != "function":
+            return Evidence(kind, self._text(kind, part), part=part)
+        address = int(self.program.addresses[part])
+        return Evidence(kind, self._text(kind, part), address=address, part=part, unit=self.unit)
 
     def _text(self, kind: str, part: int) -> str:
         if kind == "function":
-            size = f"{self.program.bounds[part + 1] - self.program.bounds[part]} instructions"
+            count = self.program.bounds[part + 1] - self.program.bounds[part]
+            size = f"{count} {'tokens' if self.unit else 'instructions'}"
             name = self.program.names[part][:LONGEST_TEXT] if self.program.names else ""
             return f"{name}, {size}" if name else size
         return (self.program.imports if kind == "import" else self.program.strings)[part][:LONGEST_TEXT]

@@ -14,7 +14,7 @@ from kinsift.analysis.collection.collection import Remembered, timestamp
 from kinsift.analysis.collection.identity import featurizer_digest, model_digest
 from kinsift.analysis.comparison import Comparison
 from kinsift.analysis.discover.description import Cluster
-from kinsift.analysis.explain.evidence import Explanation
+from kinsift.analysis.explain.evidence import Explanation, place_of
 from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
 from kinsift.analysis.review import THOROUGH, Review
 from kinsift.analysis.similar import Match
@@ -92,7 +92,7 @@ def _explanation_data(explanation: Explanation) -> dict[str, Any]:
             [part, share, describe_composition({part: share})] for part, share in explanation.composition.items()
         ],
         "graph": [
-            [node.role, node.text, None if node.known_address is None else hex(node.known_address)]
+            [node.role, node.text, None if node.known_address is None else place_of(node.known_address, node.unit)]
             for node in explanation.neighbourhood
         ],
     }
