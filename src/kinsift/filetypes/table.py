@@ -241,6 +241,8 @@ _DOCUMENTS = (
     FileType("parquet", signature=rb"PAR1", data_format="inputs.formats.detection:PARQUET"),
     FileType("npy", signature=rb"\x93NUMPY", data_format="inputs.formats.detection:ARRAYS"),
     FileType("ar", signature=rb"!<(?:arch|thin)>\n"),  # its objects' code would pass for shellcode
+    # For x86, x86-64 or ARM64, with no optional header before its first section's name.
+    FileType("coff-object", signature=rb"(?:\x4c\x01|\x64[\x86\xaa]).{14}\0\0..[./]"),
     FileType("wasm", signature=rb"\0asm"),
 )
 
