@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import TypedDict  # the service's pydantic refuses that of Python 3.11
 
 from kinsift.errors import InputError, UnfitSamplesError
 from kinsift.model.file.container import check_unchanged
