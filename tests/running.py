@@ -39,7 +39,9 @@ def serving(model, *options, **environment):
     command = [*COMMAND, "serve", model, "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as server:
         try:
-            url = server.stderr.readline().split()[-1]
+            said = server.stderr.readline()
+            assert said.startswith("Serving "), said
+            url = said.split()[-1]
             with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
                 client.server = server
                 yield client
