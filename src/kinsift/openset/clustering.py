@@ -13,29 +13,35 @@ MOST_VECTORS = 8000
 DIMENSIONS = 32
 FEWEST_FOR_ONE_GROUP = 20  # among fewer rows, some are densest by chance
 DIRECTIONAL = 8  # from this many dimensions on, a row's direction says more than its length
+WIDEST_GAP = 2  # within one group, in reaches
 
 
 def cluster_vectors(embeddings: Vectors, reach: np.ndarray) -> np.ndarray:
     """HDBSCAN on the leading components of an even sample. Every other row follows its nearest sampled one.
 
     Density alone cannot tell that a lone group is tight, so groups and strays within `reach` of each other are joined.
+    Nor can directions tell a near group from a far one behind it, so each group is first cut at its wide gaps.
     """
     from sklearn.cluster import HDBSCAN
-    from sklearn.metrics import pairwise_distances_argmin
+    from sklearn.metrics import pairwise_distances_argmin_min
     from sklearn.preprocessing import normalize
 
     points = leading_components(embeddings, DIMENSIONS)
-    if points.shape[1] >= DIRECTIONAL:
-        points = normalize(points)
     sampled = np.arange(0, len(points), -(-len(points) // MOST_VECTORS))
     sample, labels = points[sampled], np.full(len(sampled), -1)
+    if points.shape[1] >= DIRECTIONAL:
+        sample = normalize(sample)
     smallest = int(np.clip(len(sample) ** 0.5, 3, 50))
     if len(sample) >= 2 * smallest:
         labels = HDBSCAN(smallest, 3, copy=True).fit_predict(sample)
     if labels.max() < 0 and len(sample) >= FEWEST_FOR_ONE_GROUP:
         labels = HDBSCAN(smallest, 3, copy=True, allow_single_cluster=True).fit_predict(sample)
+    labels = _cut_at_gaps(reach[sampled], embeddings[sampled], labels)
     labels = _joined_within(reach[sampled], embeddings[sampled], labels)
-    return labels if len(sample) == len(points) else labels[pairwise_distances_argmin(points, sample)]
+    if len(sample) == len(points):
+        return labels
+    nearest, gaps = pairwise_distances_argmin_min(points, points[sampled])
+    return np.where(gaps <= WIDEST_GAP * reach, labels[nearest], -1)
 
 
 def family_reach(embeddings: Vectors, known: Vectors, families: np.ndarray) -> np.ndarray:
@@ -62,6 +68,22 @@ def _centres(embeddings: Vectors, labels: np.ndarray) -> Vectors:
     shares = sparse.csr_array((1 / np.bincount(labels)[labels], (labels, np.arange(len(labels)))))
     centres = shares @ embeddings
     return sparse.csr_matrix(centres) if sparse.issparse(centres) else centres
+
+
+def _cut_at_gaps(reach: np.ndarray, embeddings: Vectors, labels: np.ndarray) -> np.ndarray:
+    """Single linkage within each group: its parts stay together only if short steps lead from one to the other."""
+    from sklearn.metrics import euclidean_distances
+
+    parts = np.full(len(labels), -1)
+    for label in range(labels.max() + 1):
+        rows = np.flatnonzero(labels == label)
+        if len(rows) > 1:
+            distances = euclidean_distances(embeddings[rows].astype(np.float32))
+            reaches = reach[rows].astype(np.float32).clip(1e-9)
+            distances /= np.maximum(reaches, reaches[:, None])
+            tree = linkage(squareform(distances, checks=False), "single")
+            parts[rows] = parts.max() + fcluster(tree, WIDEST_GAP, "distance")
+    return parts
 
 
 def _joined_within(reach: np.ndarray, embeddings: Vectors, labels: np.ndarray) -> np.ndarray:
