@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kinsift._util.columns import ModelColumns
 from kinsift.errors import InputError, UnfitSamplesError
+from kinsift.features.far_rows import FarRows
 
 Converted = TypeVar("Converted")
 
@@ -45,6 +46,10 @@ class Featurizer(ABC):
     @property
     def chosen_views(self) -> tuple[str, ...] | None:
         """Which sides of a sample are looked at, where there is a choice."""
+        return None
+
+    def far_rows(self, x: Any, digests: np.ndarray, false_unknown_rate: float) -> FarRows | None:
+        """What finds the samples that lie far beyond these rows of this featurizer, if anything does."""
         return None
 
     def for_own_encoder(self) -> Self:
