@@ -34,6 +34,7 @@ class ArcFaceLoss(nn.Module):
     def __init__(self, n_classes: Count, dimension: Count, margin: NonNegative = 0.5, scale: Positive = 16.0) -> None:
         super().__init__()
         self.directions = nn.Parameter(torch.randn(n_classes, dimension) / math.sqrt(dimension))
+        self.n_classes, self.dimension = n_classes, dimension
         self.margin, self.scale = margin, scale
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:

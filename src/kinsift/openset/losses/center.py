@@ -28,6 +28,7 @@ class CenterLoss(nn.Module):
     def __init__(self, n_classes: Count, dimension: Count) -> None:
         super().__init__()
         self.centers = nn.Parameter(torch.randn(n_classes, dimension))
+        self.n_classes, self.dimension = n_classes, dimension
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
         check_batch(embeddings, labels)
@@ -50,7 +51,7 @@ class TripletCenterLoss(nn.Module):
     def __init__(self, n_classes: Count, dimension: Count, margin: NonNegative = 5.0) -> None:
         super().__init__()
         self.centers = nn.Parameter(torch.randn(n_classes, dimension))
-        self.margin = margin
+        self.n_classes, self.dimension, self.margin = n_classes, dimension, margin
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
         check_batch(embeddings, labels)

@@ -18,7 +18,8 @@ from kinsift.openset.detectors.detector import Detector
 from kinsift.openset.detectors.registry import build_detector
 from kinsift.openset.encoders.batches import Batch
 from kinsift.openset.encoders.net import Net
-from kinsift.openset.losses.registry import NamedLoss, check_mmf_weight, parse_loss
+from kinsift.openset.losses.registry import NamedLoss, check_mmf_weight, is_own_loss, parse_loss
+from kinsift.openset.losses.saved import SavedLoss
 from kinsift.openset.methods.networks.base import CUSTOM, NetworkMethod
 from kinsift.openset.recognizer import Run, TrainingSet
 from kinsift.openset.training.trainer import Update
@@ -49,6 +50,8 @@ class Network(NetworkMethod):
             if unused := sorted(options.keys() & {"dimension", "encoder_options"}):
                 raise SettingError(f"{' and '.join(unused)} cannot change an encoder of your own")
             options |= {"encoder": CUSTOM, "custom_encoder": options["encoder"]}
+        if isinstance(options.get("loss"), SavedLoss):
+            options["loss"] = options["loss"].module()
         if isinstance(options.get("loss"), nn.Module):
             options |= {"loss": CUSTOM, "custom_loss": options["loss"]}
         method = cls(**options)
@@ -86,8 +89,8 @@ class Network(NetworkMethod):
 
     @property
     def has_static_loss(self) -> bool:
-        """Whether the loss keeps the promise that `train` describes, which a user's own module may not."""
-        return CUSTOM not in (self.encoder, self.loss)
+        """Whether the loss keeps the promise that `train` describes, which a module from outside may not."""
+        return self.encoder != CUSTOM and is_own_loss(self.loss)
 
     def train_net(self, net: Net, data: TrainingSet, run: Run) -> None:
         if net.has_frozen_encoder:  # then each sample need pass through it only once
