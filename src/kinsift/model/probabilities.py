@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from kinsift.model.model import Judgement, Model
 from kinsift.openset.recognizer import Vectors
 
 _LEAST_SUPPORT = 1e-3  # of the greatest, so that no family is ruled out
 _LEAST_DOUBT = 1e-6
+_SHARPNESSES = 2.0 ** np.arange(7)
+_ROWS_FOR_SHARPNESS = 1000
 
 
 def family_probabilities(model: Model, judgement: Judgement) -> np.ndarray:
@@ -41,7 +43,7 @@ def _support(model: Model, x: Vectors) -> np.ndarray:
 
 
 def _closeness_to_means(model: Model, x: Vectors) -> np.ndarray:
-    """A softmax of the squared distances to the families' mean embeddings, in units of the families' own spread."""
+    """A softmax of the squared distances to the families' mean embeddings, as sharp as fits the model's samples."""
     from sklearn.metrics import euclidean_distances
 
     y = np.searchsorted(model.families, model.references.labels)
@@ -49,5 +51,12 @@ def _closeness_to_means(model: Model, x: Vectors) -> np.ndarray:
     averaging = sparse.csr_array((1 / np.bincount(y)[y], (y, np.arange(len(y)))))
     means = averaging @ references
     spread = ((references * references).sum() - np.bincount(y) @ (means * means).sum(axis=1)) / len(y)
-    squared = euclidean_distances(model.recognizer.embed(x).astype(np.float64), means, squared=True)
-    return softmax(-squared / max(spread, 1e-12), axis=1)
+
+    def logits(embeddings: Vectors) -> np.ndarray:
+        return -euclidean_distances(embeddings.astype(np.float64), means, squared=True) / max(spread, 1e-12)
+
+    # The spread is summed over all dimensions, so the more there are, the flatter the plain softmax.
+    own_logits, own_classes = logits(references[:_ROWS_FOR_SHARPNESS]), y[:_ROWS_FOR_SHARPNESS]
+    own_places = np.arange(len(own_classes)), own_classes
+    sharpness = max(_SHARPNESSES, key=lambda factor: log_softmax(factor * own_logits, axis=1)[own_places].sum())
+    return softmax(sharpness * logits(model.recognizer.embed(x)), axis=1)

@@ -40,9 +40,13 @@ def class_quotas(sizes: np.ndarray, total: int, most: int) -> np.ndarray:
 
 def first_of_each_class(rows: np.ndarray, y: np.ndarray, total: int, most: int) -> np.ndarray:
     """Each class's quota from the front of `rows`. Sorted by class."""
+    return within_quotas(rows, y, class_quotas(np.bincount(y[rows]), total, most))
+
+
+def within_quotas(rows: np.ndarray, y: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """The first `quotas[c]` of `rows` in each class c. Sorted by class."""
     rows = rows[np.argsort(y[rows], kind="stable")]
-    sizes = np.bincount(y[rows])
-    return rows[places_in_runs(sizes) < class_quotas(sizes, total, most)[y[rows]]]
+    return rows[places_in_runs(np.bincount(y[rows])) < quotas[y[rows]]]
 
 
 def by_coverage(points: np.ndarray, y: np.ndarray, digests: np.ndarray, total: int, most: int) -> Kept:

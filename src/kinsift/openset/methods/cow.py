@@ -81,7 +81,7 @@ class Cow(DistanceGuarded, Recognizer):
         known = self._novelty(probabilities, groups[validation, None] != groups[validation])
         self.threshold = float(np.quantile(known, KEPT_SHARE))
         self.fit_guard(x, y, known)
-        return HeldOut(self.guarded(x[validation], known), rows=rows[validation])
+        return HeldOut(self.guarded(x[validation], known), rows=rows[validation], nearest=probabilities.argmax(1))
 
     def recognize(self, x: Vectors) -> Recognition:
         novelty, nearest = np.empty(x.shape[0]), np.empty(x.shape[0], np.intp)
@@ -90,6 +90,9 @@ class Cow(DistanceGuarded, Recognizer):
             novelty[block], nearest[block] = self._novelty(probabilities), probabilities.argmax(1)
         novelty = self.guarded(x, novelty)
         return Recognition(novelty, nearest, published_rejects=novelty > self.threshold)
+
+    def class_support(self, x: Vectors) -> np.ndarray:
+        return np.concatenate([self._probabilities(flat(x[block])) for block in blocks(x.shape[0], _BLOCK)])
 
     def embed(self, x: Vectors) -> Vectors:
         return flat(x)

@@ -49,8 +49,8 @@ class NearestNeighbourRatio(Recognizer):
                 data.x[validation], data.groups[validation], data.groups, playing_known[data.y]
             )
             self.threshold = best_cut(ratios, nearest == data.y[validation], playing_known[data.y[validation]])
-        ratios, _ = self._ratios(data.x[validation], data.groups[validation], data.groups)
-        return HeldOut(ratios, rows=validation)
+        ratios, nearest = self._ratios(data.x[validation], data.groups[validation], data.groups)
+        return HeldOut(ratios, rows=validation, nearest=nearest)
 
     def recognize(self, x: Vectors) -> Recognition:
         ratios, nearest = self._ratios(x)

@@ -21,7 +21,7 @@ from kinsift.openset.losses.registry import check_mmf_weight, parse_loss
 from kinsift.openset.methods.networks.base import ChosenNetwork, Outputs
 from kinsift.openset.methods.networks.network import Network
 from kinsift.openset.recognizer import HeldOut, Recognition, Run, TrainingSet, Vectors
-from kinsift.openset.thinning import first_of_each_class
+from kinsift.openset.thinning import class_quotas, within_quotas
 from kinsift.openset.training.trainer import Update
 
 Budget = Literal["full", "quick"]
@@ -77,6 +77,10 @@ class PaperNetwork(Network):
 
     published_threshold: float = learned(lambda: np.inf)
 
+    def rows_learned(self, sizes: np.ndarray) -> np.ndarray:
+        """A random share of each class: choosing by coverage, as `rows_worth_keeping` would, moves the class means."""
+        return sizes if self.most_rows is None else class_quotas(sizes, self.most_rows, self.most_rows)
+
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         return self._on_some_rows(super().fit, data, run)
 
@@ -84,9 +88,10 @@ class PaperNetwork(Network):
         return self._on_some_rows(super().refit, data, run)
 
     def _on_some_rows(self, fit: Callable[[TrainingSet, Run], HeldOut], data: TrainingSet, run: Run) -> HeldOut:
-        if self.most_rows is None or len(data.y) <= self.most_rows:
+        quotas = self.rows_learned(np.bincount(data.y))
+        if quotas.sum() == len(data.y):
             return fit(data, run)
-        rows = np.sort(first_of_each_class(np.arange(len(data.y)), data.y, self.most_rows, self.most_rows))
+        rows = np.sort(within_quotas(np.arange(len(data.y)), data.y, quotas))
         held_out = fit(replace(data, x=data.x[rows], y=data.y[rows], groups=data.groups[rows]), run)
         return replace(held_out, rows=rows[held_out.rows])
 

@@ -110,7 +110,7 @@ class SparseRepresentation(DistanceGuarded, Recognizer):
         self.published_threshold = float(np.quantile(fused, KEPT_SHARE)) if self.threshold is None else self.threshold
         scores = fused + self.tie_break * errors.min(1)
         self.fit_guard(data.x, data.y, scores)
-        return HeldOut(self.guarded(data.x[rows], scores), rows=rows)
+        return HeldOut(self.guarded(data.x[rows], scores), rows=rows, nearest=errors.argmin(1))
 
     def _errors_of_left_out(
         self, data: TrainingSet, atoms: np.ndarray, rng: np.random.Generator
