@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -28,6 +29,8 @@ KERNEL_MEMBERS = (
     ("whitened", "gap"),
 )
 Result = TypeVar("Result")
+# From Python 3.12 on, cached_property has no lock. This one is not the scorer's own, since a lock cannot be pickled.
+_LAYING_OUT = threading.Lock()
 
 
 class Answers(NamedTuple):
@@ -73,12 +76,20 @@ class Scorer:
         check_settings(settings)  # they may come from a file, and compiled code trusts them
         self.ensemble = ensemble
         self.settings = settings
+        self._kernels: dict[str, LocalKernel] = {}
 
     def __deepcopy__(self, _: object) -> Scorer:
         return self  # large, and never changed
 
-    @cached_property
+    @property
     def kernels(self) -> dict[str, LocalKernel]:
+        """Laid out on first use, by one of the threads that ask."""
+        if not self._kernels:
+            with _LAYING_OUT:
+                self._kernels = self._kernels or self._new_kernels()
+        return self._kernels
+
+    def _new_kernels(self) -> dict[str, LocalKernel]:
         ensemble = self.ensemble
         chunks = np.array_split(ensemble.rows, 1 + len(ensemble.rows) // (8 * CHUNK))
         parts = in_threads(lambda rows: ensemble.views(ensemble.x[rows]), chunks)
