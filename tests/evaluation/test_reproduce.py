@@ -123,6 +123,9 @@ def test_extensions_are_tested_in_pairs_against_their_plain_loss(tmp_path):
         [0.0175, p, 2 * p, 0.9649]
     )
     assert found.significant.tolist() == ["", "higher", ""]
+    half_width = 3.1824 * 0.005 / 2  # Student's t for 3 degrees of freedom, times the standard error
+    interval = found.loc["ii+mmf", ["gain_low", "gain_high"]].tolist()
+    assert interval == pytest.approx([0.0175 - half_width, 0.0175 + half_width], abs=1e-6)
 
 
 def test_a_download_is_kept_only_with_the_right_checksum(tmp_path):

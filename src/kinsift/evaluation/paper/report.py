@@ -19,6 +19,7 @@ from kinsift.evaluation.paper.results import METRICS, SIGNIFICANCE, Results
 
 TABLE_FILES = {"auc": ["auroc", "auc_at_10_fpr"], "f1": ["f1_known", "f1_unknown", "f1_overall"], "timing": ["seconds"]}
 _PANELS_PER_ROW = 4
+_HEADINGS = {"gain_low": "95% from", "gain_high": "to", "p_holm": "Holm"}
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em }
 table { border-collapse: collapse; display: inline-table; margin: 0 2em 1.5em 0; font-variant-numeric: tabular-nums }
@@ -69,9 +70,9 @@ def _write(path: Path, text: str) -> None:
 def _table(title: str, table: pd.DataFrame, is_time: bool) -> str:
     digits = 1 if is_time else 4
     formats = {"runs": "d", "mean": f".{digits}f", "sd": f".{digits}f", "published": f".{digits}f"}
-    formats |= {"gain": f"+.{digits}f", "p": ".3f", "p_holm": ".3f"}
+    formats |= dict.fromkeys(["gain", "gain_low", "gain_high"], f"+.{digits}f") | {"p": ".3f", "p_holm": ".3f"}
     formats = {name: spec for name, spec in formats.items() if table[name].notna().any()}
-    header = "".join(f"<th>{name.replace('p_holm', 'Holm')}</th>" for name in ["method", *formats])
+    header = "".join(f"<th>{_HEADINGS.get(name, name)}</th>" for name in ["method", *formats])
     rows = [
         f'<tr class="{"" if is_time else row["significant"]}"><th>{escape(method)}</th>'
         + "".join(f"<td>{'' if pd.isna(row[name]) else format(row[name], spec)}</td>" for name, spec in formats.items())

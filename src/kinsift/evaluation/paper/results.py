@@ -42,18 +42,21 @@ class Results:
     def table(self, metric: str) -> pd.DataFrame:
         """One row per method. An extension is tested against its plain loss, on runs paired by split and seed.
 
+        `gain_low` and `gain_high` bound that test's 95% confidence interval.
         `p_holm` allows for the number of extensions tested.
         """
         values = self.runs.pivot_table(metric, ["split", "run"], "method")[self.methods]
         table = pd.DataFrame({"runs": values.count(), "mean": values.mean(), "sd": values.std()})
         table["published"] = pd.Series(published(self.about["published"], metric), dtype=float)
-        table[["gain", "p"]] = np.nan
+        table[["gain", "gain_low", "gain_high", "p"]] = np.nan
         for method in values:
             if (plain := method.partition("+")[0]) != method and plain in values:
                 gains = (values[method] - values[plain]).dropna()
                 table.loc[method, "gain"] = gains.mean()
                 if gains.nunique() > 1:
-                    table.loc[method, "p"] = stats.ttest_1samp(gains, 0).pvalue
+                    test = stats.ttest_1samp(gains, 0)
+                    low, high = test.confidence_interval(1 - SIGNIFICANCE)
+                    table.loc[method, ["gain_low", "gain_high", "p"]] = [low, high, test.pvalue]
         tested = table.p.dropna().sort_values()
         table["p_holm"] = (tested * np.arange(len(tested), 0, -1)).cummax().clip(upper=1)
         table["significant"] = np.where(table.p < SIGNIFICANCE, np.where(table.gain > 0, "higher", "lower"), "")
