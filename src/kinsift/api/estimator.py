@@ -26,6 +26,7 @@ from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import Limits, ReadOptions
 from kinsift.model.classify import best_named
 from kinsift.model.empty import empty_model
+from kinsift.model.fit_trial import check_fit
 from kinsift.model.model import ExtraData, Model
 from kinsift.model.probabilities import family_probabilities
 from kinsift.model.recipe import Recipe
@@ -193,6 +194,7 @@ class OpenSetClassifier(AnalystMixin, ClassifierMixin, BaseEstimator):
         extra = self._extra(kind, background, background_labels, unlabelled)
         extra.warn_if_unused(recipe, kind)
         model = train(batch, labels, recipe, extra=extra, device=self.device)
+        check_fit(model, self.device)
         self._adopt(replace(model, unknown_label=unknown_label))
         self.__dict__.pop("_files_met", None)
         return self

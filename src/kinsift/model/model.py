@@ -18,6 +18,7 @@ from kinsift._util.arrays import find
 from kinsift._util.fields import saved_as
 from kinsift._util.progress import Progress, silent
 from kinsift.errors import ExtractorMismatchWarning, InputError, ModelError, OutdatedModelWarning, UnusedDataWarning
+from kinsift.features.far_rows import FarRows
 from kinsift.features.featurizer import Featurizer
 from kinsift.inputs.options import ReadOptions
 from kinsift.kinds import kind_named
@@ -184,6 +185,9 @@ class Model:
         confidence = self.calibration.confidence(found)
         nearest = self._as_families(found.nearest)
         runner_up = self._as_families(self._runners_up(found, confidence))
+        if self._far_rows is not None:
+            floor = self.calibration.threshold if self.recall_score is None else self.recall_score
+            novelty = self._far_rows.raised(x, novelty, floor)
         if self.recall_score is not None:
             recalled = self._recall.among(x, eligible=self._says_anything(x))
             is_sure = recalled.share >= self.calibration.least_confidence
@@ -225,6 +229,12 @@ class Model:
         if self.input_kind.has_files and not isinstance(x, np.ndarray):
             return np.diff(x.indptr) > 0
         return np.ones(x.shape[0], bool)
+
+    @cached_property
+    def _far_rows(self) -> FarRows | None:
+        if not self.recipe.is_default:
+            return None
+        return self.featurizer.far_rows(self.references.x, self.references.digests, self.recipe.false_unknown_rate)
 
     @cached_property
     def _recall(self) -> Recall:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from kinsift._util.progress import Progress, silent
+from kinsift.model.fit_trial import FEWEST_FAMILIES, fit_trial, warn_if_failed
 from kinsift.model.model import Model
 from kinsift.openset.calibration import hedged
 
-MIN_FAMILIES_FOR_TRIAL = 3
 NOTABLE_DIFFERENCE = 0.1  # of a family's rate from the model's
 NOTABLE_SHARE = 0.01
 FAMILIES_SHOWN = 8
@@ -38,18 +38,11 @@ def outlook(model: Model, device: str = "auto", progress: Progress = silent) -> 
         named = hedged(calibration.unknown_named or 0, left_out, calibration.usual_named)
         return Outlook(calibration.expected_rejected, named)
     measured = None if model.uses_published_rule else calibration.expected_rejected
-    if len(model.families) < MIN_FAMILIES_FOR_TRIAL:
+    if len(model.families) < FEWEST_FAMILIES:
         return Outlook(measured, None)
-    references, rng = model.references, np.random.default_rng(model.recipe.seed)
-    groups = references.duplicate_groups()
-    unseen = np.isin(references.labels, rng.choice(model.families, len(model.families) // 3, replace=False))
-    held = unseen | (rng.random(groups.max() + 1) < 0.2)[groups]
-    if len(np.unique(references.labels[~held])) < MIN_FAMILIES_FOR_TRIAL - 1:
-        held = unseen
-    trial = model.retrained(references[np.flatnonzero(~held)], device, progress)
-    tested = references[np.flatnonzero(held)]
-    rejected = trial.judge_vectors(tested.x).rejected
-    known = np.isin(tested.labels, trial.families)
+    trial = fit_trial(model, device, progress)
+    warn_if_failed(model, trial)
+    rejected, known = trial.rejected, trial.is_known
     if measured is None and known.any():
         measured = float(rejected[known].mean())
     return Outlook(measured, hedged(float(1 - rejected[~known].mean()), len(model.families) // 3))
@@ -78,6 +71,8 @@ def _thinned_families(model: Model) -> list[str]:
     if not thinned:
         return []
     families = _listed([f"{model.families[row]} ({learned[row]} of {sizes[row]})" for row in thinned])
+    if not model.recipe.is_default:
+        return [f"These families are learned from some of their samples: {families}. The option most_rows takes more."]
     return [
         f"These families are learned from some of their samples, chosen to cover their variants: {families}. "
         "The options max_class_rows and max_rows learn from more."

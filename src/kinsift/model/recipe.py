@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kinsift.errors import SettingError
+from kinsift.errors import SettingError, UnusedSettingWarning
 from kinsift.features.featurizer import Featurizer
 from kinsift.kinds import kind_named
 from kinsift.kinds.kind import InputKind
@@ -16,6 +17,7 @@ from kinsift.openset.recognizer import HeldOut, Recognizer, TrainingSet
 from kinsift.samples import Kind
 
 RULES = ("calibrated", "published")
+USUAL_RATE = 0.05
 # These prepare whatever encoder, loss and detector they are given.
 PREPARING_METHODS = ("aae", "maml", "meta-lstm")
 
@@ -30,7 +32,7 @@ class Recipe:
     detector: Any = None
     options: dict[str, Any] = field(default_factory=dict)
     views: tuple[str, ...] | None = None
-    false_unknown_rate: float = 0.05
+    false_unknown_rate: float = USUAL_RATE
     rule: str | None = None  # one of RULES; None leaves it to the method
     seed: int = 0
     max_unknown_named: float | None = None
@@ -63,8 +65,13 @@ class Recipe:
         return isinstance(self.encoder, str) and self.encoder in GRAPH_ENCODERS | TRACE_ENCODERS
 
     def as_data(self) -> Recipe:
-        """With the user's own objects replaced by their names, for a model file."""
-        return replace(self, encoder=_name_of(self.encoder), loss=_name_of(self.loss), detector=_name_of(self.detector))
+        """For a model file, which holds no code. A detector is data already, and of an encoder the name is left."""
+        loss = self.loss
+        if not isinstance(loss, str | None):
+            from kinsift.openset.losses.saved import SavedLoss
+
+            loss = loss if isinstance(loss, SavedLoss) else SavedLoss.of(loss)
+        return replace(self, encoder=_name_of(self.encoder), loss=loss)
 
     @property
     def registered(self) -> Method:
@@ -100,6 +107,15 @@ class Recipe:
             return self._packed_parts(kind_named(kind))
         return self._featurizer(kind_named(kind)), self._recognizer(kind_named(kind))
 
+    def warn_if_rate_is_unused(self, recognizer: Recognizer) -> None:
+        is_published = self.rule == "published" if self.rule else recognizer.prefers_published_rule
+        if is_published and self.false_unknown_rate != USUAL_RATE:
+            message = (
+                f"{self.name} decides by its paper's rule, so the false-unknown rate changes no verdict: "
+                'give rule="calibrated" or --rule calibrated'
+            )
+            warnings.warn(message, UnusedSettingWarning, stacklevel=4)
+
     def calibrate(self, held_out: HeldOut, data: TrainingSet) -> Calibration:
         return calibrate(held_out, self.false_unknown_rate, data, self.max_unknown_named)
 
@@ -134,4 +150,8 @@ class Recipe:
 
 
 def _name_of(part: Any) -> str | None:
-    return part if part is None or isinstance(part, str) else type(part).__name__
+    if part is None or isinstance(part, str):
+        return part
+    from kinsift.openset.losses.saved import SavedLoss
+
+    return part.name if isinstance(part, SavedLoss) else type(part).__name__

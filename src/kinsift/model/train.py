@@ -55,6 +55,7 @@ def train(
     kind, extra, labels = kind_named(batch.kind), extra or ExtraData(), np.asarray(labels)
     featurizer, recognizer = recipe.build(batch.kind)
     _check_needs(recipe, extra)
+    recipe.warn_if_rate_is_unused(recognizer)
     kept = rows_to_keep(batch, labels, featurizer, recognizer.rows_worth_keeping)
     if kept is not None:
         batch, labels, weights = batch.take(kept.rows.tolist()), labels[kept.rows], kept.weights

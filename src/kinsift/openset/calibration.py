@@ -13,6 +13,7 @@ from kinsift.openset.class_rates import class_rates
 from kinsift.openset.confidence import confidence, fit_curve
 from kinsift.openset.recognizer import HeldOut, Recognition, TrainingSet
 from kinsift.openset.trials import class_sizes
+from kinsift.openset.wrong_names import least_confidence
 
 # Without a little slack, one mislabelled sample would decide how far the threshold is loosened.
 STRAY_SHARE = 0.01
@@ -158,6 +159,10 @@ def _with_details(calibration: Calibration, held_out: HeldOut, data: TrainingSet
     right = held_out.nearest == classes
     curve = fit_curve(novelty, held_out.margins, right)
     calibration = replace(calibration, confidence_curve=curve)
+    if held_out.unknown_margins is not None:
+        chances = confidence(curve, held_out.unknown, held_out.unknown_margins)
+        least = least_confidence(chances, held_out.unknown <= calibration.threshold)
+        calibration = replace(calibration, least_confidence=least)
     if held_out.margins is None or len(novelty) < FEW or data.n_classes < 2:
         return calibration
     is_sure = confidence(curve, novelty, held_out.margins) >= calibration.least_confidence

@@ -89,6 +89,8 @@ class HeldOut:
     weights: np.ndarray | None = None  # how many samples it stands for, if they were not drawn evenly
     groups: np.ndarray | None = None  # for each training row, where the method has also grouped near-duplicates
 
+    unknown_margins: np.ndarray | None = None  # for each of `unknown`. They set how sure a name must be
+
 
 class Recognizer(ABC):
     """An open-set method.

@@ -82,6 +82,7 @@ COMPONENTS = {
 RECORDS = {
     "model": "model.model:Model",
     "recipe": "model.recipe:Recipe",
+    "saved-loss": "openset.losses.saved:SavedLoss",
     "references": "model.references:References",
     "edits": "model.edits:Edits",
     "extra-data": "model.model:ExtraData",

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kinsift.model.file.migrations.format_2_recipes import with_given_parts
+
 Node: TypeAlias = dict[str, Any]
 Arrays: TypeAlias = dict[str, np.ndarray]
 
@@ -64,7 +66,7 @@ def migrate(tree: Any, arrays: Arrays) -> tuple[Any, Arrays]:
                 return _token_neighbours(node)
         return {key: upgraded(member) for key, member in node.items()}
 
-    tree = upgraded(tree)
+    tree = with_given_parts(upgraded(tree))
     if isinstance(tree, dict) and tree.get("type") == "model":
         tree["edits"] = _UNRECORDED_EDITS
     return tree, arrays | {name: shortened_tokens(arrays[name]) for name in token_arrays}

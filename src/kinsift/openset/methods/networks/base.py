@@ -181,25 +181,26 @@ class NetworkMethod(DistanceGuarded, Recognizer, HasNetwork):
         head_is_valid = self.trains_head and self._has_same_classes(data, prints, seen)
         own_head = head_is_valid or not self.reads_logits
         self.before_detector(outputs, data.y, seen)
-        rows, scores = self._cross_validated(outputs, data, seen, own_head)
+        rows, found = self._cross_validated(outputs, data, seen, own_head)
         self._fit_detector(outputs, data.y, own_head)
+        scores, nearest = found.novelty, found.nearest if len(rows) else None
         if not len(rows):  # Training scores stand in. They are too low, so they err towards "unknown".
             rows, scores = np.arange(len(data.y)), self._score(outputs).novelty
         points = self.guarded_points(data.x, outputs)
         self.fit_guard(points, data.y, scores)
         self.after_detector(outputs, seen)
-        return HeldOut(self.guarded(points[rows], scores), rows=rows)
+        return HeldOut(self.guarded(points[rows], scores), rows=rows, nearest=nearest)
 
     def _cross_validated(
         self, outputs: Outputs, data: TrainingSet, seen: np.ndarray, own_head: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that the net never saw, and their scores by detectors that were fitted without them."""
-        rows, scores = [np.empty(0, np.intp)], [np.empty(0)]
+    ) -> tuple[np.ndarray, Recognition]:
+        """The rows that the net never saw, and what detectors that were fitted without them make of them."""
+        rows, found = [np.empty(0, np.intp)], [Recognition(np.empty(0), np.empty(0, np.intp))]
         for tested in _validation_folds(data, seen):
             self._fit_detector(outputs.take(~tested), data.y[~tested], own_head)
             rows.append(np.flatnonzero(tested))
-            scores.append(self._score(outputs.take(tested)).novelty)
-        return np.concatenate(rows), np.concatenate(scores)
+            found.append(self._score(outputs.take(tested)))
+        return np.concatenate(rows), Recognition.joined(found)
 
     def _has_same_classes(self, data: TrainingSet, prints: np.ndarray, seen: np.ndarray) -> bool:
         """Whether the classes are still numbered as when the net was trained."""
@@ -286,6 +287,9 @@ class ChosenNetwork(Recognizer, HasNetwork):
     @abstractmethod
     def choose(self, data: TrainingSet, run: Run) -> NetworkMethod:
         """The unfitted network for this data."""
+
+    def rows_learned(self, sizes: np.ndarray) -> np.ndarray:
+        return self.network.rows_learned(sizes)
 
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         self.network = self.choose(data, run)

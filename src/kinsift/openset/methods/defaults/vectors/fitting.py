@@ -124,6 +124,7 @@ def cross_validate(learner: Learner, progress: Progress) -> Validated:
         left_out_classes,
         loosest,
         classes_kept=1 - 1 / CLASS_FOLDS,
+        unknown_margins=left_out.margin,
         rows=rows,
         nearest=held.nearest,
         margins=held.margin,
@@ -159,18 +160,19 @@ def _strangers(
     Rows are repeated or dropped until each class has equally many: the next family may be like any of them.
     """
     if not trials.left_out:
-        return Recognition(np.empty(0), np.empty(0, int)), np.empty(0, int)
+        return Recognition(np.empty(0), np.empty(0, int), margin=np.empty(0)), np.empty(0, int)
     parts = []
     for known, strangers in trials.left_out:
         found, best_supported = recognized(strangers)
         offset = trial_offset(typical, recognized(known).found.novelty)
-        parts.append(Recognition(found.novelty + offset, best_supported))
+        parts.append(Recognition(found.novelty + offset, best_supported, margin=found.margin))
     found = Recognition.joined(parts)
     classes = y[np.concatenate([strangers.rows for _, strangers in trials.left_out])]
     by_class = rows_by_label(classes)
     each = min(max(map(len, by_class)), max(STRANGERS_KEPT // len(by_class), FEWEST_OF_A_CLASS))
     chosen = np.concatenate([np.resize(places, each) for places in by_class])
-    return Recognition(found.novelty[chosen], found.nearest[chosen]), classes[chosen]
+    assert found.margin is not None
+    return Recognition(found.novelty[chosen], found.nearest[chosen], margin=found.margin[chosen]), classes[chosen]
 
 
 def _run_trials(learner: Learner, progress: Progress) -> _Trials:
