@@ -26,6 +26,7 @@ class Streams:
             self._storage = olefile.OleFileIO(io.BytesIO(self._data))
         except (OSError, ValueError, IndexError, struct.error, RecursionError) as error:
             raise InputError("damaged or cut short: its list of streams cannot be read") from error
+        self._storage.root.size = min(self._storage.root.size, len(self._data))  # it holds the small streams
         self._entries = dict(_streams_under(self._storage.root, ""))
         self.names = list(self._entries)
         members.check_count(len(self.names))
@@ -33,10 +34,13 @@ class Streams:
     def read(self, name: str) -> bytes:
         # A chain of sectors may be a circle, which would be followed for as long as the stated size asks.
         entry = self._entries[name]
-        if max(entry.size, self._storage.root.size) > len(self._data):
+        if entry.size > len(self._data):
             raise InputError("damaged or cut short: a stream is larger than the file")
         self._members.charge(0, entry.size)
-        return self._storage._open(entry.isectStart, entry.size).read()
+        content = self._storage._open(entry.isectStart, entry.size).read()
+        if len(content) < entry.size:
+            raise InputError("damaged or cut short: a stream ends early")
+        return content
 
     @property
     def trailer(self) -> bytes:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from kinsift.errors import InputError
 from kinsift.filetypes.filetype import FileType, Role, loaded
 from kinsift.inputs.containers.members import Members, container_line, hashed, typed
+from kinsift.inputs.unsupported import unsupported
 from kinsift.inputs.walk import File
 from kinsift.samples import Failure
 
@@ -34,4 +35,4 @@ def _line_without_members(type: FileType, members: Members) -> File | Failure:
     alone = replace(members.holder, has_members=False)
     if type.role is Role.PROGRAM or type.data_format:  # a workbook without macros may be a table
         return replace(members.file, details=alone)
-    return Failure(alone, f"{type.title} that holds no files or scripts", "unsupported")
+    return unsupported(alone)

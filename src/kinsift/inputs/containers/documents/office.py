@@ -7,11 +7,12 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from kinsift.errors import InputError
 from kinsift.inputs.containers.compound import Streams
 from kinsift.inputs.containers.compression import Decompressed, decompressor
-from kinsift.inputs.containers.documents.contents import Content, add_contents
+from kinsift.inputs.containers.documents.contents import Content, add_contents, intact
 from kinsift.inputs.containers.documents.packages import unwrapped
 from kinsift.inputs.containers.documents.vba import MACROS_NAME, module_source
 from kinsift.inputs.containers.members import Members
@@ -34,7 +35,7 @@ def open_compound_document(file: File, members: Members) -> None:
 def _compound_contents(streams: Streams, members: Members) -> Iterator[Content]:
     modules = []
     for name in streams.names:
-        data = streams.read(name)
+        data = next(intact(_printable(name), partial(streams.read, name), members), b"")
         if source := module_source(data, members.limits):
             members.charge(0, len(source))
             modules.append(source)
@@ -62,13 +63,13 @@ def _compressed_storages(slides: bytes, members: Members) -> Iterator[Content]:
 
 def open_zipped_document(file: File, members: Members) -> None:
     members.limits.check_file_size(file.size)
-    add_contents(_parts(Archive(file.read())), members)
+    add_contents(_parts(Archive(file.read()), members), members)
 
 
-def _parts(archive: Archive) -> Iterator[Content]:
+def _parts(archive: Archive, members: Members) -> Iterator[Content]:
     modules = []
     for name in archive.names:
-        data = archive.read(name)
+        data = next(intact(name, partial(archive.read, name), members), b"")
         if name.startswith("Basic/") and (module := _BASIC_MODULE.search(data)):
             modules.append(html.unescape(module[1].decode(errors="replace")).strip())
         elif len(data) >= _SMALLEST_PART:

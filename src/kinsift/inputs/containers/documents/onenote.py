@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 
 from kinsift.filetypes.identify import is_type
+from kinsift.filetypes.layout import file_part
 from kinsift.inputs.containers.documents.contents import Content, add_contents
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.walk import File
@@ -26,6 +27,6 @@ def _files(data: bytes) -> Iterator[Content]:
     """The pictures on its pages are stored in the same way."""
     place = number = 0
     while stored := _STORED_FILE.search(data, place):
-        content = data[stored.end() : stored.end() + int.from_bytes(stored["size"], "little")]
+        content = bytes(file_part(data, stored.end(), int.from_bytes(stored["size"], "little")))
         place, number = stored.end() + len(content), number + 1
         yield Content(f"file-{number}", content, is_part=is_type("image", content))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from kinsift.filetypes.layout import file_part
 from kinsift.filetypes.table import COMMAND_LINE
 from kinsift.inputs.containers.documents.contents import Content
 
@@ -20,4 +21,4 @@ def unwrapped(native: bytes, name: str) -> Content:
         return Content(name, native, is_part=True)
     label = (package["path"] or package["label"]).decode("cp1252", "replace").rpartition("\\")[2]
     size = int.from_bytes(package["size"], "little")
-    return Content(label or name, native[package.end() : package.end() + size])
+    return Content(label or name, bytes(file_part(native, package.end(), size)))

@@ -7,11 +7,12 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kinsift.errors import InputError
 from kinsift.filetypes.table import COMMAND_LINE
-from kinsift.inputs.containers.documents.contents import Content, add_contents
+from kinsift.inputs.containers.documents.contents import Content, add_contents, intact
 from kinsift.inputs.containers.members import Members
 from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
@@ -46,7 +47,8 @@ def _contents(data: bytes, members: Members) -> Iterator[Content]:
             if entry.get("/S") == "/Launch" and "/P" in entry["/Win"]:
                 commands.append(b" ".join(_bytes_of(entry["/Win"][key]) for key in ("/F", "/P")))
     for number, (key, stream) in enumerate(streams.items(), 1):
-        yield Content(names.get(key) or f"attachment-{number}", _bytes_of(stream))
+        name = names.get(key) or f"attachment-{number}"
+        yield from (Content(name, data) for data in intact(name, partial(_bytes_of, stream), members))
     # All of a document's scripts run in one interpreter.
     for name, pieces in (("scripts.js", scripts), (COMMAND_LINE, commands)):
         if text := b"\n".join(dict.fromkeys(pieces)).strip():
