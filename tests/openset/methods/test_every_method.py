@@ -212,6 +212,26 @@ def test_far_points_are_unknown(case):
     assert set(model.predict(far)) == {"unknown"}
 
 
+def far_in_one_respect(kind):
+    """Known samples, changed only in what all the known classes share or lack."""
+    data = toy(kind)
+    known = take(data.test, np.flatnonzero(~data.is_unseen))
+    if kind == "sequence":
+        return [trace + [f"new{step}" for step in range(100)] for trace in known]
+    if kind == "graph":
+        knot = sparse.csr_array(np.random.default_rng(0).random((200, 200)) < 0.03)
+        return [sparse.block_diag([graph, knot], format="csr") for graph in known]
+    if kind == "image":
+        return np.where(np.arange(16) < 8, known, 255).astype(np.uint8)
+    shift = np.tile(np.eye(24)[23], (known.shape[0], 1)) * 7  # 25 standard deviations beyond the range
+    return known + (sparse.csr_array(shift) if kind == "sparse" else shift)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.method != "openmax"], ids=str)
+def test_samples_that_are_far_in_one_respect_are_unknown(case):
+    assert np.mean(fitted(case).predict(far_in_one_respect(case.kind)) != "unknown") <= 0.05
+
+
 def unfit_inputs(kind):
     """Samples, and words of which the error must hold one. The last of them is wrong only for a fitted model."""
     x = toy(kind).x
