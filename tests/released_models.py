@@ -17,6 +17,7 @@ from toy_samples import graph, take, toy
 
 import kinsift
 from kinsift.inputs import store
+from kinsift.losses import TripletLoss, WithMMF
 
 FOLDER = Path(__file__).parent / "released"
 TRAINING_ROWS, QUERY_ROWS = np.arange(0, 120, 5), range(0, 60, 10)
@@ -68,6 +69,7 @@ CASES = {
     "asg": _network("asg", rounds=1, points=8, search_steps=2),
     "counterfactual": _network("counterfactual", counterfactuals=8, search_steps=2),
     "aae": _network("aae", "unlabelled", pretrain_steps=2, **TINY_MLP),
+    "loss-module": Case("table", {"loss": WithMMF(TripletLoss()), "options": TINY_MLP}),
     "osnn": Case("table", {"method": "osnn"}),
     "srosr": Case("table", {"method": "srosr"}),
 }
