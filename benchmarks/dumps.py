@@ -132,7 +132,7 @@ def data(arguments):
         if (
             type.reader
             or type.text is not None
-            or type.name in ("ar", "tar", "zip", "script")
+            or type.name in ("ar", "coff-object", "tar", "zip", "script")
             or executable_type(content)
         ):
             continue

@@ -78,6 +78,12 @@ def test_a_kilobyte_of_bare_code_is_a_program(target, architecture):
     assert read_program(bytes(5000) + code + bytes(5000)).opaque is None
 
 
+def test_shellcode_may_be_half_text():
+    code = bytes(lief.ELF.parse(sample("elf32")).get_section(".text").content)
+    text = b"Mozilla/5.0 (compatible; an ordinary user agent) http://localhost/some/long/path\0" * 6
+    assert read_program(code[:600] + text).architecture == "x86"
+
+
 def test_data_is_never_code():
     text, chance = Path(random.__file__).read_bytes(), np.random.default_rng(0)
     files = [chance.bytes(size) for size in (1024, 4096, 300_000)]

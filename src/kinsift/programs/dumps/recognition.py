@@ -5,21 +5,22 @@ Code keeps to a few dozen instructions, uses many of them, and its jumps land on
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from iced_x86 import Decoder, FlowControl, Mnemonic
+from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic
 
-from kinsift.programs.dumps.landmarks import Memory, Places, looks_wide, memory_of
+from kinsift.programs.dumps.landmarks import Memory, Places, memory_of
 
 WINDOW = 1024
 _STEP = 256
 _MOST_TRIES = 32
 _SETTLING = 4  # instructions, until a decoder that began within one is in step
-_FEWEST_INSTRUCTIONS = 120
+_FEWEST_INSTRUCTIONS = 100  # in a row; in random bytes, every fifth is odd
 _FEWEST_KINDS = 8
-_FEWEST_JUMPS = 5  # to different places, and over different distances
-_MOST_ODD = 0.02  # of the instructions; in random bytes, a fifth are
+_FEWEST_JUMPS = 4  # to different places, and over different distances
+_FEWEST_PREFIXES = 0.08  # of the instructions
 _FEWEST_MOVES = 0.1  # of the instructions
 _FEWEST_LANDINGS = 0.9  # of the jumps; in random bytes, a third land
 _FEWEST_TYPICAL = 0.05  # of the bytes; in random ones, 0.03 are
@@ -50,29 +51,38 @@ def find_code(data: bytes) -> FoundCode | None:
     memory = memory_of(data)
     likely = likely_windows(memory)
     tried = likely[:: len(likely) // _MOST_TRIES + 1].tolist()
-    is_wide = looks_wide(b"".join(data[start : start + WINDOW] for start in tried))
-    found = {bits: [start for start in tried if _is_code(data[start : start + WINDOW], bits)] for bits in (64, 32)}
-    # Much 64-bit code also passes for 32-bit code, and some the other way round.
-    bits = 64 if len(found[64]) * (2 if is_wide else 0.5) > len(found[32]) else 32
-    if not found[bits]:
+    windows = {start: data[start : start + WINDOW].strip(b"\0") for start in tried}
+    found = {start: window for start, window in windows.items() if _is_code(window, 32) or _is_code(window, 64)}
+    if not found:
         return None
-    code_bytes = _STEP * len(likely) * len(found[bits]) / len(tried)
-    return FoundCode("x86-64" if bits == 64 else "x86", np.array(found[bits]), code_bytes / np.count_nonzero(memory))
+    code_bytes = _STEP * len(likely) * len(found) / len(tried)
+    return FoundCode(_architecture(found.values()), np.array(list(found)), code_bytes / np.count_nonzero(memory))
+
+
+def _architecture(windows: Iterable[bytes]) -> str:
+    """Read as 32-bit code, the prefixes of 64-bit code are inc and dec of one byte."""
+    instructions = [each for window in windows for each in _longest_ordinary_stretch(list(Decoder(32, window)))]
+    prefixes = sum(each.len == 1 and each.mnemonic in (Mnemonic.INC, Mnemonic.DEC) for each in instructions)
+    return "x86-64" if prefixes > _FEWEST_PREFIXES * len(instructions) else "x86"
 
 
 def _is_code(window: bytes, bits: int) -> bool:
-    instructions = list(Decoder(bits, window.strip(b"\0")))
-    starts, end = {each.ip for each in instructions}, instructions[-1].ip if instructions else 0
-    instructions = [each for each in instructions[_SETTLING:-1] if each.mnemonic not in (Mnemonic.INT3, Mnemonic.NOP)]
-    mnemonics = [each.mnemonic for each in instructions]
+    stretch = _longest_ordinary_stretch(list(Decoder(bits, window)))
+    mnemonics = [each.mnemonic for each in stretch if each.mnemonic not in (Mnemonic.INT3, Mnemonic.NOP)]
     if len(mnemonics) < _FEWEST_INSTRUCTIONS or len(set(mnemonics)) < _FEWEST_KINDS:
-        return False
-    if sum(mnemonic in _ODD for mnemonic in mnemonics) > _MOST_ODD * len(mnemonics):
         return False
     if sum(mnemonic in _MOVES for mnemonic in mnemonics) < _FEWEST_MOVES * len(mnemonics):
         return False
-    jumps = [each for each in instructions if each.flow_control in _JUMPS and 0 < each.near_branch_target < end]
+    starts, inside = {each.ip for each in stretch}, range(stretch[_SETTLING].ip, stretch[-1].ip)
+    jumps = [each for each in stretch if each.flow_control in _JUMPS and each.near_branch_target in inside]
     landed = [each for each in jumps if each.near_branch_target in starts]
     places = {each.near_branch_target for each in landed}
     distances = {each.near_branch_target - each.next_ip for each in landed} - {0}
     return min(len(places), len(distances)) >= _FEWEST_JUMPS and len(landed) >= _FEWEST_LANDINGS * len(jumps)
+
+
+def _longest_ordinary_stretch(instructions: list[Instruction]) -> list[Instruction]:
+    """With at most one odd instruction. Shellcode keeps its text and tables beside its code."""
+    odd = [-1, *(place for place, each in enumerate(instructions) if each.mnemonic in _ODD), *[len(instructions)] * 2]
+    before, after = max(zip(odd, odd[2:], strict=False), key=lambda ends: ends[1] - ends[0])
+    return instructions[before + 1 : after]
