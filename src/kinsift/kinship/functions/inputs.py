@@ -69,7 +69,7 @@ def _bag(outline: Outline) -> sparse.csr_array:
     roles = outline.description.operations[constants.instructions].astype(np.int64)
     roles[roles == Operation.BRANCH] = Operation.COMPARE
     fields = fields.where(fields.values < outline.settings.farthest_field)
-    word = 8 if "64" in outline.program.format else 4
+    word = 8 if "64" in outline.program.format + outline.program.architecture else 4
     parts = [
         (numbers + _NUMBER, number_functions),
         ((constants.values & 0xFFFFFFFF) + (roles << 32) + _ROLE, constants.functions),
