@@ -172,7 +172,7 @@ def ends_as_zip(data: bytes) -> bool:
 def zip_extent(data: bytes, trailer: int) -> range | None:
     """Of the archive that ends in the record at `trailer`, from its first listed member on."""
     directory = ZipFile(io.BytesIO(data)).directory(trailer)
-    if not (directory and directory.place):
+    if not directory or len(directory.place) < _ENTRY_BYTES:
         return None
     start = directory.shift + struct.unpack_from("<42xI", data, directory.place.start)[0]
     is_sound = 0 <= start < directory.place.start and data.startswith(LOCAL_HEADER, start)
