@@ -19,8 +19,9 @@ import pandas as pd
 
 sys.path += [str(Path(__file__).parents[1] / "scripts" / folder) for folder in ("encoder", "knowledge")]
 from builds import read_builds
+from debian_index import index_of
 from linking import ZIG
-from registries import Package, members
+from registries import members
 
 TRAINED = "amd64"
 LIBRARIES = ("stb_truetype", "stb_image_write", "stb_sprintf", "stb_dxt")
@@ -42,7 +43,7 @@ def debian(work):
 def compiled(work):
     folder = work / "compiled"
     folder.mkdir(parents=True, exist_ok=True)
-    for name, data in members(Package("debian", "libstb-dev", "", "bookworm/amd64"), r"\.h$", work):
+    for name, data in members(index_of("bookworm/amd64", work).entries["libstb-dev"].package, r"\.h$", work):
         (folder / Path(name).name).write_bytes(data)
     for library in LIBRARIES:
         lines = ["#include <string.h>", f"#define {library.upper()}_IMPLEMENTATION", f'#include "{library}.h"']

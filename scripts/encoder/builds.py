@@ -79,5 +79,4 @@ def _symbols(path: Path) -> dict[int, str]:
 def read_builds(*roles: str) -> list[Build]:
     with MANIFEST.open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["role"] in roles]
-    packages = (Package(row["registry"], row["package"], row["version"], row["platform"]) for row in rows)
-    return [Build(row["role"], row["project"], each, row["member"]) for row, each in zip(rows, packages, strict=True)]
+    return [Build(row["role"], row["project"], Package.of(row), row["member"]) for row in rows]

@@ -23,3 +23,9 @@ def source_texts(name: str, source: str) -> set[str]:
 def _unescaped(literal: str) -> str:
     joined = re.sub(r"\\\n\s*", "", literal)
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), joined)
+
+
+def data_texts(text: str) -> set[str]:
+    """A licence or a list, as a program may hold it: by lines, with or without their margins, or by fields."""
+    lines = text.splitlines()
+    return {*lines, *map(str.strip, lines), *(field for line in lines for field in re.split(r"\t+| {2,}", line))}

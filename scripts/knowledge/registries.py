@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import io
 import json
 import re
-import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
+import urllib.error
 import urllib.request
 import zipfile
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import zstandard
+
+_FETCHED_TOGETHER = 60  # a client's start costs more than a download
+_CLIENTS_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -26,21 +33,73 @@ class Package:
     name: str
     version: str
     platform: str  # "suite/architecture", "subdir/build" or a wheel's tag; npm has none
+    sha256: str = ""  # of the archive; pin.py fills it in
 
     def __str__(self) -> str:
         return re.sub(r"[^\w.+-]", "_", f"{self.registry}-{self.name}-{self.version}-{self.platform}")
 
+    @classmethod
+    def of(cls, row: dict[str, str]) -> Package:
+        return cls(row["registry"], row["package"], row["version"], row["platform"], row.get("sha256") or "")
+
+    def archive(self, work: Path) -> Path:
+        return work / "archives" / str(self)
+
+
+def checksum_of(archive: Path) -> str:
+    with archive.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
 
 def members(package: Package, pattern: str, work: Path) -> Iterator[tuple[str, bytes]]:
     """The name and bytes of each plain file in the package whose name holds a match of `pattern`."""
-    fetch = {"debian": _from_debian, "conda": _from_conda, "pypi": _from_pypi, "npm": _from_npm}[package.registry]
-    with tempfile.TemporaryDirectory() as folder:
-        fetch(package, Path(folder), work)
-        (archive,) = Path(folder).iterdir()
-        yield from _unpacked(archive, re.compile(pattern))
+    if not package.archive(work).exists():
+        _fetch_together([package], work)
+    if checksum_of(package.archive(work)) != package.sha256:
+        raise OSError(f"{package} is not the archive that was pinned")
+    yield from _unpacked(package.archive(work), re.compile(pattern))
 
 
-def _run(*command: str | Path, cwd: Path | None = None) -> bytes:
+def fetch_all(packages: Iterable[Package], work: Path) -> dict[Package, str]:
+    """Fetch those that `work` lacks. Gives the reason for each that could not be had."""
+    missing = [package for package in dict.fromkeys(packages) if not package.archive(work).exists()]
+    failures: dict[Package, str] = {}
+    with ThreadPoolExecutor(_CLIENTS_AT_ONCE) as pool:
+        for failed in pool.map(partial(_fetch_by_halves, work=work), _batches(missing)):
+            failures |= failed
+    return failures
+
+
+def _batches(packages: list[Package]) -> Iterator[list[Package]]:
+    """One call of a client takes one platform, and one version of a package."""
+    groups, versions_met = defaultdict(list), Counter()
+    for package in packages:
+        place = package.registry, package.platform
+        groups[place, versions_met[place, package.name]].append(package)
+        versions_met[place, package.name] += 1
+    for group in groups.values():
+        yield from (group[start : start + _FETCHED_TOGETHER] for start in range(0, len(group), _FETCHED_TOGETHER))
+
+
+def _fetch_by_halves(packages: list[Package], work: Path) -> dict[Package, str]:
+    try:
+        _fetch_together(packages, work)
+    except OSError as error:
+        if len(packages) == 1:
+            return {packages[0]: str(error)}
+        return _fetch_by_halves(packages[::2], work) | _fetch_by_halves(packages[1::2], work)
+    return {}
+
+
+def _fetch_together(packages: list[Package], work: Path) -> None:
+    fetch = {"debian": _from_debian, "conda": _from_conda, "pypi": _from_pypi, "npm": _from_npm}[packages[0].registry]
+    (work / "archives").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        for package, file in zip(packages, fetch(packages, Path(folder), work), strict=True):
+            file.rename(package.archive(work))
+
+
+def run(*command: str | Path, cwd: Path | None = None) -> bytes:
     done = subprocess.run(command, cwd=cwd, capture_output=True, check=False)
     if done.returncode:
         raise OSError(f"{command[0]} failed: {done.stderr.decode(errors='replace').strip()[-300:]}")
@@ -68,56 +127,80 @@ def apt_options(platform: str, work: Path) -> list[str]:
     with (state / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (state / "updated").exists():
-            mirrors = _run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").decode().split()
+            mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").decode().split()
             (state / "sources.list").write_text(f"deb {mirrors[0]} {suite} main\n")
-            _run("apt-get", "-qq", *options, "update")
+            run("apt-get", "-qq", *options, "update")
             (state / "updated").touch()
     return options
 
 
-def _from_debian(package: Package, folder: Path, work: Path) -> None:
-    """A suite keeps only its latest revision of a package, so the suite is the pin."""
-    _run("apt-get", "-qq", *apt_options(package.platform, work), "download", package.name, cwd=folder)
+def _from_debian(packages: list[Package], folder: Path, work: Path) -> list[Path]:
+    wanted = [f"{package.name}={package.version}" for package in packages]
+    run("apt-get", "-qq", *apt_options(packages[0].platform, work), "download", *wanted, cwd=folder)
+    files = {file.name.partition("_")[0]: file for file in folder.glob("*.deb")}
+    return [files[package.name] for package in packages]
 
 
-def _from_conda(package: Package, folder: Path, work: Path) -> None:
-    subdir, build = package.platform.split("/")
-    query = f"{package.name}={package.version}={build}"
-    found = json.loads(_run("micromamba", "search", "--json", "-c", "conda-forge", "--platform", subdir, query))
-    record = found["result"]["pkgs"][0]
-    with urllib.request.urlopen(record["url"], timeout=300) as source, (folder / record["fn"]).open("wb") as file:
-        shutil.copyfileobj(source, file)
+@cache
+def _conda_channel() -> str:
+    """Where micromamba is set up to find conda-forge. Asking it for each package would take seconds."""
+    found = run("micromamba", "search", "--json", "-c", "conda-forge", "zlib")
+    return json.loads(found)["result"]["pkgs"][0]["url"].rsplit("/", 2)[0]
 
 
-def _from_pypi(package: Package, folder: Path, work: Path) -> None:
-    python, abi, platform = package.platform.split("-")
+def _from_conda(packages: list[Package], folder: Path, work: Path) -> list[Path]:
+    for package in packages:
+        subdir, build = package.platform.split("/")
+        stem = f"{_conda_channel()}/{subdir}/{package.name}-{package.version}-{build}"
+        try:
+            urllib.request.urlretrieve(f"{stem}.conda", folder / package.name)
+        except urllib.error.HTTPError:  # older builds come only in the older format
+            urllib.request.urlretrieve(f"{stem}.tar.bz2", folder / package.name)
+    return [folder / package.name for package in packages]
+
+
+def _from_pypi(packages: list[Package], folder: Path, work: Path) -> list[Path]:
+    python, abi, platform = packages[0].platform.split("-")
     wanted = [f"--python-version={python[2:] if python.startswith('cp') else '3.11'}", f"--abi={abi}"]
     wanted += ["--implementation=cp", f"--platform={platform}", "--ignore-requires-python"]
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-    _run(*pip, *wanted, "--", f"{package.name}=={package.version}", cwd=folder)
+    run(*pip, *wanted, "--", *(f"{package.name}=={package.version}" for package in packages), cwd=folder)
+
+    def normalised(name: str) -> str:
+        return re.sub(r"[-_.]+", "_", name).lower()
+
+    files = {normalised(file.name.partition("-")[0]): file for file in folder.glob("*.whl")}
+    return [files[normalised(package.name)] for package in packages]
 
 
-def _from_npm(package: Package, folder: Path, work: Path) -> None:
-    _run("npm", "pack", "--ignore-scripts", "--loglevel=error", "--", f"{package.name}@{package.version}", cwd=folder)
+def _from_npm(packages: list[Package], folder: Path, work: Path) -> list[Path]:
+    wanted = [f"{package.name}@{package.version}" for package in packages]
+    names = run("npm", "pack", "--ignore-scripts", "--loglevel=error", "--", *wanted, cwd=folder)
+    return [folder / name for name in names.decode().split()]
 
 
 def _unpacked(archive: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
-    if archive.suffix == ".deb":
-        yield from _from_tar(io.BytesIO(_run("dpkg-deb", "--fsys-tarfile", archive)), pattern)
-    elif archive.suffix == ".whl":
-        with zipfile.ZipFile(archive) as wheel:
-            yield from ((name, wheel.read(name)) for name in wheel.namelist() if pattern.search(name))
-    elif archive.suffix == ".conda":
-        with zipfile.ZipFile(archive) as outer:
-            content = outer.open(next(name for name in outer.namelist() if name.startswith("pkg-")))
-            yield from _from_tar(zstandard.ZstdDecompressor().stream_reader(content), pattern)
-    else:
-        with archive.open("rb") as file:
-            yield from _from_tar(file, pattern)
+    with archive.open("rb") as file:
+        magic = file.peek(8)
+        if magic.startswith(b"!<arch>"):
+            yield from _from_deb(archive, pattern)
+        elif not magic.startswith(b"PK"):
+            yield from from_tar(file, pattern)
+        elif archive.name.startswith("conda-"):
+            with zipfile.ZipFile(file) as outer:
+                content = outer.open(next(name for name in outer.namelist() if name.startswith("pkg-")))
+                yield from from_tar(zstandard.ZstdDecompressor().stream_reader(content), pattern)
+        else:
+            with zipfile.ZipFile(file) as wheel:
+                yield from ((name, wheel.read(name)) for name in wheel.namelist() if pattern.search(name))
 
 
-def _from_tar(stream, pattern: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
-    with tarfile.open(fileobj=stream, mode="r|*", bufsize=1 << 16) as tar:
+def _from_deb(archive: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
+    yield from from_tar(io.BytesIO(run("dpkg-deb", "--fsys-tarfile", archive)), pattern, mode="r:")
+
+
+def from_tar(stream, pattern: re.Pattern[str], mode: str = "r|*") -> Iterator[tuple[str, bytes]]:
+    with tarfile.open(fileobj=stream, mode=mode, bufsize=1 << 16) as tar:
         for member in tar:
             if member.isfile() and pattern.search(member.name):
                 yield member.name, tar.extractfile(member).read()

@@ -1,68 +1,73 @@
-"""The rows of sources.csv, and the programs that each stands for."""
+"""The rows of sources.csv, which are chosen one by one, and of harvest.csv, which are chosen by rule."""
 
 from __future__ import annotations
 
 import csv
-import shutil
-import zlib
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from linking import is_unlinked, linked
 from registries import Package, members
+from rules import RULES, WINDOWS_RULE
 from tours import compiled_tours
 
-MANIFEST = Path(__file__).with_name("sources.csv")
-GO_PACKAGES = "packages.txt"  # lists the import paths of a Go library
-_GO_SOURCES = "/gocode/src/"
+CHOSEN = Path(__file__).with_name("sources.csv")
+HARVEST = Path(__file__).with_name("harvest.csv")
 
 
 @dataclass(frozen=True)
 class Source:
-    """Some files of one package.
+    """Some files of one package. docs/development.md says what each role puts into the table."""
 
-    A "runtime" or "library" row is that component's own package, and all that it holds is common. A "project" row is
-    an application or module, which only counts towards the three unrelated projects that make a token common.
-    """
-
-    role: str
-    component: str
+    role: str  # runtime, library, data or project
+    component: str  # the name of the runtime, library or project
     package: Package
     members: str  # a regular expression; source files among them give their literals
-    tour: str = ""  # the toolchain that these files are, if a tour is to be compiled with it
+    tour: str = ""  # the toolchain that these files are, if it is to compile something
+    author: str = ""
+    # Only a harvested source has these.
+    most_read: int | None = None  # bytes
+    part: str | None = None
 
-    def files(self, work: Path) -> list[Path]:
-        """The programs, fetched and linked unless an earlier run has done so."""
-        folder = work / "programs" / f"{self.package}-{zlib.crc32(self.members.encode()):08x}"
-        if not folder.exists():
-            partial = folder.with_name(f"{folder.name}.part")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
-            for number, (name, data) in enumerate(self._programs(work)):
-                (partial / f"{number}-{Path(name).name}").write_bytes(data)
-                if go_file := name.partition(_GO_SOURCES)[2]:
-                    with (partial / GO_PACKAGES).open("a") as file:
-                        print(go_file.rpartition("/")[0], file=file)
-            partial.rename(folder)
-        return sorted(folder.iterdir())
+    @property
+    def is_harvested(self) -> bool:
+        return self.most_read is not None
 
-    def _programs(self, work: Path) -> list[tuple[str, bytes]]:
-        found = list(members(self.package, self.members, work))
-        if not found:
+    def files(self, work: Path) -> Iterator[tuple[str, bytes]]:
+        """Their names and bytes, with all static libraries linked into one."""
+        found = list(self._within_limit(sorted(members(self.package, self.members, work))))
+        if not found and not self.is_harvested:
             raise OSError(f"no file matches {self.members}")
         if self.tour:
-            return list(compiled_tours(self.tour, found))
-        programs = [(name, data) for name, data in found if not is_unlinked(data)]
+            found = list(compiled_tours(self.tour, found))
+        yield from ((name, data) for name, data in found if not is_unlinked(data))
         if unlinked := [data for _, data in found if is_unlinked(data)]:
-            programs.append(("linked", linked(unlinked)))
-        return programs
+            yield "linked", linked(unlinked)
+
+    def _within_limit(self, files: list[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+        left = self.most_read or float("inf")
+        for name, data in files:
+            if len(data) <= left:
+                left -= len(data)
+                yield name, data
 
 
-def read_sources(path: Path = MANIFEST) -> list[Source]:
+def read_rows(path: Path) -> list[dict[str, str]]:
     with path.open(newline="", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    packages = (Package(row["registry"], row["package"], row["version"], row["platform"]) for row in rows)
-    return [
-        Source(row["role"], row["component"], package, row["members"], row["tour"])
-        for row, package in zip(rows, packages, strict=True)
+        return list(csv.DictReader(file))
+
+
+def read_sources() -> list[Source]:
+    sources = [
+        Source(row["role"], row["component"], Package.of(row), row["members"], row["tour"]) for row in read_rows(CHOSEN)
     ]
+    for row in read_rows(HARVEST):
+        is_conda = row["rule"] == WINDOWS_RULE.name
+        rule = WINDOWS_RULE if is_conda else RULES[row["rule"]]
+        package = Package.of(row | {"registry": "conda" if is_conda else "debian"})
+        name = re.sub(r"^golang-((github|golang|gopkg|google)-)?", "", row["project"])
+        harvested = {"author": row["author"], "most_read": rule.most_read, "part": rule.part}
+        sources.append(Source(rule.role, name, package, rule.members, **harvested))
+    return sources

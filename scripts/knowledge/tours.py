@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from registries import run
+from uclibc import built_uclibc
 
 FOLDER = Path(__file__).with_name("tours")
 _MINGW = ["--os:windows", "--gcc.exe:x86_64-w64-mingw32-gcc", "--gcc.linkerexe:x86_64-w64-mingw32-gcc"]
@@ -16,21 +17,25 @@ _ZIG_TARGETS += ("mipsel-linux-musleabi", "x86_64-windows-gnu", "x86-windows-gnu
 
 
 def compiled_tours(toolchain: str, files: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
-    """Unpack the toolchain "nim" or "zig", and compile its tour in several ways. The results are read, never run."""
+    """Unpack a toolchain, and build with it in several ways. The results are read, never run."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         for name, data in files:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(data)
-        compiler = next(path for path in root.rglob(toolchain) if path.is_file())
+        if toolchain == "uclibc":
+            yield from built_uclibc(root)
+            return
+        name, commands = {
+            "nim": ("nim", _nim_commands),
+            "zig": ("zig", _zig_c_commands),
+            "zig-std": ("zig", _zig_commands),
+        }[toolchain]
+        compiler = next(path for path in root.rglob(name) if path.is_file())
         compiler.chmod(0o755)
-        caches = {"ZIG_GLOBAL_CACHE_DIR": str(root / "cache"), "ZIG_LOCAL_CACHE_DIR": str(root / "cache")}
-        for number, command in enumerate((_nim_commands if toolchain == "nim" else _zig_commands)(root)):
-            done = subprocess.run(
-                [compiler, *command], cwd=root, env=os.environ | caches, capture_output=True, check=False
-            )
-            if done.returncode:
-                raise OSError(f"{toolchain} failed: {done.stderr.decode(errors='replace')[-300:]}")
+        caches = [f"ZIG_{reach}_CACHE_DIR={root}/cache" for reach in ("GLOBAL", "LOCAL")]
+        for number, command in enumerate(commands(root)):
+            run("env", *caches, compiler, *command, cwd=root)
             yield f"tour-{number}", (root / "tour.exe").read_bytes()
 
 
@@ -47,6 +52,12 @@ def _nim_commands(root: Path) -> Iterator[list[str]]:
         yield ["c", "--hints:off", "--parallelBuild:1", "--passL:-lm", *places, *options, str(FOLDER / "tour.nim")]
 
 
-def _zig_commands(root: Path) -> Iterator[list[str]]:
+def _zig_c_commands(root: Path) -> Iterator[list[str]]:
     for target in _ZIG_TARGETS:
         yield ["cc", "-target", target, "-O2", "-w", "-s", str(FOLDER / "tour.c"), "-o", "tour.exe"]
+
+
+def _zig_commands(root: Path) -> Iterator[list[str]]:
+    for target in ("x86_64-linux-none", "x86_64-windows-gnu"):
+        for mode in ("ReleaseSafe", "ReleaseSmall"):
+            yield ["build-exe", "-target", target, "-O", mode, "-femit-bin=tour.exe", str(FOLDER / "tour.zig")]

@@ -1,11 +1,13 @@
 """A family is its authors' own code: real runtimes, linked by the compilers at hand, must count for nothing."""
 
+import json
 import random
 import re
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +18,8 @@ from kinsift import OpenSetClassifier, load
 from kinsift.kinship import program_tokens
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.channels.tokenizer import Tokenizer
-from kinsift.kinship.common.attribution import AttributionSettings
-from kinsift.kinship.common.knowledge import POPULAR, Knowledge, built_in, keys_of
+from kinsift.kinship.common.knowledge import FOLDER, PARTS, POPULAR, Knowledge, Part, built_in
+from kinsift.kinship.common.settings import AttributionSettings
 from kinsift.kinship.program_tokens import ProgramTokens
 from kinsift.programs.native.skimming import decoding_everything
 from kinsift.programs.program import Provenance
@@ -175,15 +177,21 @@ def test_an_app_that_nuitka_compiled_is_known_by_its_main_module(tmp_path):
     assert OpenSetClassifier().fit([known], ["alder"]).predict([later, stranger]).tolist() == ["alder", "unknown"]
 
 
+def know(monkeypatch, claims, runtimes=(), libraries=()):
+    """Knowledge that holds these (tokens, component) claims alone. The first claim to a token holds."""
+    tokens, first = np.unique(np.concatenate([tokens for tokens, _ in claims]), return_index=True)
+    components = np.concatenate([np.full(len(tokens), number, np.uint16) for tokens, number in claims])[first]
+    knowledge = Knowledge(dict.fromkeys(PARTS, Part.build(tokens, components, runtimes, libraries)))
+    monkeypatch.setattr(program_tokens, "built_in", lambda: knowledge)
+
+
 def test_a_small_generated_module_keeps_its_code_among_the_generators_messages(tmp_path, monkeypatch):
     program = read_program(c_program(tmp_path, "alder", 0, "-shared", "-fPIC", "-s").read_bytes())
     program = replace(program, strings=tuple(f"{text} says the generator" for text in program.strings))
-    tokenizer, known = Tokenizer(program), built_in()
-    claims = [(tokenizer.tokens("strings")[0], known.names.index("Cython runtime"))]
+    tokenizer = Tokenizer(program)
+    claims = [(tokenizer.tokens("strings")[0], POPULAR + 1)]
     claims += [(tokenizer.tokens("function prints")[0], POPULAR), (tokenizer.tokens("functions")[0][::2], POPULAR)]
-    keys, first = np.unique(np.concatenate([keys_of(tokens) for tokens, _ in claims]), return_index=True)
-    components = np.concatenate([np.full(len(tokens), number, np.uint8) for tokens, number in claims])[first]
-    monkeypatch.setattr(program_tokens, "built_in", lambda: replace(known, keys=keys, components=components))
+    know(monkeypatch, claims, runtimes=["Cython runtime"])
     assert ProgramTokens().attribute(program).composition()["own code"] > 0.3  # every second function is a helper
     outvoted = ProgramTokens(attribution=AttributionSettings(least_generated=0))
     assert outvoted.attribute(program).composition()["own code"] < 0.1
@@ -191,14 +199,10 @@ def test_a_small_generated_module_keeps_its_code_among_the_generators_messages(t
 
 @pytest.fixture
 def elm_is_a_library(tmp_path, monkeypatch):
-    """Knowledge that also holds one release of a shared library."""
+    """Knowledge that holds one release of a shared library."""
     library = c_program(tmp_path, "elm", 0, "-shared", "-fPIC", "-Dmain=unused")
-    tokenizer, known = Tokenizer(read_program(library.read_bytes())), built_in()
-    added = np.setdiff1d(keys_of(np.concatenate([tokenizer.tokens(name)[0] for name in CHANNELS])), known.keys)
-    keys, order = np.unique(np.append(known.keys, added), return_index=True)
-    components = np.append(known.components, np.full(len(added), len(known.names), np.uint8))[order]
-    knowledge = Knowledge(keys, components, [*known.names, "elm"], known.runtimes, "test")
-    monkeypatch.setattr(program_tokens, "built_in", lambda: knowledge)
+    tokenizer = Tokenizer(read_program(library.read_bytes()))
+    know(monkeypatch, [(tokenizer.tokens(name)[0], POPULAR + 1) for name in CHANNELS], libraries=["elm"])
     return library
 
 
@@ -208,7 +212,29 @@ def test_a_library_is_named_but_not_a_program_that_links_it(elm_is_a_library, tm
     user = c_program(tmp_path, "fir", 0, "-fPIC", "elm.c")
     model = OpenSetClassifier().fit([elm_is_a_library], ["elm"])
     assert model.predict([later, user]).tolist() == ["elm", "unknown"]
-    assert model.explain([user])[0].composition["libraries"] > 0.3
+    assert model.explain([user])[0].composition["elm"] > 0.3
+
+
+def test_an_interpreter_is_named_as_the_library_that_it_exports(tmp_path, monkeypatch):
+    def interpreter(family, *options):
+        (tmp_path / "core.c").write_text(
+            as_library("core", functions=120).replace("LOCAL __attribute__((noinline))", "LOCAL")
+        )
+        (tmp_path / "main.c").write_text(f'{HOST}int main() {{ return puts("{family}"); }}')
+        run(tmp_path, "gcc", "-O1", "-w", "-fPIC", "core.c", "main.c", *options, "-s", "-o", family)
+        return read_program((tmp_path / family).read_bytes())
+
+    library = Tokenizer(interpreter("library", "-shared"))
+    know(monkeypatch, [(library.tokens(name)[0], POPULAR + 1) for name in CHANNELS], libraries=["core"])
+    known, later, user = interpreter("known", "-rdynamic"), interpreter("later", "-rdynamic"), interpreter("user")
+    assert OpenSetClassifier().fit([known], ["core"]).predict([later, user]).tolist() == ["core", "unknown"]
+
+
+def test_helpers_that_languages_share_name_no_runtime(tmp_path, monkeypatch):
+    program = read_program(c_program(tmp_path, "alder", 0, "-s").read_bytes())
+    functions = Tokenizer(program).tokens("functions")[0]
+    know(monkeypatch, [(functions, POPULAR + 1)], runtimes=["Rust runtime"])
+    assert set(ProgramTokens().attribute(program).composition()) == {"libraries", "own code"}
 
 
 def test_train_and_enroll_say_when_a_family_has_no_code_of_its_own(world, model, tmp_path):
@@ -245,8 +271,27 @@ def test_goodware_can_be_added_to_a_model(world, model):
     assert named() == {None, "birch", "cedar", "dogwood"}
 
 
-def test_the_table_is_small_and_sorted():
-    knowledge = built_in()
-    assert knowledge.keys.nbytes + knowledge.components.nbytes < 30e6
-    assert (np.diff(knowledge.keys.astype(np.int64)) > 0).all()
-    assert POPULAR == knowledge.components.min() <= knowledge.components.max() == len(knowledge.names) - 1
+def test_the_knowledge_is_small_and_seldom_mistaken():
+    assert sum(file.stat().st_size for file in FOLDER.rglob("*.*")) < 60e6
+    others = np.random.default_rng(0).integers(1 << 62, size=200_000)
+    for part in built_in().parts.values():
+        assert np.mean(part.components_of(others) > 0) < 0.0005
+
+
+def test_a_licence_is_no_familys_text(tmp_path):
+    licence = Path("/usr/share/common-licenses/GPL-2")
+    if not licence.exists():
+        pytest.skip("Debian's base-files holds the licence")
+    lines = ", ".join(json.dumps(line) for line in licence.read_text().replace("\f", "").splitlines())
+    more = f"const char *licence[] = {{{lines}}};"
+    known, later, stranger = (
+        c_program(tmp_path, *each, "-s", more=more) for each in (("alder", 0), ("alder", 2), ("birch", 0))
+    )
+    assert OpenSetClassifier().fit([known], ["alder"]).predict([later, stranger]).tolist() == ["alder", "unknown"]
+
+
+def test_a_hidden_runtime_is_taken_for_unknown(tmp_path):
+    tokens, _ = Tokenizer(read_program(static_c_program(tmp_path, "alder", 0).read_bytes())).tokens("functions")
+    known, blind, empty = built_in(), built_in().without(["C runtime"]), Knowledge.empty()
+    shares = [np.mean(each.parts["native"].components_of(tokens) > 0) for each in (known, blind, empty)]
+    assert shares[0] > 0.5 and shares[1] < 0.05 and shares[2] == 0

@@ -17,8 +17,10 @@ from kinsift.features.hashing import mix
 from kinsift.kinship.channels.channel import ChannelSettings
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.channels.tokenizer import Tokenizer
-from kinsift.kinship.common.attribution import Attribution, AttributionSettings
-from kinsift.kinship.common.knowledge import NOT_KNOWN, built_in
+from kinsift.kinship.common.attribution import Attribution
+from kinsift.kinship.common.knowledge import built_in
+from kinsift.kinship.common.settings import AttributionSettings
+from kinsift.kinship.common.sifting import are_common
 from kinsift.kinship.functions.encoder import encoder_version
 from kinsift.kinship.functions.outline import OutlineSettings
 from kinsift.kinship.token_sets import (
@@ -116,20 +118,10 @@ class ProgramTokens(Featurizer):
         return looks_at_code & (np.diff(with_entries(x, is_evidence).indptr) < self.fewest_own_tokens)
 
     def sifted(self, x: Vectors) -> sparse.csr_array:
-        """Rows that an earlier release made, without what is now known to be common.
-
-        A row that was mostly one library stands for that library, and keeps it.
-        """
-        knowledge, x = built_in(), sparse.csr_array(x)
-        rows, channels = np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), x.indices >> CHANNEL_SHIFT
-        components = knowledge.components_of(x.indices)
-        is_function = channels == FUNCTION_CHANNEL
-        shape = x.shape[0], len(knowledge.names)
-        counts = sparse.coo_array((is_function.astype(int), (rows, components)), shape).toarray()
-        library = np.argmax(counts * knowledge.is_library, axis=1)
-        held = counts[np.arange(len(counts)), library] * knowledge.is_library[library]
-        itself = np.where(held >= self.attribution.library_itself * (held + counts[:, NOT_KNOWN]), library, NOT_KNOWN)
-        is_kept = (components == NOT_KNOWN) | (components == itself[rows])
+        """Rows that an earlier release made, without what is now known to be common."""
+        x = sparse.csr_array(x)
+        channels = x.indices >> CHANNEL_SHIFT
+        is_kept = ~are_common(x, built_in(), self.attribution.library_itself)
         is_kept |= np.isin(channels, _NEVER_COMMON)
         is_kept &= np.isin(channels, [*(CHANNELS[name].number for name in self.channels), IDENTITY_CHANNEL])
         return with_entries(x, is_kept)

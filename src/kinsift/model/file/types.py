@@ -87,7 +87,7 @@ RECORDS = {
     "edits": "model.edits:Edits",
     "extra-data": "model.model:ExtraData",
     "node-model": "api.nodes:NodeModel",
-    "attribution-settings": "kinship.common.attribution:AttributionSettings",
+    "attribution-settings": "kinship.common.settings:AttributionSettings",
     "channel-settings": "kinship.channels.channel:ChannelSettings",
     "channel-weight": "kinship.channels.channel:ChannelWeight",
     "outline-settings": "kinship.functions.outline:OutlineSettings",
