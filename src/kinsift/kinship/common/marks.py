@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from kinsift.kinship.channels.tokenizer import Tokenizer
 from kinsift.kinship.common.knowledge import NOT_KNOWN, POPULAR, Part, package_tokens
+from kinsift.kinship.common.renamed_classes import class_components
 from kinsift.kinship.common.settings import AttributionSettings
 
 
@@ -73,13 +74,18 @@ class Marks:
         return np.array([by_package[package] for package in self.program.packages], np.uint16)
 
     @cached_property
+    def of_classes(self) -> NDArray[np.uint16]:
+        """For each function of a Java or Android program, by the code and text of its whole class."""
+        return class_components(self.program, self.look_up).astype(np.uint16)
+
+    @cached_property
     def of_landmarks(self) -> NDArray[np.uint16]:
-        """For each function, the named component of its package, its hash or a long string of it, in that order."""
+        """For each function, the named component of its package, class, hash or a long string, in that order."""
         components = np.zeros(self.count, np.uint16)
         users, strings = self.program.string_uses.T
         is_telling = (self.of_strings[strings] > POPULAR) & self.is_long_string[strings]
         components[users[is_telling]] = self.of_strings[strings[is_telling]]
-        for surer in (self.of_functions, self.of_packages):
+        for surer in (self.of_functions, self.of_classes, self.of_packages):
             components = np.where(surer > POPULAR, surer, components)
         return components
 

@@ -28,7 +28,8 @@ def own_functions(marks: Marks) -> NDArray[np.bool_]:
     is_stated_common = (marks.provenance > Provenance.OWN) | (marks.of_packages != NOT_KNOWN)
     if (is_stated_own | is_stated_common).all():
         return is_stated_own
-    stated_odds = np.select([is_stated_own, is_stated_common], [-_CERTAIN, _CERTAIN], 0)
+    is_common = is_stated_common | (marks.of_classes != NOT_KNOWN)
+    stated_odds = np.select([is_stated_own, is_common], [-_CERTAIN, _CERTAIN], 0)
     return is_stated_own | _inferred_own(marks, stated_odds)
 
 
