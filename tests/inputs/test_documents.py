@@ -189,8 +189,20 @@ def test_a_script_follows_the_picture_or_program_that_holds_it():
     assert script.content == JAVASCRIPT * 9
 
 
+def test_a_scrambled_script_is_found_but_plain_text_is_not_scrambled_into_one():
+    assert contents(xored(JAVASCRIPT * 3, b"Z")) == {"x!decoded": JAVASCRIPT * 3}
+    text = b'$schema: "http://json-schema.org/draft-06/schema#"\ntitle: a list of things\n' + 9 * b"type: object\n"
+    assert contents(text) == {"x": text}
+
+
 def test_an_installer_behind_a_picture_keeps_its_payload(payload):
     assert list(contents(made.picture() + nsis({"a.exe": payload})).values()) == [payload]
+
+
+def test_an_encoded_bomb_does_not_cost_its_carrier_a_verdict(payload, monkeypatch):
+    monkeypatch.setattr("kinsift.programs.scripts.limits.MAX_VALUE_BYTES", 100_000)
+    own, bomb = lines(payload + b" " + base64.b64encode(gzip.compress(payload + bytes(200_000))))
+    assert own.content.startswith(payload) and "limit" in bomb.reason
 
 
 def test_layers_of_encoding_end_at_the_nesting_limit(payload):

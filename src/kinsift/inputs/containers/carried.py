@@ -31,10 +31,18 @@ def completed(found: Survey, data: bytes, members: Members) -> Survey:
     spans = _with_ends(found, data, members)
     for run in found.encoded:
         is_taken = any(span.start <= run.start < span.end for span in spans)
-        if not is_taken and (content := decoded_run(data[run.start : run.stop])):
-            members.charge(0, len(content))
+        if not is_taken and (content := _decoded_within_limits(data[run.start : run.stop])):
+            members.budget.charge(0, len(content), members.depth)
             spans.append(Span(run.start, run.stop, decoded=content))
     return replace(found, spans=outermost(spans), encoded=[])
+
+
+def _decoded_within_limits(run: bytes) -> bytes | None:
+    """A bomb follows as it is, so that it gets the error and its carrier still gets a verdict."""
+    try:
+        return decoded_run(run)
+    except InputError:
+        return run
 
 
 def add_spans(found: Survey, data: bytes, members: Members) -> None:
