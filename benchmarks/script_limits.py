@@ -109,8 +109,8 @@ def padded():
         ]
         data = "".join([*halves[0], "\n", script(language), *halves[1]]).encode()
         seconds, program = timed(read_script, data)
-        is_same = getattr(program, "strings", None) == read_program(script(language).encode()).strings
-        print(f"20 MB of {kind}: {seconds:.1f} s, {'the same strings' if is_same else 'OTHER STRINGS'}")
+        added = set(program.strings) ^ set(read_program(script(language).encode()).strings)
+        print(f"20 MB of {kind}: {seconds:.1f} s, {len(added)} strings differ", flush=True)
 
 
 def hostile():

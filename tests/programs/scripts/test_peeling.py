@@ -1,10 +1,13 @@
+import argparse
 import base64
 import bz2
 import gzip
+import marshal
 import random
 import re
 import zlib
 from itertools import cycle
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -81,6 +84,8 @@ WRAPPERS = [
     ("php", lambda code: f"<?php @eval(gzinflate(base64_decode(strrev('{b64(deflated(code[5:]))[::-1]}'))));"),
     ("shell", lambda code: f"echo {b64(bz2.compress(code))} | base64 -d | bunzip2 | sh"),
     ("shell", lambda code: f'#!/bin/sh\nbash -c "$(echo {b64(code)} | base64 --decode)"'),
+    ("shell", lambda code: f"#!/bin/sh\necho {base64.b32encode(code).decode()} | base32 -d | bash"),
+    ("shell", lambda code: "printf '{}' | sh".format("".join(f"\\{byte:03o}" for byte in code))),
     ("shell", pieces),
 ]
 
@@ -121,11 +126,32 @@ def test_python_layers_give_the_innermost_source():
     assert payloads(code) == [inner]
 
 
+def test_python_under_a_lambda_is_followed():
+    code = inner = b"import os\n\ndef weigh(folder):\n    return sum(map(len, os.listdir(folder)))\n"
+    for _ in range(5):
+        code = f"exec((_)(b'{b64(zlib.compress(code))[::-1]}'))".encode()
+    assert payloads(b"_ = lambda s: __import__('zlib').decompress(unwind(s));" + code) == [inner]
+
+
+def test_marshalled_python_is_read_as_a_module():
+    source = "import os\nos.mkdir('the archive room')\n"
+    literal = b64(marshal.dumps(compile(source, "", "exec")))
+    (module,) = payloads(f"import base64, marshal\nexec(marshal.loads(base64.b64decode('{literal}')))".encode())
+    assert read_program(module).strings == ("the archive room",)
+
+
+def test_the_long_texts_of_ordinary_modules_hold_nothing():
+    modules = sorted(Path(argparse.__file__).parent.glob("[a-d]*.py"))
+    assert [path.name for path in modules if payloads(path.read_bytes())] == []
+
+
 def lines(text, start, end=""):
     return "".join(f"{start}{text[at : at + 64]}{end}\n" for at in range(0, len(text), 64))
 
 
 CARRIERS = [
+    lambda data: f"var link = 'data:text/plain;base64,{b64(data)}'; window.open(link);",
+    lambda data: f"$d = '{data.hex('-')}'; Write-Host $d",
     lambda data: f"var d = '{b64(data)}'; WScript.Echo(d.length);",
     lambda data: f"$d = [byte[]]({numbers(data)}); Write-Host $d",
     lambda data: f"$k = 7,9,11; $d = '{b64(xored(data, bytes([7, 9, 11])))}'; Invoke-Thing $d $k",

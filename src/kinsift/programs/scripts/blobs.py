@@ -12,8 +12,9 @@ import numpy as np
 from kinsift.filetypes.identify import layout_of
 from kinsift.programs.scripts import operations as op
 from kinsift.programs.scripts.compression import decompressed
-from kinsift.programs.scripts.detection import script_language
+from kinsift.programs.scripts.detection import is_plainly_script, script_language
 from kinsift.programs.scripts.limits import Budget
+from kinsift.programs.scripts.marshalled import magic_number_of, with_header
 
 SHORTEST_BLOB = 48
 LONGEST_KEY = 32
@@ -26,12 +27,15 @@ _CONTAINERS = re.compile(
 )
 _PROMISING = re.compile(rb"MZ[\x90P\0x]|\x7fELF|PK\x03\x04|\x1f\x8b\x08|7z\xbc\xaf|Rar!|MSCF|\xd0\xcf\x11|TV[qp]Q|H4sI")
 _FIRST_BYTES = b"M\x7fP\x1f7R\xd0TH"
-_HEX = re.compile(rb"(?:0x)?[\da-fA-F\s]+").fullmatch
+_EVERYDAY_WORDS = re.compile(rb"(?i)\b(?:the|and|for|not|with|then|else|echo|self|this|return|function)\b")
+_HEX = re.compile(rb"(?:0x)?[\da-fA-F\s]+|(?:[\da-fA-F]{2}[-:,])+[\da-fA-F]{0,2}").fullmatch
+_BASE32 = re.compile(rb"[A-Z2-7\s]+=*\s*").fullmatch
 _BASE64 = re.compile(rb"\s*(?:[\w+/-]{16,}+\s*+)++[\w+/=-]*+\s*").fullmatch
 _NUMBERS = re.compile(rb"[^\da-zA-Z]{0,4}(?:(?:0x[\da-fA-F]{1,2}|\d{1,4})[^\da-zA-Z]{1,8}+){12}").match
 _NUMBER = re.compile(rb"0x[\da-fA-F]{1,2}|\d{1,4}")
 _MARKED_HEX = re.compile(rb"(?:(?:%|\\x|&H)[\da-fA-F]{2},?){12}").match
 _ESCAPED = re.compile(rb"(?:[^%\s]{0,40}+%[\da-fA-F]{2}){8}").match
+_RUN = re.compile(r"(?<![A-Za-z\d+/])[A-Za-z\d+/]{100,}+=*")
 _LINE_START = r"(?P<start>[ \t]*+(?:::|['#;]|//|(?i:@?rem |@?echo ))?[ \t]*+)"
 _LINE = r"[A-Za-z\d+/=]{60,}+[^\n]{0,80}+"
 _LAST_LINE = r"(?:[A-Za-z\d+/=]{4})++(?![^\s>])"
@@ -56,7 +60,18 @@ def is_blob(text: str) -> bool:
 
 
 def is_binary_file(data: bytes) -> bool:
-    return _CONTAINERS.match(data) is not None or (data[:1] in b"M\x7f\xce\xcfd" and layout_of(data) is not None)
+    if _CONTAINERS.match(data) or magic_number_of(data):
+        return True
+    return data[:1] in b"M\x7f\xce\xcfd" and layout_of(data) is not None
+
+
+def runs_in(text: str) -> list[str]:
+    """Base64 or hex within a literal, as in a data URL or a command."""
+    return _RUN.findall(text)
+
+
+def without_runs(text: str) -> str:
+    return _RUN.sub(" ", text)
 
 
 def blocks_in(text: str) -> Iterator[str]:
@@ -68,30 +83,31 @@ def blocks_in(text: str) -> Iterator[str]:
 def decodings(data: bytes) -> list[bytes]:
     """The program, archive, document or script that a bare blob holds, if any."""
     found = decoded(data, (), Budget(), tries_keys=True)
-    return [] if found is None else [found]
+    return [] if found is None else [with_header(found)]
 
 
-def decoded(data: bytes, keys: Sequence[bytes], budget: Budget, tries_keys: bool, steps: int = 0) -> bytes | None:
+def decoded(data: bytes, keys: Sequence[bytes], budget: Budget, tries_keys: bool) -> bytes | None:
     """After one step or more. `keys` are tried for XOR, besides all single bytes."""
-    if steps >= _MOST_STEPS:
+
+    def search(data: bytes, steps: int, may_unscramble: bool) -> bytes | None:
+        for result, was_scrambled in _steps_from(data, keys, may_unscramble) if steps else ():
+            budget.spend_bytes(len(result))
+            if len(result) < SHORTEST_BLOB // 3:
+                continue
+            is_script = is_plainly_script if was_scrambled else script_language
+            if is_binary_file(result) or is_script(result):
+                return result
+            if found := search(result, steps - 1, may_unscramble and not was_scrambled):
+                return found
         return None
-    for result in _unspelled(data):
-        budget.spend_bytes(len(result))
-        if found := _itself_or_within(result, keys, budget, tries_keys, steps):
-            return found
-    for result in _unscrambled(data, keys) if tries_keys else ():
-        budget.spend_bytes(len(result))
-        if found := _itself_or_within(result, keys, budget, False, steps):
-            return found
-    return None
+
+    return search(data, _MOST_STEPS, tries_keys)
 
 
-def _itself_or_within(data: bytes, keys: Sequence[bytes], budget: Budget, tries_keys: bool, steps: int) -> bytes | None:
-    if len(data) < SHORTEST_BLOB // 3:
-        return None
-    if is_binary_file(data) or script_language(data):
-        return data
-    return decoded(data, keys, budget, tries_keys, steps + 1)
+def _steps_from(data: bytes, keys: Sequence[bytes], may_unscramble: bool) -> Iterator[tuple[bytes, bool]]:
+    yield from ((result, False) for result in _unspelled(data))
+    if may_unscramble and len(_EVERYDAY_WORDS.findall(data, 0, _HEAD)) < 2:
+        yield from ((result, True) for result in _unscrambled(data, keys))
 
 
 def _unspelled(data: bytes) -> Iterator[bytes]:
@@ -102,7 +118,9 @@ def _unspelled(data: bytes) -> Iterator[bytes]:
         elif _NUMBERS(head) and not (_HEX(head) and re.search(rb"[a-fA-F]", head)):
             yield bytes([int(number, 16 if b"x" in number else 10) & 0xFF for number in _NUMBER.findall(data)])
         elif _HEX(head):
-            yield op.as_bytes(op.from_hex(data.decode()))
+            yield op.as_bytes(op.from_hex(data.translate(None, b"-:,").decode()))
+        elif _BASE32(head):
+            yield op.as_bytes(op.from_base32("".join(data.decode().split())))
         elif _BASE64(head):
             yield op.as_bytes(op.from_base64(data.decode().partition("=")[0]))
         elif _ESCAPED(head):
@@ -128,7 +146,7 @@ def _unscrambled(data: bytes, keys: Sequence[bytes]) -> Iterator[bytes]:
         if _is_promising(head.translate(table)):
             yield data.translate(table)
     for key in (*keys, *_keys_in_header(head)):
-        if _is_promising(_xored(head, key)):
+        if _is_promising(_xored(head, key)) and _xored(head, key).count(key) < 2:
             yield _xored(data, key)
 
 

@@ -60,6 +60,14 @@ def script_language(data: bytes, suffix: str = "") -> str | None:
     return _language_of_head(bytes(data[:_HEAD_BYTES]), suffix.lower())
 
 
+def is_plainly_script(data: bytes) -> bool:
+    """By more signs than chance gives, where many decodings of one text are tried."""
+    language = script_language(data)
+    if language in (None, MARKUP, ENCODED, "php") or data.startswith(b"#!"):
+        return language is not None
+    return _likeliest(_code_in(as_text(data[:_HEAD_BYTES])))[1] > _ENOUGH
+
+
 def is_script(head: bytes) -> bool:
     return script_language(head) is not None
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kinsift.programs.scripts import operations as op
 from kinsift.programs.scripts.detection import language_run_by
+from kinsift.programs.scripts.escapes import backslashes
 from kinsift.programs.scripts.language import Language
 from kinsift.programs.scripts.limits import check_value_size
 from kinsift.programs.scripts.tokens import LIST_COMMA, TEXT, number_of
@@ -85,7 +86,8 @@ def _piped(tokens: list[str], evaluator: int, language: str) -> Evaluated | None
         return None
     before = tokens[place - 1 - (tokens[place - 1] == ",")]
     is_whole = tokens[place][0] == TEXT and (before in ("(", ";", "\n", "{") or _word(before) in ("echo", "printf"))
-    return Evaluated(place, evaluator + 1, tokens[place][1:] if is_whole else None, language)
+    text = backslashes(tokens[place][1:]) if _word(before) == "printf" else tokens[place][1:]
+    return Evaluated(place, evaluator + 1, text if is_whole else None, language)
 
 
 def _launched(tokens: list[str], program: int, language: Language) -> Iterator[Evaluated]:

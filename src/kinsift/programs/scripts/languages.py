@@ -359,7 +359,7 @@ PYTHON = Language(
     keywords=words("""and as assert break class continue def del elif else except False finally for from global if
         import in is lambda None not or pass raise return True try while with yield"""),
     comments=r"\#[^\n]*+|\\\n",
-    quotes=(*_python_quotes("[bBuUfF]?", is_raw=False), *_python_quotes("(?i:b?r|rb)", is_raw=True)),
+    quotes=(*_python_quotes("[bBuU]?", is_raw=False), *_python_quotes("(?i:b?r|rb)", is_raw=True)),
     line_ends_statement=True,
     evaluators=words("exec eval"),
     operators=_C_OPERATORS | _PLUS_JOINS,

@@ -174,6 +174,7 @@ SIGNS = {
         (
             r"\n(?:async )?def \w+\(.*\)(?: ?->.*)?:\n",
             r"__import__\(",
+            r"\A\nexec ?\(.*\)\n",
             r"\nif __name__ ?==",
             r"\nfrom [\w.]+ import [\w(*]",
             r"\bexec\((?:[\w.]+\(|\w+\)\n)",
@@ -197,9 +198,9 @@ SIGNS = {
         ".sh .bash .ksh .zsh .command",
         r"(?:ba|da|k|mk|z|a)?sh|busybox",
         (
-            r"[\n;] ?(?:fi|esac)\b(?![ \w'-]*[a-z])",
+            r"[\n;] ?(?:fi|esac) ?[\n;]",
             r"\] ?; ?then\b",
-            r"\| ?(?:ba)?sh\b",
+            r"\| ?(?:ba)?sh(?:[\n;]| [-&>])",
             r"[\n;&] ?chmod (?:\+x|[0-7]{3}) ",
             r"[\n;] ?eval \"\"",
         ),
