@@ -108,3 +108,9 @@ def test_a_class_that_a_shrinker_has_named_is_not_vouched_for_by_its_package():
     program = read_program(jar(moved("org.example.books") | {"org/example/books/a.class": renamed}, MAIN))
     assert program.provenance.tolist() == [Provenance.OWN] * 4 + [Provenance.UNTOLD] * 4
     assert program.classes.tolist() == [0] * 4 + [1] * 4
+
+
+def test_only_a_jar_of_one_publisher_and_no_app_offers_its_methods():
+    one, other = moved("org.example.books"), moved("net.other.shelf")
+    jars = (jar(one), jar(one, MAIN), jar(one | other))
+    assert [len(read_program(data).exported) for data in jars] == [4, 0, 0]

@@ -14,7 +14,7 @@ from kinsift.programs.bytecode.archive import Archive
 from kinsift.programs.bytecode.java import instructions as jvm
 from kinsift.programs.bytecode.java.class_file import ClassFile
 from kinsift.programs.bytecode.java.jar import own_classes
-from kinsift.programs.bytecode.java.names import is_everyday_class, lineage, method_name, package_of
+from kinsift.programs.bytecode.java.names import is_everyday_class, is_renamed, lineage, method_name, package_of
 from kinsift.programs.bytecode.methods import link, owners, walk
 from kinsift.programs.library_names import library_names
 from kinsift.programs.literals import keep_strings, string_uses
@@ -89,12 +89,20 @@ def _program(format: str, classes: Sequence[tuple[ClassFile, int]]) -> Program:
         strings=strings,
         opaque=too_little_code(len(opcodes)),
         string_uses=string_uses(np.repeat(users, counts[sites]), places, literals, strings),
+        exported=np.arange(len(methods) if format == "jar" and _may_be_library(classes) else 0, dtype=np.int32),
         provenance=np.repeat([provenance for _, provenance in classes], method_counts).astype(np.uint8),
         names=tuple(method_name(file.name, method.name) for file, method in methods),
         packages=tuple(package_of(file.name) for file, _ in methods),
         classes=np.repeat(np.arange(len(files), dtype=np.int32), method_counts),
         runtime="Java",
     )
+
+
+def _may_be_library(classes: Sequence[tuple[ClassFile, int]]) -> bool:
+    """Whether nothing in the JAR is an app's, and it has one publisher. Such a JAR offers all its methods."""
+    publishers = {tuple(package_of(file.name).split(".")[:2]) for file, _ in classes}
+    is_shrunk = 2 * sum(is_renamed(file.name) for file, _ in classes) > len(classes)
+    return len(publishers) == 1 and not is_shrunk and all(whose == Provenance.UNTOLD for _, whose in classes)
 
 
 def _decode(bodies: Sequence[bytes]) -> tuple[jvm.Instructions, np.ndarray]:
