@@ -6,6 +6,7 @@ import random
 import struct
 from pathlib import Path
 
+import pytest
 from compiled import build, family_source, program
 from document_files import pyc
 from input_files import zipped
@@ -58,6 +59,17 @@ def test_a_member_is_a_companion_by_what_it_is_and_not_by_its_name(tmp_path):
         "fir/itself",
     }
     assert "): a stock library" in said and "): a signed program beside an unsigned one" in said
+
+
+def test_a_known_library_is_a_companion_under_any_name_and_a_sample_by_itself(tmp_path):
+    found = sorted(Path("/usr/lib").glob("*/libz.so.1"))
+    if not found:
+        pytest.skip("Debian's zlib is the known library")
+    zlib = found[0].read_bytes()
+    files = {"alder/a": zipped({"a": code("alder"), "b": zlib + b"\0"}), "zlib/a": zipped({"only": zlib})}
+    ids, said = learned(tmp_path, files)
+    assert ids == {"alder/a!a", "zlib/a!only"}
+    assert "): a stock library" in said and "1 samples are nearly all a stock host or library" in said
 
 
 def test_the_modules_that_a_freezer_lays_beside_an_app_are_not_its_own(tmp_path):

@@ -59,6 +59,7 @@ class Condensed(NamedTuple):
     landmarks: np.ndarray
     addresses: np.ndarray
     opaque: str | None
+    is_stock: bool = False
 
 
 def _default_channels() -> dict[str, ChannelSettings]:
@@ -148,7 +149,7 @@ class ProgramTokens(Featurizer):
         # Of several identical functions, any one will do.
         kept = ~elsewhere | (marks >> CHANNEL_SHIFT == FUNCTION_CHANNEL)
         addresses = sample.addresses[functions[first[kept]]]
-        return Condensed(*self.row(attribution, found), marks[kept], addresses, sample.opaque)
+        return Condensed(*self.row(attribution, found), marks[kept], addresses, sample.opaque, attribution.is_stock)
 
     def attribute(self, program: Program) -> Attribution:
         tokenizer = Tokenizer(program, self.channels, self.outline)

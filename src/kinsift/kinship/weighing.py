@@ -11,9 +11,10 @@ from kinsift.programs.program import Program
 
 def weight_of(sample: Program | Condensed) -> Weight:
     condensed = _featurizer().condense(sample)
-    return Weight(
-        len(condensed.tokens) <= _featurizer().fewest_own_tokens, len(condensed.tokens), bool(condensed.opaque)
-    )
+    own_tokens = len(condensed.tokens)
+    if condensed.opaque:  # whatever it hides may well be its authors'
+        return Weight(False, own_tokens, is_opaque=True)
+    return Weight(condensed.is_stock or own_tokens <= _featurizer().fewest_own_tokens, own_tokens, is_opaque=False)
 
 
 @cache
