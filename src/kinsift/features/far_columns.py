@@ -6,7 +6,7 @@ The features shrink large values, so each column is measured in its own units ag
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from scipy import sparse
 from kinsift.features.column_scales import CHUNK_CELLS, ColumnScales
 from kinsift.features.far_rows import FarRows
 
-Rows = np.ndarray | sparse.csr_array
+Rows: TypeAlias = np.ndarray | sparse.csr_array
 
 # In standard deviations beyond a column's range. A normal sample's extremes lie about 4 out, and get the least
 # allowance. The longer a tail, the larger the next record.

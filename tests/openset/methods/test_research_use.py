@@ -1,6 +1,8 @@
 """What a researcher relies on: settings that count, refitting, probabilities, and word of a fit that failed."""
 
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,6 +17,8 @@ from kinsift.losses import ArcFaceLoss, CenterLoss, IILoss, MinFLoss, TripletCen
 from kinsift.model.file.container import read_tree
 from kinsift.model.file.migrations.format_2_recipes import with_given_parts
 from kinsift.model.file.schema import decode
+from kinsift.openset.methods.defaults.vectors.scorer import Scorer
+from kinsift.openset.methods.defaults.vectors.settings import ScoringSettings
 from kinsift.openset.wrong_names import least_confidence
 
 pytestmark = pytest.mark.filterwarnings("error::kinsift.KinsiftWarning")
@@ -115,3 +119,18 @@ def test_a_setting_that_only_the_trial_cannot_meet_does_not_stop_the_fit():
 def test_names_must_be_surer_where_many_strangers_would_get_one(accepted, expected):
     confidence = np.append(np.linspace(0.99, 0.89, 30), np.full(70, 0.99))
     assert least_confidence(confidence, np.arange(100) < accepted) == pytest.approx(expected, abs=0.002)
+
+
+def test_threads_that_ask_at_once_lay_out_the_kernels_once(monkeypatch):
+    layouts = []
+
+    def slowly(scorer):
+        layouts.append(scorer)
+        time.sleep(0.05)
+        return {"plain": object()}
+
+    monkeypatch.setattr(Scorer, "_new_kernels", slowly)
+    scorer = Scorer(None, ScoringSettings())
+    with ThreadPoolExecutor(4) as pool:
+        kernels = list(pool.map(lambda _: scorer.kernels["plain"], range(4)))
+    assert len(layouts) == len(set(kernels)) == 1
