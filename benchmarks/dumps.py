@@ -50,7 +50,8 @@ import psutil, subprocess, sys, time
 child, peak, seconds = psutil.Popen(sys.argv[1:]), 0, {}
 while child.poll() is None:
     try:
-        family = [child, *child.children(recursive=True)]
+        # Until it has started its own program, a child shares its parent's memory.
+        family = [child, *(each for each in child.children(recursive=True) if each.cmdline() != sys.argv[1:])]
         peak = max(peak, sum(each.memory_info().rss for each in family))
         seconds |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
     except psutil.Error:
@@ -163,7 +164,7 @@ def padding(arguments):
         (work / "train" / "other" / "1").write_bytes(compiled.program("alder").read_bytes())
         kinsift("train", work / "train", "-o", work / "model")
         for name, filling in fillings.items():
-            for place in PLACES:
+            for place in (place for place in PLACES if not arguments.only or f"{name}, {place}" in arguments.only):
                 (work / "padded").write_bytes(inflated(path.read_bytes(), place, filling()))
                 command = [
                     "-m",
@@ -234,7 +235,7 @@ def main():
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--megabytes", type=int, default=900)
-    parser.add_argument("--only", nargs="+", help="the readers whose input is corrupted")
+    parser.add_argument("--only", nargs="+", help="readers to corrupt, or paddings such as 'zeros, overlay'")
     arguments = parser.parse_args()
     if arguments.part in ("dumps", "slices"):
         judged(plain_pe_files(arguments.paths, arguments.count), dumps if arguments.part == "dumps" else code_slices)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from kinsift._util.arrays import integers
 from kinsift.programs.dumps import landmarks
 from kinsift.programs.dumps.base_address import infer_base_address
 from kinsift.programs.dumps.recognition import WINDOW, FoundCode, find_code, likely_windows
@@ -58,6 +59,7 @@ def _read(data: bytes, base_address: int, architecture: str, code: range, big_en
     word = 8 if architecture.endswith("64") else 4
     order: Literal["little", "big"] = "big" if big_endian else "little"
     image = Image("dump", architecture, base_address, word, regions_around(data, code), order, stubs=None)
+    image.starts = integers([code.start])
     image.movable = base_address == 0
     image.pointers = image.guessed_pointers()
     return extract(image, data)
