@@ -139,6 +139,7 @@ def test_a_rotated_and_encoded_string_table_is_put_back():
             while (parseInt(read(0x65)) + parseInt(read(0x67)) !== sum) all['push'](all['shift']());
         }})(table, 123533);
         function near(a, b) {{ return read(b - 1, a) }}
+        function unused(a) {{ return near('never', a) }}
         const alias = read;
         WScript[alias(0x64)](near('x', 0x67)); WScript[read(0x68)]();
     """

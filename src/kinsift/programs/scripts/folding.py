@@ -1,26 +1,19 @@
-"""One pass over a script that puts each constant expression's value in its place, and drops what only served that.
-
-What is dropped is what an obfuscator adds, whichever it is: variables that hold pieces, tables, functions that only
-compute or forward, and assignments that nothing reads.
-"""
+"""One pass over a script that finds its constant expressions, and the variables and functions that serve them."""
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from kinsift.programs.scripts import operations as op
 from kinsift.programs.scripts.expressions import Expressions
-from kinsift.programs.scripts.limits import MOST_NAMED, MOST_UNREAD, Budget
+from kinsift.programs.scripts.limits import Budget
 from kinsift.programs.scripts.outline import Function, Outline
 from kinsift.programs.scripts.string_tables import Entries, StringTable, readers_among, rotator_of
-from kinsift.programs.scripts.tokens import FOLDED_NAME, PADDING, PATTERN, TEXT, is_legible, is_name
+from kinsift.programs.scripts.sweeping import Edit, Folds
+from kinsift.programs.scripts.tokens import PADDING, TEXT, is_name
+from kinsift.programs.scripts.values import tokens_of
 from kinsift.programs.scripts.variables import Formula, Scope, Span, Variable
 
-_SHORTEST_BYTE_LIST = 48
 _ASSIGNERS = frozenset(("=", ":="))
 _APPENDERS = frozenset(("+=", ".=", "&="))
 _STEPPERS = frozenset(("++", "--", "-=", "*=", "/=", "|=", "^="))
@@ -31,44 +24,26 @@ _LONGEST_COPIED = 1000  # characters; a longer text stays in its variable
 _MOST_SHRINKING = 16  # a text that goes into a far shorter value, such as its length, may still hold something
 _LONGEST_FORWARDER = 200  # tokens
 _DEEPEST_SCOPE = 100
-_SWEEPS = 6
 
 
-class Folded(NamedTuple):
-    tokens: list[str]
-    origins: NDArray[np.int64]  # for each token, its place before folding
-    unread_values: list[str]  # variables' texts that went into no other
-    had_table: bool
-
-
-class _Edit(NamedTuple):
-    start: int
-    end: int
-    tokens: list[str]
-
-
-def fold(outline: Outline, budget: Budget) -> Folded:
-    return _Folder(outline, budget).folded()
+def find_folds(outline: Outline, budget: Budget) -> Folds:
+    folder = _Folder(outline, budget)
+    folder.walk_script()
+    return folder.folds
 
 
 class _Folder:
     def __init__(self, outline: Outline, budget: Budget) -> None:
         self.outline, self.tokens, self.language, self.budget = outline, outline.tokens, outline.language, budget
         self.expressions = Expressions(outline, budget)
-        self.variables: list[Variable] = []
-        self.edits: list[_Edit] = []
+        self.folds = Folds()
         self.unresolved: dict[str, list[int]] = {}  # where names were met before they were given a value
-        self.scaffolding: list[Span] = []
-        self.unread_values: list[str] = []
-        self.aliases: list[tuple[int, Variable]] = []
-        self.folded_names: list[tuple[int, str]] = []
 
         tokens, language = self.tokens, self.language
         changes = [place for place, token in enumerate(tokens) if token in _CHANGERS]
-        self.counters = {
-            tokens[at - 1] for at in changes if tokens[at] not in _ASSIGNERS or tokens[at - 1] == tokens[at + 1]
-        }
-        self.counters |= {tokens[at + 1] for at in changes if tokens[at] in ("++", "--")}
+        stepped = [at for at in changes if tokens[at] not in _ASSIGNERS or tokens[at - 1] == tokens[at + 1]]
+        self.counters = {tokens[at - 1] for at in stepped}  # a number in one of these may change in a loop
+        self.counters |= {tokens[at + 1] for at in stepped if tokens[at] in ("++", "--")}
         targets = {tokens[at - 1] for at in changes} | language.presets.keys()
         names = {name for name in targets if (name[0] in "$@" if language.has_sigils else is_name(name))}
         self.names = (names | {each.name for each in outline.functions.values()}) - language.keywords
@@ -79,16 +54,13 @@ class _Folder:
         self.starters = self.names | self.literals | language.functions.keys() | language.owners
         self.starters |= language.prefixes.keys() | {"(", "[", "new"}
 
-    def folded(self) -> Folded:
+    def walk_script(self) -> None:
+        presets = self.language.presets.items()
         scope = Scope()
-        if self.language.name != "batch":  # whose constants are folded before it is lexed
-            scope.update({name: Variable(name, value, assignments=2) for name, value in self.language.presets.items()})
-            whole = Span(PADDING, len(self.tokens) - PADDING)
-            self._walk_scope(0, whole, scope, 0)
-        dropped = self._swept()
-        for variable in self.variables:
-            self._forget(variable)
-        return self._result(dropped)
+        scope.update({name: Variable(name, value, assignments=2) for name, value in presets})
+        self._walk_scope(0, Span(PADDING, len(self.tokens) - PADDING), scope, 0)
+        for variable in self.folds.variables:
+            self._note_if_unread(variable)
 
     def _walk_scope(self, holder: int, span: Span, scope: Scope, depth: int) -> None:
         children = self.outline.children.get(holder, [])
@@ -163,9 +135,9 @@ class _Folder:
         if variable.held is not None:
             if isinstance(variable.held, dict) and (end := self._store(place, variable, scope)):
                 return end
-            edits = len(self.edits)
+            edits = len(self.folds.edits)
             end = self._fold_at(place, scope)
-            if len(self.edits) > edits:
+            if len(self.folds.edits) > edits:
                 return end
             if isinstance(variable.held, dict | list) and following != "[":
                 variable.forget()  # what has it may change it
@@ -185,9 +157,11 @@ class _Folder:
         value, end = found
         if end == place + 1 and not self._stands_for_its_text(place, scope):
             return end
-        if (replacement := self._as_tokens(value)) is None:
+        is_forwarder = isinstance(value, Formula) and self._only_forwards(value.function)
+        replacement = [] if is_forwarder else tokens_of(value, self.budget)
+        if replacement is None:
             return place + 1
-        self._commit(_Edit(place, end, replacement), read)
+        self._commit(Edit(place, end, replacement), read)
         return end
 
     def _stands_for_its_text(self, place: int, scope: Scope) -> bool:
@@ -198,8 +172,8 @@ class _Folder:
         is_evaluated = not self.language.evaluators.isdisjoint(self.tokens[place - 2 : place + 3])
         return is_evaluated or (variable.assignments == 1 and 0 < len(variable.value) <= _LONGEST_COPIED)
 
-    def _commit(self, edit: _Edit, read: list[Variable]) -> None:
-        self.edits.append(edit)
+    def _commit(self, edit: Edit, read: list[Variable]) -> None:
+        self.folds.edits.append(edit)
         self._mark_used(read, sum(map(len, edit.tokens)))
 
     def _mark_used(self, read: list[Variable], size: int) -> None:
@@ -209,35 +183,11 @@ class _Folder:
                 variable.is_used, variable.used_spans = True, len(variable.spans)
                 variable.is_spent |= size * _MOST_SHRINKING >= op.size_of(variable.held)
 
-    def _as_tokens(self, value: Any, depth: int = 0) -> list[str] | None:
-        if isinstance(value, str):
-            self.budget.spend_bytes(len(value))
-            return [TEXT + value]
-        if isinstance(value, bool):
-            return [str(value).lower()]
-        if isinstance(value, int | float) and not math.isnan(value):
-            return ["-", str(-value)] if value < 0 else [str(value)]
-        if isinstance(value, op.Pattern):
-            return [f"{PATTERN}{value.source}/{value.flags}"]
-        if isinstance(value, Formula):
-            return [] if not depth and self._only_forwards(value.function) else None
-        if not isinstance(value, list) or depth > 1:
-            return None
-        if len(value) >= _SHORTEST_BYTE_LIST and all(type(each) is int and -128 <= each < 0xD800 for each in value):
-            return self._as_tokens("".join([chr(each if each >= 0 else each + 256) for each in value]))
-        self.budget.spend_bytes(op.size_of(value))
-        tokens = ["["]
-        for each in value:
-            if (item := self._as_tokens(each, depth + 1)) is None:
-                return None
-            tokens += [*item, ","]
-        return [*tokens, "]"]
-
     def _only_forwards(self, function: Function) -> bool:
         """Whether it does one thing to its parameters, such as adding them or handing them on."""
         body = self.tokens[function.result : min(function.end, function.result + _LONGEST_FORWARDER)]
         body = body[: body.index(";")] if ";" in body else body
-        if "(" in body:
+        if "(" in body and self.folds.table_parts:  # there one forwarder calls the next, by a name from the table
             body = body[len(body) - body[::-1].index("(") :]
         names = [token for token in body if is_name(token) or token in self.literals]
         return all(name in function.parameters or name in self.language.keywords for name in names)
@@ -245,7 +195,7 @@ class _Folder:
     def _declared(self, name: str, scope: Scope) -> Variable:
         if name not in scope:
             scope[name] = Variable(name)
-            self.variables.append(scope[name])
+            self.folds.variables.append(scope[name])
         return scope[name]
 
     def _assign(self, place: int, scope: Scope) -> int:
@@ -307,21 +257,24 @@ class _Folder:
         variable.assignments += 1
 
     def _forget(self, variable: Variable) -> None:
-        if isinstance(variable.held, str) and not variable.is_spent:
-            self.unread_values.append(variable.value)
+        self._note_if_unread(variable)
         variable.forget()
+
+    def _note_if_unread(self, variable: Variable) -> None:
+        if isinstance(variable.held, str) and not variable.is_spent:
+            self.folds.unread_values.append(variable.value)
 
     def _after_value(self, start: int, end: int, value: Any) -> int:
         """Where to go on. A record or function is walked through, since it may have to stay."""
         if end == start + 1 and self.tokens[start] in self.literals:
             return end
         if isinstance(value, dict | Formula | StringTable) and end == start + 1:
-            self.aliases.append((start, self.expressions.variables_read[0]))
+            self.expressions.variables_read[0].references.append(start)  # which has one more name now
             return end
-        replacement = None if isinstance(value, Formula) else self._as_tokens(value)
+        replacement = tokens_of(value, self.budget)
         if replacement is None:
             return start
-        self.edits.append(_Edit(start, end, replacement))
+        self.folds.edits.append(Edit(start, end, replacement))
         return end
 
     def _store(self, place: int, variable: Variable, scope: Scope) -> int:
@@ -338,7 +291,7 @@ class _Folder:
             return place + 1
         variable.held[key[0]] = found[0]
         variable.spans.append(Span(place, found[1]))
-        self._commit(_Edit(place + 1, key[1], ["[", TEXT + key[0], "]"]), read + value_read)
+        self._commit(Edit(place + 1, key[1], ["[", TEXT + key[0], "]"]), read + value_read)
         return self._after_value(key[1] + 1, found[1], found[0])
 
     def _read_tables(self, functions: list[Function], span: Span, scope: Scope, depth: int) -> set[int]:
@@ -361,85 +314,13 @@ class _Folder:
         for name, entries in tables.items():
             count = 0
             if rotator := rotator_of(name, functions, self.tokens):
-                edits = len(self.edits)
+                edits = len(self.folds.edits)
                 self._walk_function(rotator[0], scope, depth)
-                del self.edits[edits:]
+                del self.folds.edits[edits:]
                 given = self.expressions.read(rotator[1], scope)
                 count = given[0] if given and isinstance(given[0], int) else 0
                 parts.append(Span(rotator[0].start, given[1] if given else rotator[0].end))
             if not entries.settle(count):
                 return set()
-        self.scaffolding += parts
+        self.folds.table_parts += parts
         return {function.start for function in functions if any(a <= function.start < b for a, b in parts)}
-
-    def _swept(self) -> bytearray:
-        """A mask of the tokens that are dropped."""
-        dropped = bytearray(len(self.tokens))
-
-        def drop(span: Span) -> None:
-            dropped[span.start : span.end] = b"\1" * (span.end - span.start)
-
-        for span in self.scaffolding:
-            drop(span)
-        for place, variable in self.aliases:
-            variable.references.append(place)
-        waiting = [each for each in reversed(self.variables) if each.spans]
-        unread = sum(
-            len(each.spans + each.lost_spans)
-            for each in waiting
-            if not (each.references or each.is_used or each.is_function)
-        )
-        drops_unread = unread > MOST_UNREAD or bool(self.scaffolding)
-        for _ in range(_SWEEPS):
-            left = []
-            for variable in waiting:
-                if not self._is_needless(variable, dropped, drops_unread):
-                    left.append(variable)
-                    continue
-                for span in variable.spans + (variable.lost_spans if drops_unread else []):
-                    drop(span)
-                if variable.is_used and not variable.is_function and is_legible(variable.name):
-                    self.folded_names.append((variable.spans[0].start, variable.name))
-            if len(left) == len(waiting):
-                break
-            waiting = left
-        if len(self.folded_names) > MOST_NAMED:
-            self.folded_names = []
-        return dropped
-
-    def _is_needless(self, variable: Variable, dropped: bytearray, drops_unread: bool) -> bool:
-        if variable.is_function:
-            start, end = variable.spans[0]
-            if not all(dropped[place] or start <= place < end for place in variable.references):
-                return False
-            # One that nothing calls may be called from outside, unless it is one more way to the table.
-            return (
-                variable.is_used
-                or any(dropped[place] for place in variable.references)
-                or self._reads_table(variable.held)
-            )
-        return all(map(dropped.__getitem__, variable.references)) and (
-            variable.is_used or drops_unread or bool(variable.references)
-        )
-
-    def _reads_table(self, value: Any) -> bool:
-        for _ in range(_SWEEPS * _SWEEPS):
-            if not isinstance(value, Formula) or not (callee := value.scope.find(self.tokens[value.function.result])):
-                break
-            value = callee.held
-        return isinstance(value, StringTable)
-
-    def _result(self, dropped: bytearray) -> Folded:
-        tokens = self.tokens
-        counts = 1 - np.frombuffer(dropped, np.uint8).astype(np.int64)
-        edits = {edit.start: edit for edit in self.edits if not dropped[edit.start]}
-        edits |= {start: _Edit(start, start + 1, [FOLDED_NAME + name]) for start, name in self.folded_names}
-        for start, end, replacement in edits.values():
-            counts[start:end] = 0
-            counts[start] = len(replacement)
-        origins = np.repeat(np.arange(len(tokens)), counts)
-        folded = list(map(tokens.__getitem__, origins.tolist()))
-        for place, edit in zip(origins.searchsorted(list(edits)).tolist(), edits.values(), strict=True):
-            if counts[edit.start] == len(edit.tokens):
-                folded[place : place + len(edit.tokens)] = edit.tokens
-        return Folded(folded, origins, self.unread_values, bool(self.scaffolding))

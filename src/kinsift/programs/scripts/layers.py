@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kinsift.programs.scripts.folding import fold
+from kinsift.programs.scripts.folding import find_folds
 from kinsift.programs.scripts.language import Language
 from kinsift.programs.scripts.lexing import Lexed, lexer_of
 from kinsift.programs.scripts.limits import Budget
 from kinsift.programs.scripts.outline import Outline
+from kinsift.programs.scripts.sweeping import Folds, swept
 from kinsift.programs.scripts.tokens import EDGE, PADDING
 
 _TOKENS_PER_LAYER = 400  # what an empty one costs
@@ -36,18 +37,17 @@ def read_layer(text: str, language: Language, budget: Budget) -> Layer:
     (lexed, offsets), text = _lexed(text, language, budget)
     budget.spend_tokens(len(lexed) + _TOKENS_PER_LAYER)
     outline = Outline([EDGE] * PADDING + lexed + [EDGE] * PADDING, language)
-    folded = fold(outline, budget)
+    folds = Folds() if language.name == "batch" else find_folds(outline, budget)  # batch is folded as text
+    tokens, origins = swept(outline.tokens, folds)
     line_ends = np.flatnonzero(np.frombuffer(text.encode("latin-1", "replace"), np.uint8) == ord("\n"))
     lines = np.pad(line_ends.searchsorted(offsets) + 1, PADDING, constant_values=(1, len(line_ends) + 1))
     functions = outline.functions.values()
-    starts = folded.origins.searchsorted([each.start for each in functions]).tolist()
-    ends = folded.origins.searchsorted([each.end for each in functions]).tolist()
+    starts = origins.searchsorted([each.start for each in functions]).tolist()
+    ends = origins.searchsorted([each.end for each in functions]).tolist()
     spans = zip(map(outline.given_name, functions), starts, ends, strict=True)
     left = [(name, start, end) for name, start, end in spans if start < end]
     parameters = {name for each in functions for name in each.parameters}
-    return Layer(
-        language, folded.tokens, lines[folded.origins], left, parameters, folded.unread_values, folded.had_table
-    )
+    return Layer(language, tokens, lines[origins], left, parameters, folds.unread_values, bool(folds.table_parts))
 
 
 def _lexed(text: str, language: Language, budget: Budget) -> tuple[Lexed, str]:
