@@ -21,7 +21,7 @@ def describe_pascal(program: Program, layout: Layout) -> Program | None:
     if marks is None:
         return None
     described = with_units(program, layout.starts, marks)
-    return _without_stock_text(described, layout, marks) if described.provenance.any() else described
+    return _without_stock_text(described, layout, marks) if (described.provenance > Provenance.OWN).any() else described
 
 
 def _without_stock_text(program: Program, layout: Layout, marks: Marks) -> Program:

@@ -98,7 +98,10 @@ def with_units(program: Program, starts: NDArray[np.int64], marks: Marks) -> Pro
     outliers = find(starts, marks.outliers.ravel()).reshape(-1, 2)
     apart, home = outliers[(outliers >= 0).all(axis=1)].T
     units.numbers[apart] = units.numbers[home]
-    return units.described(marks.runtime)
+    described = units.described(marks.runtime)
+    offered = program.exported[described.provenance[program.exported] == Provenance.UNTOLD]
+    described.provenance[offered] = Provenance.OWN
+    return described
 
 
 def with_scattered_units(program: Program, starts: NDArray[np.int64], marks: Marks) -> Program:
