@@ -173,7 +173,13 @@ def test_an_encoded_program_is_found_in_any_file(encoding, payload):
 
 
 @pytest.mark.parametrize(
-    ("target", "lengths"), [("pe64", [*range(1, 17), 32]), ("elf64", range(1, 9)), ("elf-mips", [1, 7])]
+    ("target", "lengths"),
+    [
+        ("pe64", [*range(1, 17), 32]),
+        ("elf64", [*range(1, 9), 10, 12, 14, 16]),
+        ("elf32", [12, 16]),
+        ("elf-mips", [1, 7]),
+    ],
 )
 def test_a_program_under_a_short_key_is_found_at_any_place(target, lengths):
     plain, chance = program("alder", 0, target).read_bytes(), random.Random(0)
@@ -190,7 +196,10 @@ def test_a_script_follows_the_picture_or_program_that_holds_it():
 
 
 def test_a_scrambled_script_is_found_but_plain_text_is_not_scrambled_into_one():
-    assert contents(xored(JAVASCRIPT * 3, b"Z")) == {"x!decoded": JAVASCRIPT * 3}
+    script = (
+        b'#!/bin/sh\nfor name in "$@"; do\n  if [ -f "$name" ]; then echo "found $name"; else exit 1; fi\ndone\n' * 3
+    )
+    assert contents(xored(script, b"Z")) == {"x!decoded": script}
     text = b'$schema: "http://json-schema.org/draft-06/schema#"\ntitle: a list of things\n' + 9 * b"type: object\n"
     assert contents(text) == {"x": text}
 

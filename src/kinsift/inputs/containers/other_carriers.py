@@ -20,7 +20,6 @@ from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 
 _SMALLEST_CARRIER = 48
-_LEAST_SPACING = 0.02  # of the characters of any text, even minified code
 _MAKESELF = b"generated using Makeself"
 
 
@@ -74,7 +73,7 @@ def _open_inert(type: FileType, data: bytes, members: Members) -> None:
     is_bare = type is DATA or type.text is not None
     if not type.reader:
         members.holder_line = container_line(file, type.name, type.title or "a file that carries others")
-    if is_bare and (whole := decodings(data)) and not _is_chance(type, data, whole[0]):
+    if is_bare and (whole := decodings(data)):
         members.add_bytes("decoded", whole[0])
     elif type.reader or type is DATA:  # what is left of data may be code, such as a loader in front of its payload
         found = completed(survey(data), data, members)
@@ -85,13 +84,3 @@ def _open_inert(type: FileType, data: bytes, members: Members) -> None:
         add_spans(found, data, members)
     else:
         add_carried(data, members)
-
-
-def _is_chance(type: FileType, data: bytes, decoded: bytes) -> bool:
-    """Among the hundreds of ways to scramble a text, one may pass for a script. A true one gains its spaces by it."""
-    from kinsift.programs.scripts.blobs import is_binary_file
-
-    if len(decoded) != len(data) or is_binary_file(decoded):
-        return False
-    before, after = (1 - len(each.translate(None, b" \n")) / len(each) for each in (data, decoded))
-    return after < _LEAST_SPACING or (type is not DATA and before >= _LEAST_SPACING)

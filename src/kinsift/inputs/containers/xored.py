@@ -19,6 +19,11 @@ _PE_DISTANCES = (32, 39, 40, 42, 44, 45, 48)  # into those zeros; every length u
 _ELF_MAGIC = b"\x7fELF"
 _ELF_ZEROS = range(8, 16)
 _ELF_KEY_LENGTHS = {8: 8, 10: 5, 12: 6, 14: 7}  # by the distance; every length up to 8 divides one
+# For longer keys: what a little-endian header is sure to hold, and by its class, where it states its own size.
+_ELF_HEADER = dict(enumerate(b"\x7fELF?\1\1?" + bytes(8) + b"?\0?\0\1\0\0\0"))
+_ELF_SIZES = {1: (40, 52), 2: (52, 64)}
+# The first two bytes with the key cancelled. At 16 they meet an ELF file's type, which is 2 or 3.
+_SEARCHES = {b"MZ": _PE_DISTANCES, b"\x7fE": tuple(_ELF_KEY_LENGTHS), b"\x7dE": (16,), b"\x7cE": (16,)}
 _HEAD_BYTES = 1024
 _SHORTEST_PROGRAM = 128
 _BLOCK_BYTES = 1 << 17  # stays in the processor's cache for all the distances
@@ -57,9 +62,9 @@ def _likely_headers(data: bytes) -> Iterator[tuple[int, int]]:
         # Pairs of bytes from even and from odd places. Both are aligned, and so several times as quick to compare.
         pairs = [np.frombuffer(shifted, "<u2", len(shifted) // 2) for shifted in (block, block[1:])]
         count = len(pairs[1]) - _PE_ZEROS.stop // 2
-        for magic, distances in ((b"MZ", _PE_DISTANCES), (_ELF_MAGIC, _ELF_KEY_LENGTHS)):
+        for magic, distances in _SEARCHES.items():
             for parity in (0, 1):
-                keys = pairs[parity][:count] ^ np.uint16(int.from_bytes(magic[:2], "little"))
+                keys = pairs[parity][:count] ^ np.uint16(int.from_bytes(magic, "little"))
                 for distance in distances:
                     ahead, their_parity = divmod(parity + distance, 2)
                     for place in (keys == pairs[their_parity][ahead : ahead + count]).nonzero()[0].tolist():
@@ -78,8 +83,23 @@ def _pe_key(data: bytes, start: int) -> bytes | None:
 
 
 def _elf_key(data: bytes, start: int, distance: int) -> bytes | None:
-    key = _key_shown(data, start, _ELF_ZEROS.start, _ELF_KEY_LENGTHS[distance])
-    return key if key[2] ^ data[start + 2] == _ELF_MAGIC[2] and key[3] ^ data[start + 3] == _ELF_MAGIC[3] else None
+    if distance in _ELF_KEY_LENGTHS:
+        key = _key_shown(data, start, _ELF_ZEROS.start, _ELF_KEY_LENGTHS[distance])
+        if key[2] ^ data[start + 2] == _ELF_MAGIC[2] and key[3] ^ data[start + 3] == _ELF_MAGIC[3]:
+            return key
+    is_likely = data[start + 3] ^ data[start + 3 + distance] == _ELF_MAGIC[3]
+    return _long_elf_key(data[start : start + _SHORTEST_PROGRAM], distance) if is_likely else None
+
+
+def _long_elf_key(header: bytes, length: int) -> bytes | None:
+    for elf_class, (size_field, size) in _ELF_SIZES.items():
+        known = {place: byte for place, byte in _ELF_HEADER.items() if byte != ord("?")} | {4: elf_class}
+        shown = {place % length: header[place] ^ byte for place, byte in known.items()}
+        key = bytes(shown[place] for place in range(length))
+        plain = _xored(header, key)
+        if plain[size_field] == size and all(plain[place] == byte for place, byte in known.items()):
+            return key
+    return None
 
 
 def _key_shown(data: bytes, start: int, first_zero: int, length: int) -> bytes:
