@@ -74,29 +74,6 @@ def test_a_few_tokens_are_weak_evidence_but_the_sample_itself_scores_zero():
     assert recognizer.recognize(rows([[1, IDENTITY + 8], [1, IDENTITY + 7]])).novelty == pytest.approx([2 / 3, 0])
 
 
-def program(functions, callees):
-    """`functions` are hashes, and each has one more token of its own. `callees` maps a hash to those that it calls."""
-    functions = np.sort(functions)
-    digests = np.array([1 + hash(tuple(callees.get(each, (0,)))) % 255 for each in functions.tolist()])
-    units = np.arange(len(functions))
-    return np.append(functions, SECOND + functions), np.append(token_values(units, digests), token_values(units))
-
-
-def test_a_shared_layer_that_never_calls_the_rest_earns_no_name_and_joins_no_cluster():
-    runtime = list(range(1000, 1300))
-    known = program([*runtime, *range(20)], {})
-    stranger = program([*runtime, *range(100, 120)], {})
-    # A later release of the known one: 20 of its functions changed, and each has a caller that did not.
-    release = program([*runtime[20:], *range(20), *range(200, 220)], {1100 + at: [200 + at] for at in range(20)})
-    recognizer = TokenNeighbours(similarity=PLAIN, least_similarity=0.2)
-    recognizer.fit(TrainingSet(as_rows([known[0]], [known[1]]), np.zeros(1, int), np.zeros(1, int)), Run())
-    x = as_rows(*map(list, zip(stranger, release, known, strict=True)))
-    novelty = recognizer.recognize(x).novelty
-    assert (novelty[0], novelty[1] < 0.1) == (1, True)
-    assert len(set(fitted([[5000]], [0]).group(x[[0, 2]]))) == 2
-    assert len(set(fitted([[5000]], [0]).group(x[[1, 2]]))) == 1
-
-
 def test_a_sample_that_fits_two_classes_has_a_runner_up():
     recognizer = fitted([range(10), range(10, 20), range(20, 30)], [0, 1, 2])
     found = recognizer.recognize(rows([range(20), range(12)]))

@@ -23,11 +23,14 @@ from kinsift.kinship.common.settings import AttributionSettings
 from kinsift.kinship.common.sifting import are_common
 from kinsift.kinship.functions.encoder import encoder_version
 from kinsift.kinship.functions.outline import OutlineSettings
+from kinsift.kinship.standing import function_standings, string_standings
 from kinsift.kinship.token_sets import (
     CHANNEL_SHIFT,
     FUNCTION_CHANNEL,
     IDENTITY_CHANNEL,
     NO_FUNCTION,
+    UNREAD_CHANNEL,
+    TokenSet,
     as_rows,
     as_tokens,
     halved,
@@ -38,8 +41,10 @@ from kinsift.openset.recognizer import Vectors
 from kinsift.programs.program import Program
 
 VIEWS = ("code", "imports", "strings")
-_NEVER_COMMON = [CHANNELS["imports"].number, IDENTITY_CHANNEL]
+_NEVER_COMMON = [CHANNELS["imports"].number, UNREAD_CHANNEL, IDENTITY_CHANNEL]
 _LOCATING = [channel.number for channel in CHANNELS.values() if channel.locates]
+_MOST_UNREAD_MARKS = 64
+_OF_STRINGS = [channel.number for channel in CHANNELS.values() if channel.source == "string"]
 
 
 class Occurrences(NamedTuple):
@@ -124,7 +129,9 @@ class ProgramTokens(Featurizer):
         channels = x.indices >> CHANNEL_SHIFT
         is_kept = ~are_common(x, built_in(), self.attribution.library_itself)
         is_kept |= np.isin(channels, _NEVER_COMMON)
-        is_kept &= np.isin(channels, [*(CHANNELS[name].number for name in self.channels), IDENTITY_CHANNEL])
+        is_kept &= np.isin(
+            channels, [*(CHANNELS[name].number for name in self.channels), UNREAD_CHANNEL, IDENTITY_CHANNEL]
+        )
         return with_entries(x, is_kept)
 
     def transform(self, samples: Sequence[Program | Condensed]) -> sparse.csr_array:
@@ -178,12 +185,20 @@ class ProgramTokens(Featurizer):
     def row(self, attribution: Attribution, found: Occurrences) -> tuple[np.ndarray, np.ndarray]:
         """Each token once, in order, with the function in which it first occurs."""
         tokens, first, counts = np.unique(found.tokens, return_index=True, return_counts=True)
-        functions, digests = found.functions[first], np.zeros(len(tokens), np.int64)
-        # Copies of one function may call different ones.
-        is_single_function = (tokens >> CHANNEL_SHIFT == FUNCTION_CHANNEL) & (counts == 1)
-        digests[is_single_function] = _callee_digests(attribution.tokenizer)[functions[is_single_function]]
-        values = np.append(token_values(functions, digests, found.halvings[first]), np.uint32(NO_FUNCTION))
-        return np.append(tokens, _identity(attribution.tokenizer)), values
+        functions, channels = found.functions[first], tokens >> CHANNEL_SHIFT
+        notes = np.append(function_standings(attribution.program, attribution.own_functions), 0)[functions]
+        is_loose_text = (functions < 0) & np.isin(channels, _OF_STRINGS)
+        notes[is_loose_text] = string_standings(found.sources[first[is_loose_text]])
+        is_function = channels == FUNCTION_CHANNEL
+        digests = _callee_digests(attribution.tokenizer)[functions[is_function]]
+        notes[is_function] = digests * (counts[is_function] == 1)  # copies of one function may call different ones
+        unread = _unread(attribution.program)
+        values = [
+            token_values(functions, notes, found.halvings[first]),
+            unread.values,
+            np.array([NO_FUNCTION], np.uint32),
+        ]
+        return np.concatenate([tokens, unread.tokens, _identity(attribution.tokenizer)]), np.concatenate(values)
 
 
 def tokens_featurizer(featurizer: Featurizer | None = None) -> ProgramTokens:
@@ -205,6 +220,12 @@ def _callee_digests(tokenizer: Tokenizer) -> np.ndarray:
     sums = np.zeros(len(tokenizer.sizes), np.uint64)
     np.add.at(sums, callers, mix(tokenizer.function_hashes[callees]))
     return np.where(sums > 0, sums % np.uint64(255) + np.uint64(1), 0).astype(np.int64)
+
+
+def _unread(program: Program) -> TokenSet:
+    tokens = np.unique(as_tokens(mix(program.unread), UNREAD_CHANNEL))
+    kept, halvings = halved(tokens, _MOST_UNREAD_MARKS)
+    return TokenSet(tokens[kept], token_values(np.full(np.count_nonzero(kept), -1), halvings=halvings))
 
 
 def _identity(tokenizer: Tokenizer) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Programs' tokens as sparse rows.
 
 A token is a column number: a channel, then a hash. Each channel is compared on its own. A token's value says which
-function it stands in, or is below 256 for none. The tokens of `FUNCTION_CHANNEL` are the hashes of whole functions, and
-their values also hold a digest of the functions that they call.
+function it stands in, if any, and holds a note of one byte: its standing (`kinship.standing`). The tokens of
+`FUNCTION_CHANNEL` are the hashes of whole functions, and their note is a digest of the functions that they call.
 
 Of a very large channel a set keeps the tokens whose hashes lie in the lowest half, quarter and so on of their range.
 Each then stands for 2, 4 or more, which its value says too. Two sets are compared at the coarser of their steps.
@@ -22,6 +22,7 @@ CHANNEL_SHIFT = 56
 MOST_CHANNELS = 120  # the numbers from here on are for tokens that take no part in similarities
 FUNCTION_CHANNEL = 0
 PACKAGE_CHANNEL = 120  # namespaces, in the knowledge of common code
+UNREAD_CHANNEL = 125  # marks of data that looks random, one for about each kilobyte
 IDENTITY_CHANNEL = 126  # one token, the last of its row: a hash of the whole sample
 COLUMNS = IDENTITY_CHANNEL + 1 << CHANNEL_SHIFT
 
@@ -38,6 +39,10 @@ class TokenSet(NamedTuple):
     def of(cls, x: sparse.csr_array, row: int) -> TokenSet:
         return cls(tokens_of(x, row), x.data[x.indptr[row] : x.indptr[row + 1]])
 
+    def in_channel(self, channel: int) -> TokenSet:
+        start, end = self.tokens.searchsorted([channel << CHANNEL_SHIFT, channel + 1 << CHANNEL_SHIFT])
+        return TokenSet(self.tokens[start:end], self.values[start:end])
+
     def steps(self, channel_count: int) -> np.ndarray:
         """For each channel, how many tokens each of its own stands for."""
         steps = np.ones(channel_count + 1, np.uint8)
@@ -50,16 +55,14 @@ def as_tokens(hashes: np.ndarray, channel: int) -> np.ndarray:
 
 
 def slots_of(tokens: np.ndarray, channel_count: int) -> np.ndarray:
-    """Places in an array that has one for each channel, and a last one for the identity."""
+    """Places in an array that has one for each channel, and a last one for the tokens that take no part."""
     return np.minimum(tokens >> CHANNEL_SHIFT, channel_count)
 
 
-def token_values(
-    functions: np.ndarray, callee_digests: np.ndarray | int = 0, halvings: np.ndarray | int = 0
-) -> np.ndarray:
-    """`functions` count from 0, and -1 is none. A digest runs from 1 to 255, and is 0 for one that calls nothing."""
-    in_function = np.where(functions < 0, NO_FUNCTION, (functions + 1) << _FUNCTION_SHIFT | callee_digests)
-    return (in_function | np.int64(halvings) << _HALVINGS_SHIFT).astype(np.uint32)
+def token_values(functions: np.ndarray, notes: np.ndarray | int = 0, halvings: np.ndarray | int = 0) -> np.ndarray:
+    """`functions` count from 0, and -1 is none. A note runs from 1 to 255, and 0 is none."""
+    placed = np.maximum((functions + 1) << _FUNCTION_SHIFT | notes, NO_FUNCTION)  # a sparse row holds no zeros
+    return (placed | np.int64(halvings) << _HALVINGS_SHIFT).astype(np.uint32)
 
 
 def halved(tokens: np.ndarray, most: int) -> tuple[np.ndarray, int]:
@@ -77,21 +80,21 @@ def steps_of(values: np.ndarray) -> np.ndarray:
 
 def channel_steps(x: sparse.csr_array, channel_count: int) -> np.ndarray:
     """Channels x rows: the step that all of a channel's tokens have."""
-    steps = np.ones((channel_count, x.shape[0]), np.uint8)
+    steps = np.ones((channel_count + 1, x.shape[0]), np.uint8)
     for part in in_parts(x.indptr):
         start, end = x.indptr[part.start], x.indptr[part.stop]
         entries = start + np.flatnonzero(x.data[start:end] >= 1 << _HALVINGS_SHIFT)
         rows = x.indptr.searchsorted(entries, "right") - 1
-        steps[x.indices[entries] >> CHANNEL_SHIFT, rows] = steps_of(x.data[entries])
-    return steps
+        steps[slots_of(x.indices[entries], channel_count), rows] = steps_of(x.data[entries])
+    return steps[:channel_count]
 
 
 def functions_of(values: np.ndarray) -> np.ndarray:
     return ((values.astype(np.int64) & (1 << _HALVINGS_SHIFT) - 1) >> _FUNCTION_SHIFT) - 1
 
 
-def callee_digests_of(values: np.ndarray) -> np.ndarray:
-    return np.where(functions_of(values) < 0, 0, values & (1 << _FUNCTION_SHIFT) - 1)
+def notes_of(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int64) & (1 << _FUNCTION_SHIFT) - 1
 
 
 def tokens_of(x: sparse.csr_array, row: int) -> np.ndarray:

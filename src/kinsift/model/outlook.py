@@ -10,7 +10,7 @@ import numpy as np
 from kinsift._util.progress import Progress, silent
 from kinsift.model.fit_trial import FEWEST_FAMILIES, fit_trial, warn_if_failed
 from kinsift.model.model import Model
-from kinsift.openset.calibration import hedged
+from kinsift.openset.calibration import UNINFORMED_RATE, hedged
 
 NOTABLE_DIFFERENCE = 0.1  # of a family's rate from the model's
 NOTABLE_SHARE = 0.01
@@ -21,9 +21,15 @@ FAMILIES_SHOWN = 8
 class Outlook:
     known_rejected: float | None
     unknown_named: float | None
+    is_judges_rate: bool = False  # whether `unknown_named` was measured on other programs than the model's
 
     def sentence(self) -> str:
         advice = " Add samples and families to measure it." if None in (self.known_rejected, self.unknown_named) else ""
+        if self.is_judges_rate:
+            advice += (
+                " The families are too few to measure the second figure, so it is the judge's own rate on strangers"
+                " that share unknown code with a family."
+            )
         return (
             f"Expect it to reject {_share(self.known_rejected)} of known samples like these (more of later versions), "
             f"and to name {_share(self.unknown_named)} of samples from unseen families.{advice}"
@@ -36,6 +42,10 @@ def outlook(model: Model, device: str = "auto", progress: Progress = silent) -> 
     if (len(calibration.unknown) or calibration.usual_named is not None) and not model.uses_published_rule:
         left_out = len(model.families) if len(calibration.unknown) else 0
         named = hedged(calibration.unknown_named or 0, left_out, calibration.usual_named)
+        usual = calibration.usual_named
+        # To show a rate of 1 in n takes n families.
+        if usual is not None and named <= usual < UNINFORMED_RATE and left_out * usual < 1:
+            return Outlook(calibration.expected_rejected, usual, is_judges_rate=True)
         return Outlook(calibration.expected_rejected, named)
     measured = None if model.uses_published_rule else calibration.expected_rejected
     if len(model.families) < FEWEST_FAMILIES:

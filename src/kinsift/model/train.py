@@ -101,8 +101,8 @@ def read_training_files(
         f"{len(labels) - len(kept.rows)} samples of the largest families were left out, and others like them kept; "
         "--option max_rows=N keeps more."
     )
-    weight_of = dict(zip(thinned.origins, kept.weights, strict=True))
-    return TrainingFiles(batch, notes + strays, np.array([weight_of[origin] for origin in batch.origins]))
+    stands_for = dict(zip(thinned.origins, kept.weights, strict=True))
+    return TrainingFiles(batch, notes + strays, np.array([stands_for[origin] for origin in batch.origins]))
 
 
 def condenser(recipe: Recipe, kind: Kind = "program") -> Condense | None:

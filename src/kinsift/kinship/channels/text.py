@@ -37,6 +37,7 @@ STRINGS = Channel(
     source="string",
     find=_strings,
     weight=ChannelWeight(strength=0.8, floor=8.0),
+    most_tokens=1536,  # the few that are a huge program's own must survive the sampling
 )
 WORDS = Channel(
     name="words",

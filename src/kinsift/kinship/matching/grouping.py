@@ -1,56 +1,101 @@
-"""Groups among token sets, by average linkage."""
+"""Groups among token sets: average linkage proposes each merger, and the judge decides on it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import combinations, pairwise
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from kinsift._util.arrays import rows_by_label
-from kinsift.kinship.matching.comparison import Comparer
-from kinsift.kinship.matching.shared_layer import SharedLayer
+from kinsift.kinship.judge.judge import KIN_CHANCE
+from kinsift.kinship.matching.comparison import Comparer, Ruling
 from kinsift.kinship.matching.similarity import Similarity, Sizes
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, TokenSet, channel_steps
 
 _MOST_PRODUCTS = 2e7  # for one channel; past it, every set keeps the same half, quarter and so on of the tokens
 _SAMPLING_SHIFT = 32
-_PROBES = 32  # pairs of a group that are asked whether they share only a library
+_PARTNERS = 4  # the most similar groups that one is offered at a merger
+_PROBES = (0.5, 0.75, 0.25)  # the pairs that are judged, as quantiles of two groups' similarities
+_SURE = 0.98
+# A wrong merger mixes whole groups, and each group meets many others. So it takes twice the odds that a name does.
+_MERGING_CHANCE = 2 * KIN_CHANCE / (1 + KIN_CHANCE)
 
 
 def group_token_sets(
-    x: sparse.csr_array,
-    weigh: Callable[[np.ndarray], np.ndarray],
-    similarity: Similarity,
-    layer: SharedLayer,
-    least: float,
+    x: sparse.csr_array, holders_of: Callable[[np.ndarray], np.ndarray], similarity: Similarity, least: float
 ) -> np.ndarray:
-    """A number for each row. Two groups are one if their members' mean similarity is at least `least`.
+    """A number for each row. Two groups are one if their typical pairs are judged to be kin.
 
-    Time and memory grow with the square of the rows.
+    Where the judge has no say, their mean similarity must be at least `least`. Time and memory grow with the square of
+    the rows, but the pairs that are judged hardly faster than the rows.
     """
-    similarities = _all_pairs(x, weigh, similarity)
-    labels, sets = _linked(similarities, least), [TokenSet.of(x, row) for row in range(x.shape[0])]
-    doubtful = [
-        group
-        for group in rows_by_label(labels)
-        if any(layer.above(sets[first], sets[second]) for first, second in pairwise(group[: _PROBES + 1]))
-    ]
-    for group in doubtful:
-        comparers = {row: Comparer(sets[row], weigh, similarity, layer) for row in group.tolist()}
-        for first, second in combinations(comparers, 2):
-            similarities[first, second] = similarities[second, first] = comparers[first].similarity_to(sets[second])
-    return _linked(similarities, least) if doubtful else labels
+    count = x.shape[0]
+    if count < 2:
+        return np.zeros(count, int)
+    similarities = _all_pairs(x, lambda tokens: similarity.token_weights(holders_of(tokens)), similarity)
+    merger = _Merger(x, similarities, holders_of, similarity, least)
+    # For each node of the tree, the groups under it that the judge has kept apart.
+    nodes = {row: [[row]] for row in range(count)}
+    tree = linkage(squareform(1 - similarities, checks=False).clip(0), "average")
+    for number, (left, right, distance, _) in enumerate(tree.tolist(), count):
+        if 1 - distance < merger.least_proposed:
+            break
+        nodes[number] = merger.merged(nodes.pop(int(left)), nodes.pop(int(right)))
+    labels = np.empty(count, int)
+    for label, group in enumerate(group for groups in nodes.values() for group in groups):
+        labels[group] = label
+    return labels
 
 
-def _linked(similarities: np.ndarray, least: float) -> np.ndarray:
-    if len(similarities) < 2:
-        return np.zeros(len(similarities), int)
-    distances = squareform(1 - similarities, checks=False).clip(0)
-    return fcluster(linkage(distances, "average"), 1 - least, "distance")
+class _Merger:
+    def __init__(
+        self,
+        x: sparse.csr_array,
+        similarities: np.ndarray,
+        holders_of: Callable[[np.ndarray], np.ndarray],
+        similarity: Similarity,
+        least: float,
+    ) -> None:
+        self.x, self.similarities, self.least, self.least_proposed = x, similarities, least, least / 2
+        self._comparer = lru_cache(64)(lambda row: Comparer(TokenSet.of(x, row), holders_of, similarity))
+
+    def merged(self, first: list[list[int]], second: list[list[int]]) -> list[list[int]]:
+        """Each group of the shorter list joins one of the longer that is its kin, or stays apart."""
+        comers, hosts = sorted((first, second), key=len)
+        members = np.concatenate(hosts)
+        sizes = np.array(list(map(len, hosts)))
+        host_of = np.arange(len(hosts)).repeat(sizes)
+        apart = []
+        for group in comers:
+            means = np.bincount(host_of, self.similarities[np.ix_(np.array(group), members)].mean(axis=0)) / sizes
+            offered = np.argsort(-means, kind="stable")[:_PARTNERS]
+            kin = (host for host in offered if means[host] >= self.least_proposed and self._are_kin(group, hosts[host]))
+            if (host := next(kin, None)) is None:
+                apart.append(group)
+            else:
+                hosts[host] = hosts[host] + group
+        return hosts + apart
+
+    def _are_kin(self, first: list[int], second: list[int]) -> bool:
+        between = self.similarities[np.ix_(first, second)].ravel()
+        ranks = list(dict.fromkeys(int(quantile * len(between)) for quantile in _PROBES))
+        rulings = []
+        for pair in np.argpartition(between, ranks)[ranks].tolist():
+            ruling = self._ruling(first[pair // len(second)], second[pair % len(second)], float(between[pair]))
+            if ruling.chance is None:
+                return bool(between.mean() >= self.least or ruling.similarity == 1)
+            rulings.append(ruling)
+            if not 1 - _SURE < ruling.chance < _SURE:
+                break
+        similarity, chance = np.array(rulings).mean(axis=0)
+        return bool(chance >= _MERGING_CHANCE and similarity >= self.least)
+
+    def _ruling(self, first: int, second: int, weighted: float) -> Ruling:
+        return self._comparer(first).ruling_on(TokenSet.of(self.x, second), weighted)
 
 
 def _all_pairs(x: sparse.csr_array, weigh: Callable[[np.ndarray], np.ndarray], similarity: Similarity) -> np.ndarray:

@@ -13,19 +13,23 @@ from kinsift._util.checks import check_names, created
 from kinsift._util.fields import learned
 from kinsift._util.progress import Progress, silent
 from kinsift._util.setting_types import Count
+from kinsift.kinship.judge.facts import suits_judge
+from kinsift.kinship.judge.judge import NAMING_SIMILARITY, built_in_judge
 from kinsift.kinship.matching.amending import new_rows_of
 from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.kinship.matching.comparison import Comparer
-from kinsift.kinship.matching.shared_layer import SharedLayer
+from kinsift.kinship.matching.loaders import is_loader_only
+from kinsift.kinship.matching.search import Match, Search
 from kinsift.kinship.matching.similarity import Similarity
 from kinsift.kinship.matching.token_index import EVERY_CLASS, TokenIndex
 from kinsift.kinship.matching.trials import FOLDS, plan_folds
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, TokenSet, locate, slots_of
+from kinsift.openset.calibration import UNINFORMED_RATE
 from kinsift.openset.capabilities import Amends
 from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, TrainingSet, Vectors
 
 EMBEDDING_WIDTH = 512
-USUAL_NAMED = 0.02  # the share of strangers that reach the least similarity, among benign programs
+MOST_SHARERS = 3  # the classes whose code a sample is said to hold
 MOST_UNMEASURED = 0.1  # of the rows
 
 
@@ -33,8 +37,7 @@ MOST_UNMEASURED = 0.1  # of the rows
 class TokenNeighbours(Recognizer, MatchesTokens, Amends):
     max_rows: Count | None = None
     similarity: Similarity = field(default_factory=Similarity)
-    shared_layer: SharedLayer = field(default_factory=SharedLayer)
-    least_similarity: float = 0.15  # no name is given below it, whatever the training samples say
+    least_similarity: float = NAMING_SIMILARITY  # no name is given below it, whatever the training samples say
     ample_similarity: float = 0.5  # from here on a name is always given
     ambiguous_ratio: float = 0.9
     longest_list: int = 64
@@ -45,6 +48,7 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
     classes: np.ndarray = learned()
     common: np.ndarray = learned()  # the background's tokens, sorted
     unmeasured: int = learned(int)  # the rows that have come or gone since the held-out scores were taken
+    judge: str = learned(str)  # the version that gave those scores
 
     @property
     def rows_worth_keeping(self) -> int | None:
@@ -53,12 +57,15 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
     def fit(self, data: TrainingSet, run: Run) -> HeldOut:
         x = sparse.csr_array(data.x)
         self.common, self.unmeasured = _background_tokens(data), 0
+        self.judge = built_in_judge().version
         self._index(x, data.y, run.progress)
         return self._held_out(x, data, run)
 
     def amend(self, data: TrainingSet) -> bool:
         is_indexed = self.index is not None  # a model of format 1 is not, until it is brought up to date
-        if not is_indexed or not np.array_equal(_background_tokens(data), self.common):
+        if not is_indexed or self.judge != built_in_judge().version:
+            return False
+        if not np.array_equal(_background_tokens(data), self.common):
             return False
         x = sparse.csr_array(data.x)
         new_rows = new_rows_of(self.index.sets, self.classes, x, data.y)
@@ -99,7 +106,7 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
             loosest=1 - self.least_similarity,
             ceiling=1 - self.least_similarity,
             floor=1 - self.ample_similarity,
-            usual_named=USUAL_NAMED,
+            usual_named=_strangers_named(x),
             rows=tested[known],
             nearest=found.nearest[known],
             margins=found.margin[known],
@@ -108,85 +115,75 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
     def recognize(self, x: Vectors) -> Recognition:
         x = sparse.csr_array(x)
         count = x.shape[0]
-        novelty, margin = np.ones(count), np.zeros(count)
+        novelty, margin, chance = np.ones(count), np.zeros(count), np.ones(count)
         nearest, second = np.full(count, self.classes[0]), np.full(count, -1)
+        sharers, shares = np.full((count, MOST_SHARERS), -1), np.zeros((count, MOST_SHARERS))
+        undecidable = np.zeros(count, bool)
         for row in range(count):
-            references, similarities = self._search(TokenSet.of(x, row))
-            if not len(references) or not (best := similarities.max()):
+            search = self._search(TokenSet.of(x, row))
+            if not (matches := search.best_of_classes()) or not matches[0].ruling.similarity:
                 continue
-            classes = self.classes[references]
-            novelty[row], nearest[row] = 1 - best, classes[similarities.argmax()]
-            rivals = np.where(classes == nearest[row], 0, similarities)
-            margin[row] = 1 - rivals.max() / best
-            if rivals.any():
-                second[row] = classes[rivals.argmax()]
+            best = matches[0].ruling
+            novelty[row], nearest[row], margin[row] = 1 - best.similarity, self.classes[matches[0].row], 1
+            if best.similarity >= self.least_similarity:
+                undecidable[row] = is_loader_only(search.comparer.query, matches[0].row, self.index, self.classes)
+            if best.chance is not None:
+                chance[row] = best.chance
+            if len(matches) > 1:
+                rival = matches[1].ruling.similarity
+                if best.chance is None or rival >= NAMING_SIMILARITY:  # else the judge has ruled it out
+                    margin[row], second[row] = 1 - rival / best.similarity, self.classes[matches[1].row]
+            for place, (share, sharer) in enumerate(self._sharers(search.comparer, matches)):
+                shares[row, place], sharers[row, place] = share, sharer
         runner_up = np.where(margin < 1 - self.ambiguous_ratio, second, -1)
-        return Recognition(novelty, nearest, runner_up, second=second, margin=margin)
+        return Recognition(
+            novelty,
+            nearest,
+            runner_up,
+            second=second,
+            margin=margin,
+            chance=chance,
+            sharers=sharers,
+            shares=shares,
+            undecidable=undecidable,
+        )
 
-    def _search(self, query: TokenSet) -> tuple[np.ndarray, np.ndarray]:
-        """The training rows that share something with the query, and their similarities.
+    def _sharers(self, comparer: Comparer, matches: list[Match]) -> list[tuple[float, int]]:
+        """The classes that hold as much of the query as kin would, each after its share, largest first."""
+        rows = [match.row for match in matches if match.weighted >= NAMING_SIMILARITY]
+        found = [(comparer.share_held_by(TokenSet.of(self.index.sets, row)), self.classes[row]) for row in rows]
+        return sorted(found, key=lambda each: -each[0])[:MOST_SHARERS]
 
-        The index gives estimates. The best rows are then compared whole, and none outranks its class's compared ones.
-        """
-        if len(twins := self.index.twins_of(query.tokens)):
-            return twins, np.ones(len(twins))
-        return self._search_among_others(query)
-
-    def _search_among_others(self, query: TokenSet) -> tuple[np.ndarray, np.ndarray]:
-        comparer = self._comparer(query)
-        rows, shared, in_whole_lists = self.index.candidates(query.tokens, comparer.weights)
-        evidence = self.similarity.evidence(shared, comparer.sizes, self.index.sizes_of(rows))
-        similarities = self.similarity.of(evidence)
-        classes, is_compared = self.classes[rows], np.zeros(len(rows), bool)
-
-        def compare(positions: np.ndarray) -> None:
-            for position in positions.tolist():
-                similarities[position] = self._compared(comparer, rows[position]).sum()
-            is_compared[positions] = True
-            for each in np.unique(classes[positions]):
-                members = classes == each
-                similarities[members] = np.minimum(similarities[members], similarities[members & is_compared].max())
-
-        best = [np.argsort(-scores, kind="stable")[: self.compared_whole] for scores in (similarities, in_whole_lists)]
-        compare(np.union1d(*best))
-        for _ in range(self.most_compared_whole):
-            waiting = np.where(np.isin(classes, classes[is_compared]), 0, similarities)
-            if not waiting.max(initial=0) > self.ambiguous_ratio * similarities[is_compared].max(initial=0):
-                break
-            compare(np.array([waiting.argmax()]))
-        return rows, similarities
+    def _search(self, query: TokenSet) -> Search:
+        limits = self.compared_whole, self.most_compared_whole, self.ambiguous_ratio
+        return Search(self._comparer(query), self.index, self.classes, *limits)
 
     def _comparer(self, query: TokenSet) -> Comparer:
-        return Comparer(query, self.weights_of, self.similarity, self.shared_layer)
-
-    def _compared(self, comparer: Comparer, row: int) -> np.ndarray:
-        return comparer.shares(TokenSet.of(self.index.sets, row), self.index.sizes_of([row]))
+        return Comparer(query, self.holders, self.similarity)
 
     def neighbours(self, query: Vectors, count: int) -> tuple[np.ndarray, np.ndarray]:
-        token_set = TokenSet.of(sparse.csr_array(query), 0)
-        references, similarities = self._search_among_others(token_set)
-        twins = self.index.twins_of(token_set.tokens)
-        is_other = ~np.isin(references, twins) & (similarities > 0)
-        references = np.concatenate([twins, references[is_other]])
-        similarities = np.concatenate([np.ones(len(twins)), similarities[is_other]])
-        best = np.argsort(-similarities, kind="stable")[:count]
-        return references[best], similarities[best]
+        search = self._search(_only_set(query))
+        # The classes' best rows decide the verdict, so they must be among the candidates.
+        by_row = {match.row: match.ruling.similarity for match in search.best_of_classes() + search.best_rows(count)}
+        rows = sorted(by_row, key=lambda row: -by_row[row])[:count]
+        return np.array(rows, np.intp), np.array([by_row[row] for row in rows])
 
     def shares(self, query: Vectors, row: int) -> np.ndarray:
-        return self._compared(self._comparer(TokenSet.of(sparse.csr_array(query), 0)), row)
+        return self._comparer(_only_set(query)).shares(TokenSet.of(self.index.sets, row))
 
     def similarities(self, query: Vectors, x: Vectors) -> np.ndarray:
-        comparer, x = self._comparer(TokenSet.of(sparse.csr_array(query), 0)), sparse.csr_array(x)
-        return np.array([comparer.similarity_to(TokenSet.of(x, row)) for row in range(x.shape[0])])
+        comparer, x = self._comparer(_only_set(query)), sparse.csr_array(x)
+        return np.array([comparer.ruling_on(TokenSet.of(x, row)).similarity for row in range(x.shape[0])])
 
     def group(self, x: Vectors) -> np.ndarray:
         from kinsift.kinship.matching.grouping import group_token_sets
 
-        def weights_as_one_more_class(tokens: np.ndarray) -> np.ndarray:
-            return self.similarity.token_weights(self.holders(tokens).astype(int) + 1)
+        def holders_with_one_more_class(tokens: np.ndarray) -> np.ndarray:
+            return self.holders(tokens).astype(int) + 1
 
-        x = sparse.csr_array(x)
-        return group_token_sets(x, weights_as_one_more_class, self.similarity, self.shared_layer, self.least_similarity)
+        return group_token_sets(
+            sparse.csr_array(x), holders_with_one_more_class, self.similarity, self.least_similarity
+        )
 
     def embed(self, x: Vectors) -> Vectors:
         """A sketch, whose products are about the mean of the channels' cosines, weighted by their strengths."""
@@ -209,6 +206,17 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
 
     def weights_of(self, tokens: np.ndarray) -> np.ndarray:
         return self.similarity.token_weights(self.holders(tokens))
+
+
+def _only_set(query: Vectors) -> TokenSet:
+    return TokenSet.of(sparse.csr_array(query), 0)
+
+
+def _strangers_named(x: sparse.csr_array) -> float:
+    """The judge's own rate, if it is the judge that decides on most rows like these."""
+    rows = range(0, x.shape[0], 1 + x.shape[0] // 100)
+    is_judged = np.mean([suits_judge(TokenSet.of(x, row)) for row in rows]) >= 0.5
+    return built_in_judge().strangers_named if is_judged else UNINFORMED_RATE
 
 
 def _background_tokens(data: TrainingSet) -> np.ndarray:

@@ -92,7 +92,6 @@ RECORDS = {
     "channel-weight": "kinship.channels.channel:ChannelWeight",
     "outline-settings": "kinship.functions.outline:OutlineSettings",
     "token-similarity": "kinship.matching.similarity:Similarity",
-    "shared-layer": "kinship.matching.shared_layer:SharedLayer",
     "token-index": "kinship.matching.token_index:TokenIndex",
     "categories": "features.categories:Categories",
     "column-scales": "features.column_scales:ColumnScales",

@@ -112,4 +112,5 @@ def _token_neighbours(node: Node) -> Node:
         for number, (name, strength, floor) in enumerate(zip(_FINDERS, strengths, floors, strict=True))
     }
     settings = node["settings"] | {"similarity": similarity | {"weights": {"dict": weights}}}
-    return node | {"settings": settings, "state": node["state"] | {"index": None}}
+    del settings["shared_layer"]  # the judge has taken its place
+    return node | {"settings": settings, "state": node["state"] | {"index": None, "judge": ""}}

@@ -1,0 +1,60 @@
+"""The fitted judge. scripts/judge remakes it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import xxhash
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from scipy.special import expit
+
+from kinsift.errors import ModelError
+from kinsift.kinship.judge.facts import FACTS, Side, pair_facts
+from kinsift.kinship.judge.trees import Trees
+
+WEIGHTS = Path(__file__).with_name("judge.safetensors")
+FAINT_SIMILARITY = 0.02  # pairs with less are not put before the judge, nor was it fitted on them
+NAMING_SIMILARITY = 0.15  # where the judged similarity passes from strangers to kin
+KIN_CHANCE = 0.5  # even odds are cautious, since nearly half of the judge's pairs were strangers that share code
+SURE_CHANCE = 0.9
+
+
+@dataclass(frozen=True)
+class Judge:
+    trees: Trees
+    strangers_named: float  # its share of the strangers on bases that were kept out of its fitting
+    version: str = ""
+
+    @classmethod
+    def read(cls, path: Path) -> Judge:
+        with safe_open(path, "numpy") as file:
+            about = json.loads(file.metadata()["about"])
+            trees = Trees(*map(file.get_tensor, Trees._fields))
+        if tuple(about["facts"]) != FACTS:
+            raise ModelError(f"{path} was fitted on other facts than this kinsift gives it")
+        return cls(trees, about["strangers_named"], xxhash.xxh3_64_hexdigest(path.read_bytes()))
+
+    def write(self, path: Path) -> None:
+        about = {"facts": FACTS, "strangers_named": self.strangers_named}
+        save_file(self.trees._asdict(), path, {"about": json.dumps(about)})
+
+    def chance(self, first: Side, second: Side, similarity: float) -> float:
+        """That the two are of one family. `similarity` is their weighted one."""
+        return float(expit(self.trees.log_odds(pair_facts(first, second, similarity))))
+
+
+def judged_similarity(similarity: float, chance: float) -> float:
+    """Strangers lie below `NAMING_SIMILARITY`, ordered by chance. Sure kin lie above, ordered by similarity."""
+    if chance < KIN_CHANCE:
+        return FAINT_SIMILARITY + (NAMING_SIMILARITY - FAINT_SIMILARITY) * chance / KIN_CHANCE
+    sureness = min((chance - KIN_CHANCE) / (SURE_CHANCE - KIN_CHANCE), 1)
+    return NAMING_SIMILARITY + (1 - NAMING_SIMILARITY) * sureness * similarity
+
+
+@cache
+def built_in_judge() -> Judge:
+    return Judge.read(WEIGHTS)
