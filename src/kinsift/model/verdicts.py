@@ -197,8 +197,8 @@ def _verdicts(model: Model, batch: Batch, judgement: Judgement) -> Iterator[Verd
             continue
         shared = _shared_code(judgement, row, families) if judgement.sharers.size else None
         if judgement.opaque[row]:
-            reason = f"has the loader of {families[nearest]}, in front of other data that could not be read"
-            yield Verdict.about(origin, "opaque", reason, nearest=families[nearest], shares_code_with=shared)
+            why = f"has the loader of {families[nearest]}, in front of other data that could not be read"
+            yield Verdict.about(origin, "opaque", why, nearest=families[nearest], shares_code_with=shared)
             continue
         verdict: Literal["known", "ambiguous", "unknown"]
         if judgement.rejected[row]:
