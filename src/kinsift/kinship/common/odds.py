@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kinsift.kinship.common.knowledge import NOT_KNOWN, POPULAR
 from kinsift.kinship.common.marks import Marks
+from kinsift.kinship.common.pasted import pasted_functions
 from kinsift.programs.program import Provenance
 
 _CERTAIN = 1000.0
@@ -21,7 +22,7 @@ _LARGEST_EVERYDAY_NUMBER = 0xFFFF
 
 def own_functions(marks: Marks) -> NDArray[np.bool_]:
     if marks.program.format == "script":  # no linker has put its functions in order
-        return marks.of_functions == NOT_KNOWN
+        return (marks.of_functions == NOT_KNOWN) & ~pasted_functions(marks)
     is_stated_own = marks.provenance == Provenance.OWN
     if (marks.provenance != Provenance.UNTOLD).all():
         return is_stated_own
