@@ -34,7 +34,9 @@ class Attribution:
     def is_stock(self) -> bool:
         """Whether the file is itself a known library, or has next to no code beside runtimes and libraries."""
         sizes = self.program.full_sizes
-        is_nearly_all_common = sizes[self.own_functions].sum() < _MOST_OWN_IN_STOCK * sizes.sum()
+        # A framework that the program names, such as Delphi's, is many times the size of any small app on it.
+        undecided_size = sizes[self.marks.provenance <= Provenance.OWN].sum()
+        is_nearly_all_common = sizes[self.own_functions].sum() <= _MOST_OWN_IN_STOCK * undecided_size
         states_own_code = (self.marks.provenance == Provenance.OWN).any()
         return self.marks.itself != NOT_KNOWN or bool(is_nearly_all_common and not states_own_code)
 
