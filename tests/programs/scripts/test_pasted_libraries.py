@@ -11,11 +11,11 @@ def pasted(functions):
 
 
 def test_what_lies_within_a_copy_is_the_librarys():
-    assert pasted("?.1777??.77777?77.?.") == "-xxxxxxxxxxxxxxxxx--"
+    assert pasted("???.1777??.77777?77.???.") == "-" + "x" * 21 + "--"
 
 
 def test_code_between_two_copies_stays_the_authors():
-    assert pasted("7" * 10 + "?.?" + "8" * 10) == "x" * 10 + "---" + "x" * 10
+    assert pasted("7" * 10 + "???.???" + "8" * 10) == "x" * 12 + "---" + "x" * 12
 
 
 def test_snippets_and_popular_functions_make_no_copy():

@@ -13,6 +13,7 @@ from kinsift.kinship.common.knowledge import NOT_KNOWN, POPULAR
 from kinsift.kinship.common.marks import Marks
 
 _FEWEST_KNOWN = 10  # functions; fewer are a snippet, or chance
+_MARGIN = 2  # a library's head and tail, with its constants and exports, differ in every version
 _LONGEST_GAP = 40  # functions between two known ones
 
 
@@ -21,13 +22,14 @@ def pasted_functions(marks: Marks) -> NDArray[np.bool_]:
 
 
 def in_stretches(components: NDArray[np.uint16], is_unknown: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A stretch reaches out on both sides to the first function that has a hash and is not known."""
+    """A stretch reaches out on both sides over short and known functions, and over a few unknown ones."""
     is_pasted = np.zeros(len(components), bool)
     stops = np.concatenate([[-1], np.flatnonzero(is_unknown), [len(components)]])
     for library in np.unique(components[components > POPULAR]):
         known = np.flatnonzero(components == library)
         for stretch in np.split(known, np.flatnonzero(np.diff(known) > _LONGEST_GAP) + 1):
             if len(stretch) >= _FEWEST_KNOWN:
-                before, after = stops[stops.searchsorted(stretch[0]) - 1], stops[stops.searchsorted(stretch[-1])]
+                before = stops[max(stops.searchsorted(stretch[0]) - 1 - _MARGIN, 0)]
+                after = stops[min(stops.searchsorted(stretch[-1]) + _MARGIN, len(stops) - 1)]
                 is_pasted[before + 1 : after] = True
     return is_pasted
