@@ -59,6 +59,13 @@ def test_relatives_are_named_and_a_wrapper_names_no_one(model, tmp_path):
     assert verdicts(model, saved(tmp_path, files)) == expected | {"notes.js": "unsupported"}
 
 
+def test_a_pasted_library_that_nobody_has_seen_names_no_stranger(tmp_path):
+    library = "".join(source(f"library {part}") for part in range(6))
+    kinsift("train", saved(tmp_path / "train", {"heron/1": library + source("heron")}), "-o", tmp_path / "model")
+    files = {"later": library + source("heron", 1), "stranger": source("jay") + library}
+    assert verdicts(tmp_path / "model", saved(tmp_path / "test", files)) == {"later": "heron", "stranger": "unknown"}
+
+
 def test_evidence_has_line_numbers(model, tmp_path):
     folder = saved(tmp_path, {"moved": "\n" * 100 + source("heron", 1)})
     (explained,) = records("explain", model, folder)

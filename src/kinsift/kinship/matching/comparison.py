@@ -11,6 +11,7 @@ import numpy as np
 from kinsift.kinship.judge.facts import Side, suits_judge
 from kinsift.kinship.judge.judge import FAINT_SIMILARITY, built_in_judge, judged_similarity
 from kinsift.kinship.matching.similarity import Similarity, Sizes
+from kinsift.kinship.matching.stretches import beside_shared_stretch
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, TokenSet, locate, slots_of
 
 
@@ -33,6 +34,8 @@ class Comparer:
         if self._is_twin(other):
             return Ruling(1.0)
         weighted = self.weighted(other) if weighted is None else weighted
+        if weighted >= FAINT_SIMILARITY and (rests := beside_shared_stretch(self.query, other)):
+            return Ruling(min(weighted, Comparer(rests[0], self.holders_of, self.similarity).weighted(rests[1])))
         if weighted < FAINT_SIMILARITY or self._side is None or not suits_judge(other):
             return Ruling(weighted)
         side = Side.of(other, self.holders_of(other.tokens), self.similarity.most_classes)
