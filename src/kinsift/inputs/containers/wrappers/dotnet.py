@@ -45,8 +45,8 @@ def open_dotnet_bundle(file: File, members: Members) -> None:
         packed_size = _numbers(stream, "<Q")[0] if version >= 6 else 0
         stream.seek(1, io.SEEK_CUR)  # its type
         stored = file_part(data, offset, packed_size or size)
-        read = partial(unpacked_exactly, "deflate", stored, size) if packed_size else stored.tobytes
-        files[_text(stream)] = size, read
+        unpack = partial(unpacked_exactly, "deflate", stored, size) if packed_size else partial(bytes, stored)
+        files[_text(stream)] = size, unpack
     own = {f"{match[1]}.dll" for match in map(_SETTINGS.fullmatch, files) if match}
     for name, (size, read) in files.items():
         members.charge(1, size)
