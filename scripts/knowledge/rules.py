@@ -102,6 +102,11 @@ _RULES = [
         "applications", "native", "project", r"(?!lib).*(?<!-data)(?<!-common)(?<!-doc)", _APPLICATION_SECTIONS,
         r"^\./(usr/)?(s?bin|games)/[^/]+$", LATEST, 1900, 400 * KB, 600 * KB, is_compiled=True,
     ),
+    # Their compilers add glue to every program as they link it, which no library's package holds.
+    Rule(
+        "applications in OCaml and Haskell", "native", "project", r"(?!ghc|lib|ocaml(-base|-nox|-interp|$)).*",
+        ("ocaml", "haskell"), r"^\./usr/bin/[^/]+$", THREE_RELEASES, 25, 3 * MB, 6 * MB, is_compiled=True,
+    ),
     Rule("dotnet", "dotnet", "library", r"lib.*-cil", (), r"\.dll$", ("bookworm/amd64",), 100, 2 * MB, 4 * MB),
     Rule(
         "java", "java", "library", r"lib.*-java", (), r"^\./usr/share/java/[^/]+\.jar$", LATEST,

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from registries import run
+from uclibc import BUILDS as UCLIBC_BUILDS
 from uclibc import built_uclibc
 
 FOLDER = Path(__file__).with_name("tours")
@@ -23,20 +26,34 @@ def compiled_tours(toolchain: str, files: Iterable[tuple[str, bytes]]) -> Iterat
         for name, data in files:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(data)
-        if toolchain == "uclibc":
-            yield from built_uclibc(root)
-            return
-        name, commands = {
-            "nim": ("nim", _nim_commands),
-            "zig": ("zig", _zig_c_commands),
-            "zig-std": ("zig", _zig_commands),
-        }[toolchain]
-        compiler = next(path for path in root.rglob(name) if path.is_file())
-        compiler.chmod(0o755)
-        caches = [f"ZIG_{reach}_CACHE_DIR={root}/cache" for reach in ("GLOBAL", "LOCAL")]
-        for number, command in enumerate(commands(root)):
-            run("env", *caches, compiler, *command, cwd=root)
-            yield f"tour-{number}", (root / "tour.exe").read_bytes()
+        if toolchain in UCLIBC_BUILDS:
+            yield from built_uclibc(root, toolchain)
+        elif toolchain == "cython":
+            yield from _built_with_cython(root)
+        else:
+            yield from _compiled(root, toolchain)
+
+
+def _compiled(root: Path, toolchain: str) -> Iterator[tuple[str, bytes]]:
+    name, commands = {
+        "nim": ("nim", _nim_commands),
+        "zig": ("zig", _zig_c_commands),
+        "zig-std": ("zig", _zig_commands),
+    }[toolchain]
+    compiler = next(path for path in root.rglob(name) if path.is_file())
+    compiler.chmod(0o755)
+    caches = [f"ZIG_{reach}_CACHE_DIR={root}/cache" for reach in ("GLOBAL", "LOCAL")]
+    for number, command in enumerate(commands(root)):
+        run("env", *caches, compiler, *command, cwd=root)
+        yield f"tour-{number}", (root / "tour.exe").read_bytes()
+
+
+def _built_with_cython(root: Path) -> Iterator[tuple[str, bytes]]:
+    run(sys.executable, "cython.py", "--output-file", "tour.c", FOLDER / "tour.pyx", cwd=root)
+    for number, options in enumerate((["-O0"], ["-O1"], ["-Os"], ["-O2"], ["-O3", "-DNDEBUG", "-fwrapv"])):
+        headers = f"-I{sysconfig.get_path('include')}"
+        run("gcc", "-shared", "-fPIC", "-w", "-s", *options, headers, "tour.c", "-o", "tour.so", cwd=root)
+        yield f"tour-{number}", (root / "tour.so").read_bytes()
 
 
 def _nim_commands(root: Path) -> Iterator[list[str]]:

@@ -14,7 +14,7 @@ from kinsift.programs.program import Provenance
 _MOST_NAMES = 5
 _LEAST_NAMED_SHARE = 0.01
 _FEWEST_LANDMARKS = 10  # fewer are start-up code, a compiler's helpers or chance
-_FEWEST_MESSAGES = 3  # languages share their compilers' helpers, but not their messages
+_FEWEST_MESSAGES = 3  # languages and libraries share their compilers' helpers, but not their messages
 _LONGEST_GAP = 200  # functions between two landmarks
 _SOME_LIBRARY, _SOME_RUNTIME = Library("libraries"), Library("runtime", is_runtime=True)
 
@@ -66,7 +66,7 @@ def _firm_components(marks: Marks) -> NDArray[np.uint16]:
     count = len(marks.part.names)
     has_landmarks = np.bincount(marks.of_landmarks, minlength=count) >= _FEWEST_LANDMARKS
     has_messages = np.bincount(marks.of_strings[marks.is_long_string], minlength=count) >= _FEWEST_MESSAGES
-    is_attested = has_landmarks & (has_messages | marks.part.is_library)
+    is_attested = has_landmarks & has_messages
     is_attested[marks.of_packages] = True
 
     landmarks = np.flatnonzero(is_attested[marks.of_landmarks] & (marks.of_landmarks > 0))
