@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kinsift.filetypes.identify import layout_of
+from kinsift.programs.padding.runs import repetitions
 
 _ALPHABET = (string.ascii_letters + string.digits + "+/_-,\r\n").encode()
 _CLASSES = bytes(ord("a") if byte in _ALPHABET else ord(" ") if byte else 0 for byte in range(256))
@@ -19,6 +20,7 @@ _SAMPLED_RUN = re.compile(b"a{%d}a*" % (_SHORTEST_RUN // _STRIDE - 1))
 _DIGITS, _CAPITALS = string.digits.encode(), string.ascii_uppercase.encode()
 _SHORTEST_NUMBERS = 1024  # characters; programs hold shorter runs as keys and tables
 _MOST_RUNS = 64
+_SHORTEST_PADDING = 64 << 20  # bytes of one pattern, which are not worth the copies that a search makes
 # How the base64 or hex of a program, a zip file or a gzip stream begins.
 _KNOWN_START = re.compile(rb"TV[o-r]|f0VM|UEsD|H4sI|4[dD]5[aA]|7[fF]454[cC]")
 _LONGEST_LABEL = 64
@@ -28,7 +30,11 @@ def encoded_runs(data: bytes) -> list[range]:
     """The longest, in order. Only a sample of the characters is looked at first, so every program can afford it."""
     # Of two bytes of UTF-16, the larger is the character.
     memory = np.frombuffer(data, np.uint8)
-    sample = np.maximum(memory[:-1:_STRIDE], memory[1::_STRIDE]).tobytes().translate(_CLASSES)
+    characters = np.maximum(memory[:-1:_STRIDE], memory[1::_STRIDE])
+    for run in repetitions(data) if len(data) >= _SHORTEST_PADDING else ():
+        if len(run) >= _SHORTEST_PADDING:
+            characters[run.start // _STRIDE : run.stop // _STRIDE] = 0
+    sample = characters.tobytes().translate(_CLASSES)
     runs = []
     for sampled in _SAMPLED_RUN.finditer(sample):
         first = max(sampled.start() - 1, 0) * _STRIDE
