@@ -18,7 +18,7 @@ from variants import configured, dumped, edited, overhauled, rewritten, shrunk, 
 
 from kinsift.kinship.channels.tokenizer import Tokenizer
 from kinsift.kinship.common.attribution import Attribution
-from kinsift.kinship.common.knowledge import built_in
+from kinsift.kinship.common.knowledge import Knowledge
 from kinsift.kinship.program_tokens import ProgramTokens
 from kinsift.kinship.token_sets import TokenSet
 from kinsift.programs.program import Program
@@ -41,20 +41,10 @@ class Row(NamedTuple):
     tokens: TokenSet
 
 
-class NoKnowledge:
-    """Stands in for the built-in knowledge, and knows no token."""
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(built_in(), name)
-
-    def components_of(self, tokens: np.ndarray) -> np.ndarray:
-        return np.zeros(len(tokens), built_in().components_of(tokens[:0]).dtype)
-
-
 def tokens_of(program: Program, *, is_blind: bool) -> TokenSet:
     if is_blind:
         tokenizer = Tokenizer(untold(program), _FEATURIZER.channels, _FEATURIZER.outline)
-        attribution = Attribution(tokenizer, NoKnowledge(), _FEATURIZER.attribution)
+        attribution = Attribution(tokenizer, Knowledge.empty(), _FEATURIZER.attribution)
     else:
         attribution = _FEATURIZER.attribute(program)
     return TokenSet(*_FEATURIZER.row(attribution, _FEATURIZER.occurrences(attribution)))
