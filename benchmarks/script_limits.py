@@ -23,6 +23,7 @@ from pygments.lexers import get_lexer_by_name
 from script_samples import LANGUAGES, script
 
 from kinsift.filetypes.identify import looks_like_program
+from kinsift.kinship.program_tokens import ProgramTokens
 from kinsift.programs.program import UnreadableProgram
 from kinsift.programs.read import read_program
 from kinsift.programs.scripts.peeling import payloads
@@ -100,6 +101,19 @@ def ordinary(folders):
         print(f"Pygments only lexes them in {peer:.0f}")
 
 
+def plain_programs():
+    """What the scripts' channels add to reading a native program and making its row."""
+    paths = sorted(path for path in Path("/usr/bin").iterdir() if path.is_file() and path.stat().st_size < 100_000)
+    files = [data for data in map(Path.read_bytes, paths[::8]) if data.startswith(b"\x7fELF")][:20]
+    every = ProgramTokens()
+    fewer = ProgramTokens(channels={name: each for name, each in every.channels.items() if "script" not in name})
+    programs = list(map(read_program, files))
+    reading = min(timed(list, map(read_program, files))[0] for _ in range(3))
+    rounds = [[timed(each.transform, programs)[0] for each in (every, fewer)] for _ in range(7)]
+    with_scripts, without = map(min, zip(*rounds, strict=True))
+    print(f"{len(files)} native programs cost {(with_scripts - without) / (reading + without):.1%} more")
+
+
 def padded():
     rng = random.Random(0)
     for kind, (language, line) in JUNK.items():
@@ -164,11 +178,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--corruptions", type=int, default=10_000, help="for each language")
-    parser.add_argument("--only", nargs="+", choices=("ordinary", "padded", "hostile", "corruptions"))
+    parser.add_argument("--only", nargs="+", choices=("ordinary", "plain", "padded", "hostile", "corruptions"))
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     parts = {
         "ordinary": lambda: ordinary(arguments.folders),
+        "plain": plain_programs,
         "padded": padded,
         "hostile": hostile,
         "corruptions": lambda: corruptions(arguments.corruptions),

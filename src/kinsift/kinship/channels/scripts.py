@@ -1,4 +1,8 @@
-"""Tokens that only a script has."""
+"""Tokens that only a script has.
+
+The four channels say much the same, so each is weak. With these strengths, 2% of strangers reached the least similarity
+among 156 scripts from npm and Debian that no benchmark tests.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +54,7 @@ PHRASES = Channel(
     view="code",
     source="function",
     find=_phrases,
-    weight=ChannelWeight(strength=0.8, floor=20.0),
+    weight=ChannelWeight(strength=0.4, floor=20.0),
     locates=True,
 )
 WORDS = Channel(
@@ -59,7 +63,7 @@ WORDS = Channel(
     view="code",
     source="function",
     find=_words,
-    weight=ChannelWeight(strength=0.5, floor=20.0, is_generic=True),
+    weight=ChannelWeight(strength=0.15, floor=20.0, is_generic=True),
 )
 RUNS = Channel(
     name="script runs",
@@ -68,7 +72,7 @@ RUNS = Channel(
     source="function",
     find=_runs,
     settings={"length": 4},
-    weight=ChannelWeight(strength=0.6, floor=40.0, is_generic=True),
+    weight=ChannelWeight(strength=0.2, floor=40.0, is_generic=True),
 )
 VARIABLES = Channel(
     name="script variables",
@@ -76,5 +80,5 @@ VARIABLES = Channel(
     view="strings",
     source="function",
     find=_variables,
-    weight=ChannelWeight(strength=0.6, floor=12.0),
+    weight=ChannelWeight(strength=0.25, floor=12.0),
 )
