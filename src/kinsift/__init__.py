@@ -6,7 +6,7 @@ from typing import Any
 from kinsift._util.importing import imported as _imported
 from kinsift.programs.library_names import hand_in as _hand_in
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _hand_in(lambda: _import_module("kinsift.kinship.common.names"))
 

@@ -50,7 +50,8 @@ def review(
 ) -> Review:
     discoverer, explainer = Discoverer(model, database=database), Explainer(model, progress=progress)
     explanations: list[Explanation] = []
-    embeddings, holder_of = [], {}
+    embeddings = []
+    holder_of: dict[str, str] = {}
     for judged in judge(model, batches):
         count = len(explanations) + len(judged.verdicts)
         if count > MOST_SAMPLES:

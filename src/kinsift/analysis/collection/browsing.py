@@ -128,9 +128,11 @@ class Browser:
         return self._named([(name, number) for name, number, *_ in found[:most]])
 
     def held(self, holder: Remembered) -> Held:
-        outcomes = [
-            (today.verdict.verdict, today.verdict.nearest) if (today := self.rejudged.get(number)) else stored
-            for _, number, *stored in self._members(holder)
+        outcomes: list[tuple[str, str | None]] = [
+            (today.verdict.verdict, today.verdict.nearest)
+            if (today := self.rejudged.get(number))
+            else (verdict, nearest)
+            for _, number, verdict, nearest in self._members(holder)
         ]
         families = {str(nearest) for verdict, nearest in outcomes if verdict == "known"}
         return Held(Counter(verdict for verdict, _ in outcomes), sorted(families))
@@ -156,8 +158,13 @@ class Browser:
         if not (sample := self.rejudged.get(row.number)):
             return row
         today = sample.verdict
-        judged = {"verdict": today.verdict, "nearest": storable(today.nearest), "score": today.score}
-        return row._replace(**judged, cluster=sample.cluster, reason=(storable(today.reason) or "").encode())
+        return row._replace(
+            verdict=today.verdict,
+            nearest=storable(today.nearest),
+            score=today.score,
+            cluster=sample.cluster,
+            reason=(storable(today.reason) or "").encode(),
+        )
 
 
 def _matches(words: list[str], row: _Row) -> bool:

@@ -7,7 +7,6 @@ import re
 import secrets
 from functools import cache
 from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -41,7 +40,7 @@ def render(report: dict[str, Any] | None, *, needs_token: bool = False) -> str:
     """The page with its modules inlined, under a policy that lets nothing else run. Without a report it is served."""
     served, nonce = report is None, secrets.token_hex(16)
     policy = f"{_POLICY}; script-src 'nonce-{nonce}'"
-    modules = _modules(_FILES / "scripts") | (_modules(_FILES / "scripts" / "workbench") if served else {})
+    modules = _modules("scripts") | (_modules("scripts/workbench") if served else {})
     return _template().render(
         policy=f"{policy}; connect-src 'self'" if served else policy,
         nonce=nonce,
@@ -55,10 +54,10 @@ def render(report: dict[str, Any] | None, *, needs_token: bool = False) -> str:
 
 
 @cache
-def _modules(folder: Traversable) -> dict[str, str]:
+def _modules(folder: str) -> dict[str, str]:
     """By file name, each as an address that holds its source. Such an address has no folder to import from."""
     modules = {}
-    for file in sorted(folder.iterdir(), key=lambda file: file.name):
+    for file in sorted((_FILES / folder).iterdir(), key=lambda file: file.name):
         if file.name.endswith(".js"):
             source = f"{_IMPORTED_FOLDER.sub('', file.read_text('utf-8'))}//# sourceURL={file.name}"
             modules[file.name] = f"data:text/javascript;charset=utf-8,{quote(source, safe=' =,;:()[]{}/')}"
