@@ -19,7 +19,7 @@ from kinsift.programs.scripts.tokens import FOLDED_NAME, TEXT, is_legible, numbe
 FEWEST_WORDS = 12  # distinct ones; a launcher has fewer
 _SHORTEST_FUNCTION = 8  # atoms; a shorter one stays part of what holds it
 _BLOCK_WORDS = 24  # on average, of a piece of code outside functions
-# Atoms, about 25 kB. A smaller script that matches a known library is that library; a larger one may hold a copy.
+# Atoms, about 25 kB. A smaller script that is nearly all one known library is a file of that library.
 _LARGEST_WITHOUT_LIBRARY = 4000
 _LONGEST_IMPORT = 60
 
@@ -63,6 +63,7 @@ def describe(layers: list[Layer], language: str) -> Program:
     strings = keep_strings(texts, ())
     calls, import_calls, imports = _links(parts, names)
     words = len(np.unique(shapes[kinds == Atom.WORD]))
+    is_small = len(kinds) <= _LARGEST_WITHOUT_LIBRARY
     return Program(
         format=FORMAT,
         architecture=language,
@@ -77,7 +78,8 @@ def describe(layers: list[Layer], language: str) -> Program:
         strings=strings,
         opaque=f"too little code: {words} words" if words < FEWEST_WORDS else None,
         string_uses=string_uses(literals.functions, literals.places, texts, strings),
-        provenance=np.full(count if len(kinds) <= _LARGEST_WITHOUT_LIBRARY else 0, Provenance.OWN, np.uint8),
+        exported=np.arange(count if is_small else 0, dtype=np.int32),
+        provenance=np.full(count if is_small else 0, Provenance.OWN, np.uint8),
         names=tuple(name if is_legible(name) else "" for name in names),
         variables=_variables(parts),
     )
