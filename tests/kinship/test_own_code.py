@@ -212,7 +212,7 @@ def test_a_library_is_named_but_not_a_program_that_links_it(elm_is_a_library, tm
     user = c_program(tmp_path, "fir", 0, "-fPIC", "elm.c")
     model = OpenSetClassifier().fit([elm_is_a_library], ["elm"])
     assert model.predict([later, user]).tolist() == ["elm", "unknown"]
-    assert model.explain([user])[0].composition["elm"] > 0.3
+    assert model.explain([user])[0].composition["libraries"] > 0.3
 
 
 def test_an_interpreter_is_named_as_the_library_that_it_exports(tmp_path, monkeypatch):
@@ -230,11 +230,14 @@ def test_an_interpreter_is_named_as_the_library_that_it_exports(tmp_path, monkey
     assert OpenSetClassifier().fit([known], ["core"]).predict([later, user]).tolist() == ["core", "unknown"]
 
 
-def test_helpers_that_languages_share_name_no_runtime(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("known", "name"), [(["functions"], "libraries"), (["functions", "strings"], "Rust runtime")])
+def test_a_runtime_is_named_by_its_messages_and_not_by_helpers_that_languages_share(known, name, tmp_path, monkeypatch):
     program = read_program(c_program(tmp_path, "alder", 0, "-s").read_bytes())
-    functions = Tokenizer(program).tokens("functions")[0]
-    know(monkeypatch, [(functions, POPULAR + 1)], runtimes=["Rust runtime"])
-    assert set(ProgramTokens().attribute(program).composition()) == {"libraries", "own code"}
+    program = replace(program, strings=tuple(f"{text} says the runtime" for text in program.strings))
+    claims = [(Tokenizer(program).tokens(channel)[0], POPULAR + 1) for channel in known]
+    know(monkeypatch, claims, runtimes=["Rust runtime"])
+    shares = ProgramTokens().attribute(program).composition()
+    assert {part for part, share in shares.items() if share > 0.2} - {"own code"} == {name}
 
 
 def test_train_and_enroll_say_when_a_family_has_no_code_of_its_own(world, model, tmp_path):

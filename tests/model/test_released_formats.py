@@ -64,6 +64,13 @@ def test_a_released_model_of_nodes_answers_as_it_did(format, tmp_path):
 
 
 @every_format
+def test_a_released_model_of_programs_can_learn_scripts(format, tmp_path):
+    model = opened(format, "program", tmp_path).model_
+    assert "script phrases" in model.featurizer.channels
+    assert list(model.featurizer.channels) == list(model.recognizer.similarity.weights)
+
+
+@every_format
 def test_a_released_search_goes_on(format, tmp_path):
     state = unpacked(FORMATS[format], "tuning", tmp_path)
     before = read(state)

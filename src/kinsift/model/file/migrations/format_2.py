@@ -35,6 +35,13 @@ _FINDERS: dict[str, dict[str, int]] = {
     "import steps": {"largest_passed": 16, "blank_blocks": 2},
     "function codes": {"shortest_function": 24, "peaks": 5, "chosen": 3},
 }
+# No row of format 2 is a script, so its model can take these: the finder's settings, strength, floor and is_generic.
+_SCRIPT_CHANNELS: dict[str, tuple[dict[str, int], float, float, bool]] = {
+    "script phrases": ({}, 0.4, 20.0, False),
+    "script words": ({}, 0.15, 20.0, True),
+    "script variables": ({}, 0.25, 12.0, False),
+    "script runs": ({"length": 4}, 0.2, 40.0, True),
+}
 _OUTLINE = {"type": "outline-settings", "largest_offset": 0xFFFF, "thunk_instructions": 2, "farthest_field": 256}
 _UNRECORDED_EDITS = {
     "type": "edits",
@@ -84,6 +91,7 @@ def _program_tokens(node: Node) -> Node:
     finders = _FINDERS | {
         "functions": {"shortest_function": old["shortest_function"]},
         "instruction pairs": {"sampling": old["pair_sampling"]},
+        **{name: finder for name, (finder, *_) in _SCRIPT_CHANNELS.items()},
     }
     channels = {
         name: {
@@ -92,7 +100,7 @@ def _program_tokens(node: Node) -> Node:
             "most_tokens": old["most_function_hashes" if name == "functions" else "most_tokens"],
             "finder": {"dict": finders[name]},
         }
-        for name in old["channels"]["tuple"]
+        for name in (*old["channels"]["tuple"], *_SCRIPT_CHANNELS)
     }
     settings = {
         "views": old["views"],
@@ -111,6 +119,8 @@ def _token_neighbours(node: Node) -> Node:
         name: {"type": "channel-weight", "strength": strength, "floor": floor, "is_generic": number in generic}
         for number, (name, strength, floor) in enumerate(zip(_FINDERS, strengths, floors, strict=True))
     }
+    for name, (_, strength, floor, is_generic) in _SCRIPT_CHANNELS.items():
+        weights[name] = {"type": "channel-weight", "strength": strength, "floor": floor, "is_generic": is_generic}
     settings = node["settings"] | {"similarity": similarity | {"weights": {"dict": weights}}}
     del settings["shared_layer"]  # the judge has taken its place
     return node | {"settings": settings, "state": node["state"] | {"index": None, "judge": ""}}
