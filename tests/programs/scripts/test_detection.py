@@ -17,6 +17,7 @@ NOT_SCRIPTS = {
     "c": "#include <stdio.h>\nint main(void) {\n  const int n = 3;\n  return n == 3;\n}\n",
     "ini": "[Service]\nUser=/nobody\nExecStart=/bin/true >/dev/null\n",
     "page": "<html><body><p>No code here.</p><script src='a.js'></script></body></html>",
+    "nim": "proc twice*(n: int): int =\n  if n < 0:\n    return 0\n  else:\n    return 2 * n\n",
     "ruby": "#!/usr/bin/ruby\nputs 1\n",
 }
 

@@ -250,6 +250,7 @@ FOREIGN = "|".join(
         r"\n(?:using [\w.]+;|namespace [\w.]+\s*\{)|\n(?:public|private|internal) [a-z ]*(?:void|class|int) ",  # C#
         r"\n(?:export )?(?:declare \w+|interface \w+.*\{|type \w+(?:<.*>)? =)",  # TypeScript's declarations
         r"\nlocal \w+ = |\ndef [\w.?]+(?:\(.*\))?\n",  # Lua and Ruby
+        r"\n(?:proc|template) [\w`]+\*?[(\[]|\{\.\w+[ .:,]|\nwhen .*defined\(",  # Nim
         r"\n\.phony ?:|\n\w+ [:?]= .*\$\(|\n(?:endmacro\b|ac_defun|m4_define|dnl )",  # make, CMake and m4
         r"\nfrom \S+\n(?:run|env|arg|copy|workdir) |\n(?:- )?(?:name|runs-on|steps|script):[^,\n]*\n- ",  # Docker, YAML
         r"\A\n\[[\w ]+\]\n[\w.-]+ ?=",  # INI
