@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from program_samples import SOURCES, pyc, zipped
 
-from kinsift.filetypes.identify import looks_like_program, type_within
+from kinsift.filetypes.identify import type_within
+from kinsift.programs.bytecode.python.source import is_python_source
 from kinsift.programs.program import Provenance, UnreadableProgram
 from kinsift.programs.read import read_program
 
@@ -153,8 +154,8 @@ def test_statements_in_another_versions_syntax_are_left_out():
         (b"a\r\r\n" + b"c" * 40, False),
     ],
 )
-def test_source_is_a_program_only_where_it_is_surely_python(head, expected):
-    assert looks_like_program(head) == expected
+def test_source_is_python_only_where_it_surely_is(head, expected):
+    assert is_python_source(head) == expected
 
 
 @pytest.mark.parametrize(

@@ -219,6 +219,11 @@ def test_a_script_that_evaluates_itself_ends():
     assert program.opaque.startswith("too little code")
 
 
+def test_a_script_may_end_in_the_name_of_its_function():
+    text = script("javascript") + "function last() { return 1; }\nlast"
+    assert read_script(text.encode()).architecture == "javascript"
+
+
 def test_corrupted_scripts_are_read_or_refused():
     seeds = [script(language) for language in LANGUAGES] + [wrap(script(each).encode()) for each, wrap in WRAPPERS]
     programs = []

@@ -111,9 +111,9 @@ def drop_decoders(layer: Layer) -> None:
     """A function that works on character codes, and is called again and again with constants, and those constants."""
     tokens = layer.tokens
     small = {name: (start, end) for name, start, end in layer.functions if name and end - start <= _LARGEST_DECODER}
-    places = (
-        [at for at, token in enumerate(tokens) if token in small and tokens[at + 1][0] in "(" + TEXT] if small else []
-    )
+    if not small:
+        return
+    places = [at for at, (token, after) in enumerate(pairwise(tokens)) if token in small and after[0] in "(" + TEXT]
     calls = Counter(tokens[place] for place in places)
     for name in [name for name, count in calls.items() if count > _FEWEST_CALLS]:
         start, end = small[name]
