@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.judge import profiles
@@ -101,7 +102,7 @@ class Side(NamedTuple):
         ranges = np.where(other.steps > 0, (1 << CHANNEL_SHIFT) // other.steps.clip(1), 0)
         limits = (np.arange(CHANNEL_COUNT) << CHANNEL_SHIFT) + ranges
         kept = np.flatnonzero(self.tokens < limits[self.channels])
-        return Side(*(column[kept] for column in self[:-1]), self.steps)
+        return self._replace(**{name: getattr(self, name)[kept] for name in self._fields if name != "steps"})
 
 
 def suits_judge(row: TokenSet) -> bool:
@@ -130,7 +131,7 @@ def pair_facts(first: Side, second: Side, similarity: float) -> np.ndarray:
     of_pair = [similarity, matches / max(len(weights), 1), matches, *pairing.facts, *_calls_out(sides, hits)]
     of_sides = [(total @ steps, matches / (size + 1)) for total, size in zip(totals, sizes, strict=True)]
     profiled = [_profiles(*each) for each in zip(sides, hits, pairing.functions, strict=True)]
-    parts = [of_pair, by_channel[_NUMBERS], of_sides, *profiled]
+    parts: list[ArrayLike] = [of_pair, by_channel[_NUMBERS], of_sides, *profiled]
     parts += [np.fmin(*profiled)[:, _GAP_COLUMNS], np.fmax(*profiled)[:, _TOP_COLUMNS]]
     return np.concatenate([np.ravel(part) for part in parts]).astype(np.float32)
 
