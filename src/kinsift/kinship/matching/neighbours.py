@@ -30,6 +30,7 @@ from kinsift.openset.recognizer import HeldOut, Recognition, Recognizer, Run, Tr
 
 EMBEDDING_WIDTH = 512
 MOST_SHARERS = 3  # the classes whose code a sample is said to hold
+LEAST_SHARE = 0.01  # of its own code; less would be shown as 0%
 MOST_UNMEASURED = 0.1  # of the rows
 
 
@@ -152,6 +153,7 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
         """The classes that hold as much of the query as kin would, each after its share, largest first."""
         rows = [match.row for match in matches if match.weighted >= NAMING_SIMILARITY]
         found = [(comparer.share_held_by(TokenSet.of(self.index.sets, row)), self.classes[row]) for row in rows]
+        found = [each for each in found if each[0] >= LEAST_SHARE]
         return sorted(found, key=lambda each: -each[0])[:MOST_SHARERS]
 
     def _search(self, query: TokenSet) -> Search:
