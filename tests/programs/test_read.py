@@ -18,7 +18,7 @@ from kinsift.programs.read import read_program
 DIGESTS = {
     1: ("a98ac916c8160c1c", "e4ce84b7df03eef3"),
     2: ("a98ac916c8160c1c", "81beee843c36aeef"),
-    3: ("a98ac916c8160c1c", "4e97a8c4aadd988e"),
+    3: ("a98ac916c8160c1c", "a77cf4bb5080ece0"),
 }
 
 

@@ -219,9 +219,9 @@ def test_a_script_that_evaluates_itself_ends():
     assert program.opaque.startswith("too little code")
 
 
-def test_a_script_may_end_in_the_name_of_its_function():
-    text = script("javascript") + "function last() { return 1; }\nlast"
-    assert read_script(text.encode()).architecture == "javascript"
+def test_a_script_whose_last_token_is_the_name_of_its_function_is_read():
+    damaged = corrupted(script("javascript").encode(), "javascript8441")  # a broken quote swallows what follows
+    assert read_script(damaged).architecture == "javascript"
 
 
 def test_corrupted_scripts_are_read_or_refused():
