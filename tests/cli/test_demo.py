@@ -1,11 +1,15 @@
 import hashlib
+import re
 import zipfile
+from dataclasses import replace
 
 import pytest
 from compiled import program
 from running import kinsift
 
 from kinsift.demo import fetch
+from kinsift.demo.marking import marked
+from kinsift.model.verdicts import Verdict
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def publish(index, role, family, release):
         wheel.writestr(f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\n")
     digest = hashlib.sha256(data).hexdigest()
     return fetch.Pin(
-        role, family, family, str(release), "3.11", "none", "any", "elf64", "module.so", str(len(data)), digest
+        role, family, family, str(release), "3.11", "none", "any", "elf64", "module.so", str(len(data)), digest, "C"
     )
 
 
@@ -34,9 +38,12 @@ def test_the_demo_fetches_trains_classifies_and_reports(index, monkeypatch):
         ("train", "birch", 0),
         ("new", "alder", 1),
         ("unseen", "elm", 0),
+        ("carried", "birch", 1),
     ]
     monkeypatch.setattr(fetch, "pins", lambda: [publish(index, *row) for row in rows])
-    assert "2 of 2 are right" in kinsift("demo", "--folder", index / "demo").stderr
+    printed = kinsift("demo", "--folder", index / "demo")
+    assert "4 of 4 are right" in printed.stderr
+    assert re.search(r"^dropper.bin +.* unknown .*\ndropper.bin!\S+ +.* known +birch ", printed.stdout, re.MULTILINE)
     assert (index / "demo" / "report.html").exists()
 
 
@@ -50,3 +57,18 @@ def test_a_file_that_differs_from_its_pin_is_not_kept(index):
     with pytest.raises(fetch.FetchError, match="pinned hash"):
         fetch.fetch_all([pin], index, lambda *_: None)
     assert not pin.path(index).exists()
+
+
+@pytest.mark.parametrize(
+    ("role", "verdict", "family", "right"),
+    [
+        ("new", "known", "alder", "yes"),
+        ("new", "known", "birch", "NO"),
+        ("new", "unknown", None, "NO"),
+        ("unseen", "unknown", None, "yes"),
+        ("unseen", "known", "birch", "NO"),
+    ],
+)
+def test_a_wrong_verdict_is_marked(role, verdict, family, right):
+    pin = replace(fetch.pins()[0], role=role, family="alder")
+    assert marked(Verdict("file", pin.sha256, verdict, family), [pin])["right"] == right

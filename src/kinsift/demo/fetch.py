@@ -1,4 +1,4 @@
-"""Fetching the demo's programs: executables and modules from PyPI, taken out of their wheels and never run."""
+"""Fetching the demo's programs: executables, modules and scripts from PyPI, taken out of wheels and never run."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class FetchError(KinsiftError):
 class Pin:
     """One program, and what pip needs to pick its wheel."""
 
-    role: str  # train, new (a later release of a trained family) or unseen
+    role: str  # train, new (a later release of a trained family), carried (one inside the dropper) or unseen
     family: str
     package: str
     version: str
@@ -41,10 +41,12 @@ class Pin:
     member: str
     size: str
     sha256: str
+    language: str
 
     def path(self, folder: Path) -> Path:
         name = f"{self.family}-{self.version}-{self.format}.bin"
-        return folder / (f"train/{self.family}" if self.role == "train" else "new") / name
+        places = {"train": f"train/{self.family}", "carried": "carried"}
+        return folder / places.get(self.role, "new") / name
 
 
 def pins() -> list[Pin]:
