@@ -100,11 +100,16 @@ def verdicts(rows: list[Row], corpus: Path, train_args: list[str]) -> pd.DataFra
         lines = kinsift("classify", work / "model", work / "test", "--format", "jsonl")
     table = pd.DataFrame(rows).set_index("family", drop=False)
     got = by_name([line for line in lines if not line.get("parent")]).loc[table.index]
-    kin = table.kin.where(table.kin != "", table.family)
     table = table.assign(
         unknown=table.known != "1", score=got.score.astype(float), nearest=got.nearest, verdict=got.verdict
     )
     table["right"], table["named"] = table.nearest == table.family, table.verdict == "known"
+    return without_forks(table)
+
+
+def without_forks(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the files whose nearest family is a fork of their own."""
+    kin = table.kin.where(table.kin != "", table.family)
     return table[table.right | (table.nearest.map(kin) != kin)]
 
 
