@@ -1,8 +1,8 @@
 """scikit-learn transformers that learn vectors without labels: for tokens in sequences, and for a graph's nodes."""
 
-from kinsift._util.importing import needing_torch
+from kinsift._util.importing import naming_extras
 
-with needing_torch():
+with naming_extras():
     from kinsift.openset.embeddings.nodes import DNGR, LINE
     from kinsift.openset.embeddings.tokens import GloVe, SkipGram
 

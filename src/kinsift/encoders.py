@@ -1,8 +1,8 @@
 """Encoders for your own PyTorch loop, each built as `Encoder(shape_of_one_sample, dimension)`."""
 
-from kinsift._util.importing import needing_torch
+from kinsift._util.importing import naming_extras
 
-with needing_torch():
+with naming_extras():
     from kinsift.openset.encoders.bump_mlp import BumpMLP
     from kinsift.openset.encoders.cnn import FastCNN, PooledCNN
     from kinsift.openset.encoders.mlp import MLP

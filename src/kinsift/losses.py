@@ -1,8 +1,8 @@
 """Losses for your own PyTorch loop: each is a module, called as `loss(embeddings, labels)`."""
 
-from kinsift._util.importing import needing_torch
+from kinsift._util.importing import naming_extras
 
-with needing_torch():
+with naming_extras():
     from kinsift.openset.losses.arcface import ArcFaceLoss
     from kinsift.openset.losses.center import CenterLoss, TripletCenterLoss
     from kinsift.openset.losses.ii import IILoss

@@ -50,7 +50,8 @@ def test_worked_periods_and_their_area():
         ("2024-04-02", "x", True, "a", 0.7, True),
     ]
     scores = pd.DataFrame(rows, columns=["date", "family", "unknown", "nearest", "novelty", "rejected"])
-    result = Evaluation(scores=scores.assign(method="m", split=0, row=range(5)), cut_date="2024-01-01")
+    scores = scores.assign(method="m", split=0, row=range(5))
+    result = Evaluation(score_columns={name: scores[name].to_numpy() for name in scores}, cut_date="2024-01-01")
     assert [list(record.values())[1:] for record in result.by_period()] == [
         ["2024-01", 2, 1.0, 1.0, 0.0, 0.0, 0.0],
         ["2024-02", 1, 0.0, None, 0.0, 1.0, None],

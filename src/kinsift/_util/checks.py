@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -49,12 +48,3 @@ def created(create: Callable[..., T], owner: str, options: Mapping[str, Any], *a
         check_names(options, valid, owner)
     check_values(create, options)
     return create(*arguments, **options)
-
-
-@contextmanager
-def needing_extra(reason: str) -> Iterator[None]:
-    """Around the import of a library that the main job does without."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f"{reason}: pip install 'kinsift[learned]'") from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -101,10 +102,13 @@ def checked_labels(y: Any) -> np.ndarray:
 def _texts(column: Any, rows: np.ndarray) -> list[str | None]:
     if column is None:
         return [None] * len(rows)
-    import pandas as pd
-
     values = list(column)
-    return [None if pd.isna(values[row]) else str(values[row]) for row in rows]
+    return [None if _is_missing(values[row]) else str(values[row]) for row in rows]
+
+
+def _is_missing(value: Any) -> bool:
+    """None, NaN or NaT, or pandas's NA, which is neither equal nor unequal to anything."""
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or bool(value != value)
 
 
 def _unwrapped(x: Any) -> Any:

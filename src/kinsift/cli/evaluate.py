@@ -137,9 +137,9 @@ def _check_outputs(scores: Path | None, plot: Path | None, inputs: list[Path | N
 def _write_scores(result: Evaluation, path: Path) -> None:
     from kinsift.outputs.records import write_records
 
-    table = result.scores.drop(columns="row")
-    columns = list(table.columns)
-    records = (dict(zip(columns, row, strict=True)) for row in table.itertuples(index=False))
+    columns = [name for name in result.score_columns if name != "row"]
+    rows = zip(*(result.score_columns[name].tolist() for name in columns), strict=True)
+    records = (dict(zip(columns, row, strict=True)) for row in rows)
     with (
         _SCORES.replacing(path) as partial,
         partial.open("w", encoding="utf-8", newline="") as file,

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from kinsift import __version__
-from kinsift._util.importing import needing_torch
+from kinsift._util.importing import naming_extras
 from kinsift.cli import (
     audit,
     classify,
@@ -109,7 +109,7 @@ def run() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
-            with needing_torch():
+            with naming_extras():
                 app()
         finally:
             sys.stdout.flush()

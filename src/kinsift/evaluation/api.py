@@ -76,7 +76,7 @@ def evaluate(
     origins, notes = with_iso_dates(batch.origins)
     extra = first._extra(kind, background, background_labels, unlabelled)
     result = compare(replace(batch, origins=origins), labels, contenders, protocol, extra=extra, device=first.device)
-    result.scores["row"] = samples.rows[result.scores["row"]]  # unreadable files leave gaps
+    result.score_columns["row"] = samples.rows[result.score_columns["row"]]  # unreadable files leave gaps
     result.warnings[:0] = notes
     for warning in result.warnings:
         warnings.warn(warning, EvaluationWarning, stacklevel=2)

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from kinsift._util.progress import Progress, silent
 from kinsift._util.setting_types import (
@@ -21,7 +20,7 @@ from kinsift._util.setting_types import (
 from kinsift.errors import InputError, KinsiftError, SettingError
 from kinsift.evaluation.baselines import BASELINES
 from kinsift.evaluation.metrics import open_set_metrics
-from kinsift.evaluation.result import Evaluation
+from kinsift.evaluation.result import Columns, Evaluation
 from kinsift.evaluation.splits import UNKNOWN_PARTS, Split, make_splits, one_per_group, time_cutoff
 from kinsift.evaluation.trial import Answers, Trial
 from kinsift.inputs.labels.dates import with_iso_dates
@@ -90,12 +89,12 @@ def compare(
     prepared = prepare(batch, labels, protocol, result)
     names = list(dict.fromkeys([*methods, *(BASELINES if protocol.baselines else ())]))
     refusals: dict[str, str] = {}
-    scores: list[tuple[str, pd.DataFrame]] = []
+    scores: list[tuple[str, Columns]] = []
     for number, split in enumerate(prepared.splits):
         trial = _trial(prepared, split, protocol, extra or ExtraData())
         truth = prepared.families[split.test]
         unknown = ~np.isin(truth, trial.labels)
-        tested = _tested_samples(prepared, split).assign(unknown=unknown)
+        tested = _tested_samples(prepared, split) | {"unknown": unknown}
         for position, name in enumerate(names):
             if name in refusals:
                 continue
@@ -109,11 +108,13 @@ def compare(
             run = {"method": name, "split": number}
             result.runs.append(run | figures | {"seconds": seconds})
             named = answers._replace(nearest=prepared.names[answers.nearest])
-            scores.append((name, pd.DataFrame(run | dict(tested) | named._asdict())))
+            of_run = {column: np.full(len(truth), value) for column, value in run.items()}
+            scores.append((name, of_run | tested | named._asdict()))
     if refusals.keys() >= set(methods or names):
         raise SettingError("; ".join(refusals.values()) or "there is nothing to evaluate")
     result.runs = [run for run in result.runs if run["method"] not in refusals]
-    result.scores = pd.concat([part for name, part in scores if name not in refusals], ignore_index=True)
+    parts = [part for name, part in scores if name not in refusals]
+    result.score_columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
     result.warnings += refusals.values()
     return result
 
@@ -137,16 +138,14 @@ def _timed(answer: Callable[[], Answers]) -> tuple[Answers, float]:
     return answer(), time.perf_counter() - start
 
 
-def _tested_samples(prepared: Prepared, split: Split) -> pd.DataFrame:
+def _tested_samples(prepared: Prepared, split: Split) -> Columns:
     origins = [prepared.batch.origins[row] for row in split.test]
-    return pd.DataFrame(
-        {
-            "row": prepared.rows[split.test],
-            "id": [origin.id for origin in origins],
-            "date": pd.Series([origin.date for origin in origins], dtype=object),
-            "family": prepared.names[prepared.families[split.test]],
-        }
-    )
+    return {
+        "row": prepared.rows[split.test],
+        "id": np.array([origin.id for origin in origins], object),
+        "date": np.array([origin.date for origin in origins], object),
+        "family": prepared.names[prepared.families[split.test]],
+    }
 
 
 def prepare(batch: Batch, labels: np.ndarray, protocol: Protocol, result: Evaluation) -> Prepared:

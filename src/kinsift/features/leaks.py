@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from kinsift.samples import take_rows
+from kinsift.samples import is_frame, take_rows
 
 LEAK_AGREEMENT = 0.9
 _MOST_ROWS = 5000
@@ -39,9 +38,9 @@ def leaking_columns(table: Any, families: np.ndarray) -> list[str]:
 
 
 def _columns(table: Any) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(table, pd.DataFrame):
+    if is_frame(table):
         for name, column in table.items():
-            yield str(name), pd.factorize(column if column.dtype.kind in "biufmM" else column.astype(str), sort=True)[0]
+            yield str(name), (column if column.dtype.kind in "biufmM" else column.astype(str)).factorize(sort=True)[0]
     elif sparse.issparse(table):
         table = sparse.csc_array(table)
         for position in np.flatnonzero(np.diff(table.indptr) > table.shape[0] / 10):

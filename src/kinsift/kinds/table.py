@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kinsift._util.columns import loose_name
+from kinsift._util.importing import naming_extras
 from kinsift.features.featurizer import Featurizer
 from kinsift.inputs.options import ReadOptions
 from kinsift.kinds.kind import MOST_PARTS, InputKind, Parts, Probe
@@ -37,7 +39,8 @@ class Tables(InputKind):
         return replace(options, columns=featurizer.model_columns)
 
     def from_json(self, featurizer: Featurizer, origins: list[Origin], values: list[Any]) -> Batch:
-        import pandas as pd
+        with naming_extras():
+            import pandas as pd
 
         columns = featurizer.input_columns or []
         misfits = {
@@ -98,7 +101,6 @@ class Tables(InputKind):
 
 
 def _with_values(names: list[str], row: Any) -> list[str]:
-    import pandas as pd
-
-    values = {loose_name(str(name)): value for name, value in row.items()} if isinstance(row, pd.Series) else {}
+    is_of_frame = "pandas" in sys.modules and isinstance(row, sys.modules["pandas"].Series)
+    values = {loose_name(str(name)): value for name, value in row.items()} if is_of_frame else {}
     return [f"{name} = {values[key]}" if (key := loose_name(name)) in values else name for name in names]

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from toy_samples import take, toy
 
 from kinsift import OpenSetClassifier, load
-from kinsift._util.checks import needing_extra
+from kinsift._util.importing import naming_extras
 
 pytest.importorskip("torch_geometric", reason="the graph encoders are an extra")
 pytest.importorskip("gensim", reason="skip-gram is an extra")
@@ -152,7 +152,7 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "gensim.models", None)
     with pytest.raises(ModuleNotFoundError, match=r"needs gensim: pip install 'kinsift\[learned\]'"):
         fit("lstm", 1)
-    with pytest.raises(KeyError), needing_extra("other errors pass"):
+    with pytest.raises(KeyError), naming_extras():
         raise KeyError
 
 

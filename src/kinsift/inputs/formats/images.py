@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
 
+from kinsift._util.importing import naming_extras
 from kinsift.errors import InputError
 from kinsift.inputs.formats.task import origin_of_derived
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
 from kinsift.samples import Batch
+
+with naming_extras():
+    from PIL import Image, UnidentifiedImageError
 
 _FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "PPM")  # Pillow hands some others to outside programs
 

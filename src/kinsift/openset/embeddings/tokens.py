@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from kinsift._util.checks import needing_extra
+from kinsift._util.importing import naming_extras
 from kinsift._util.setting_types import (
     Count,
     CountOrZero,
@@ -93,7 +93,7 @@ class SkipGram(TokenEmbedding):
         self.subsample, self.epochs, self.random_state = subsample, epochs, random_state
 
     def _learn(self, sequences: list[np.ndarray], count: int) -> np.ndarray:
-        with needing_extra("skip-gram needs gensim"):
+        with naming_extras():
             from gensim.models import Word2Vec
 
         names = np.arange(count).astype(str).astype(object)

@@ -8,9 +8,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from kinsift._util.checks import needing_extra
+from kinsift._util.importing import naming_extras
 
-with needing_extra("the graph encoders need PyTorch Geometric"):
+with naming_extras():
     from torch_geometric import nn as layers
 
 
