@@ -66,7 +66,14 @@ def read_elf(data: bytes, base_address: int | None = None) -> Program:
     # Memory comes in whole pages, and the section table is not loaded.
     if base_address is not None and len(data) % 4096 == 0 and not headers.has_section_names:
         return read_dump(data, base_address, architecture, big_endian=headers.order == ">")
-    return extract(_load(_as_loaded(data, headers), architecture, movable=headers.type == SHARED), data)
+    return extract(elf_image(data), data)
+
+
+def elf_image(data: bytes) -> Image:
+    """Of a file that `read_elf` takes."""
+    headers = ElfHeaders(data)
+    architecture = _ARCHITECTURES[headers.machine][headers.word == "Q"]
+    return _load(_as_loaded(data, headers), architecture, movable=headers.type == SHARED)
 
 
 def _as_loaded(data: bytes, headers: ElfHeaders) -> bytes:

@@ -31,8 +31,20 @@ _OBJECT_FILE = 1
 
 
 def read_macho(data: bytes, base_address: int | None = None) -> Program:
-    if data.startswith(b"\xca\xfe"):
-        data = _slice(data)
+    data = _slice(data) if data.startswith(b"\xca\xfe") else data
+    image, is_encrypted = _load(data)
+    if is_encrypted:
+        return without_code(image.format, image.architecture, SignOfPacking.of("its code is encrypted"))
+    return extract(image, data)
+
+
+def macho_image(data: bytes) -> Image:
+    """Of a file that `read_macho` takes."""
+    return _load(_slice(data) if data.startswith(b"\xca\xfe") else data)[0]
+
+
+def _load(data: bytes) -> tuple[Image, bool]:
+    """The image, and whether its code is encrypted, in which case it is empty."""
     processor, _, kind, _, commands_size = struct.unpack("<5I", file_part(data, 4, 20))
     if processor not in _ARCHITECTURES or data[0] == 0xFE:
         raise _unsupported([int.from_bytes(data[4:8], "big" if data[0] == 0xFE else "little")])
@@ -48,11 +60,11 @@ def read_macho(data: bytes, base_address: int | None = None) -> Program:
     word = 8 if data[0] == 0xCF else 4
     image = Image(f"macho{word * 8}", _ARCHITECTURES[processor], binary.imagebase, word, [], movable=word == 8)
     if binary.has_encryption_info and binary.encryption_info.crypt_id:
-        return without_code(image.format, image.architecture, SignOfPacking.of("its code is encrypted"))
+        return image, True
     _map(image, data, binary)
     _read_symbols(image, binary)
     _read_starts(image, binary)
-    return extract(image, data)
+    return image, False
 
 
 def _slice(data: bytes) -> bytes:

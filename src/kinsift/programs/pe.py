@@ -72,7 +72,17 @@ def read_pe(data: bytes, base_address: int | None = None) -> Program:
     return read_module(module, data)
 
 
+def pe_image(data: bytes) -> Image:
+    """Of a native file that `read_pe` takes."""
+    headers = PeHeaders(data)
+    return _with_tables(_load(data, headers, is_dump(data, headers)))
+
+
 def read_module(module: Module, data: bytes) -> Program:
+    return extract(_with_tables(module), data)
+
+
+def _with_tables(module: Module) -> Image:
     image, tables, directories = module.image, module.tables, module.directories
     exported = read_names(module)
     tables.read_imports(directories[pe.IMPORTS][0])
@@ -90,7 +100,7 @@ def read_module(module: Module, data: bytes) -> Program:
         image.extents, end = frame_extents(image, start, size)
         image.metadata.append((start, end))
     image.pointers = image.stored_pointers(relocated) if image.relocated else image.guessed_pointers()
-    return extract(image, data)
+    return image
 
 
 def read_names(module: Module) -> NDArray[np.int64]:
