@@ -6,9 +6,10 @@ from scipy import sparse
 
 from kinsift._util import large_arrays
 from kinsift.kinship.channels.channel import ChannelWeight
-from kinsift.kinship.matching import token_index
+from kinsift.kinship.matching import amending, neighbours, token_index
 from kinsift.kinship.matching.neighbours import TokenNeighbours
 from kinsift.kinship.matching.similarity import Similarity, Sizes
+from kinsift.kinship.matching.token_index import TokenIndex
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, COLUMNS, IDENTITY_CHANNEL, as_rows, halved, token_values
 from kinsift.openset.calibration import calibrate
 from kinsift.openset.recognizer import Run, TrainingSet
@@ -156,26 +157,38 @@ def training_set(sets, y):
     return TrainingSet(rows(sets), np.unique(y, return_inverse=True)[1], np.arange(len(y)))
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_an_amended_index_is_the_one_that_would_be_built(seed, monkeypatch):
+@pytest.mark.parametrize("seed", range(6))
+def test_an_index_that_is_amended_again_and_again_is_the_one_that_would_be_built(seed, monkeypatch):
     monkeypatch.setattr(large_arrays, "MOST_BYTES_IN_MEMORY", 1000)
     monkeypatch.setattr(large_arrays, "_ENTRIES_AT_ONCE", 3000)
     monkeypatch.setattr(token_index, "_SORTED_AT_ONCE", 3000)
+    monkeypatch.setattr(amending, "_SHORT_LIST", 2)
+    monkeypatch.setattr(amending, "_GROWTH", 2)
+    monkeypatch.setattr(neighbours, "MOST_UNMEASURED", 10)
     rng = np.random.default_rng(seed)
     sets, y = families(rng, 12, 8)
     sets = [[*each, *rng.integers(300, 340, 6)] for each in sets]  # held by a few classes each
     sets[1] = sets[0]
-    y[-1] = -1  # a class of one, which comes or goes
-    changed = [len(y) - 1, *rng.choice(np.arange(2, len(y) - 1), 5, replace=False)]
-    before, after = (np.delete(np.arange(len(y)), changed[start::2]) for start in (seed % 2, 1 - seed % 2))
+    y[[20, 50, -1]] = -1, -2, -3  # classes of one, which hold another's tokens
+    order = rng.permutation(len(y)) if seed % 2 else np.arange(len(y))
+    x, y, common = rows([sets[row] for row in order]), y[order], np.array([3, 305])
+    x.data[x.indices >= SECOND] = token_values(np.array([-1]), halvings=1)
 
-    amended, built = (TokenNeighbours(similarity=PLAIN, longest_list=3) for _ in range(2))
-    amended.fit(training_set([sets[row] for row in before], y[before]), Run())
-    data = training_set([sets[row] for row in after], y[after])
-    assert amended.amend(data)
-    built.fit(data, Run())
-    for name in ("tokens", "holders", "bounds", "postings", "totals", "steps"):
-        np.testing.assert_array_equal(getattr(amended.index, name), getattr(built.index, name), name)
+    def present():
+        kept = np.flatnonzero((rng.random(len(y)) < np.where(y < 0, 0.5, 0.9)) | np.isin(order, [0, 1]))
+        return TrainingSet(x[kept], np.unique(y[kept], return_inverse=True)[1], kept, rows([common]))
+
+    amended = TokenNeighbours(similarity=PLAIN, longest_list=3)
+    amended.fit(present(), Run())
+    for data in (present() for _ in range(4)):
+        assert amended.amend(data)
+        index, built = amended.index, TokenIndex.build(data.x, data.y, common, PLAIN, 3)
+        np.testing.assert_equal(vars(index.folded().built), vars(built.built))
+        np.testing.assert_equal((index.totals, index.steps), (built.totals, built.steps))
+        for tokens in (x[[row]].indices for row in range(0, len(y), 5)):
+            np.testing.assert_equal(index.holders_of(tokens), holders := built.holders_of(tokens))
+            weights = PLAIN.token_weights(holders)
+            np.testing.assert_equal(index.candidates(tokens, weights), built.candidates(tokens, weights))
 
 
 def test_changes_add_up_to_a_refit_and_a_merger_needs_one():

@@ -15,7 +15,6 @@ from kinsift.analysis.explain.explainer import Explainer
 from kinsift.errors import ExtractorMismatchWarning, ModelError
 from kinsift.inputs.batches import ReadOptions, read_batches
 from kinsift.model.file import container as model_file
-from kinsift.model.file import mapped_arrays
 from kinsift.model.file.schema import checksum
 from kinsift.model.model import Model
 from kinsift.model.verdicts import classify
@@ -50,7 +49,7 @@ def test_the_same_input_gives_the_same_bytes_in_any_order(world, tmp_path):
 @pytest.fixture
 def all_are_large(monkeypatch):
     monkeypatch.setattr(model_file, "_LARGE_BYTES", 0)
-    monkeypatch.setattr(mapped_arrays, "_in_use", WeakKeyDictionary())
+    monkeypatch.setattr(model_file, "_in_use", WeakKeyDictionary())
 
 
 def test_arrays_left_in_the_file_are_those_that_were_written(tmp_path, all_are_large):

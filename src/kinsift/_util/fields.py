@@ -6,8 +6,9 @@ A plain field is a setting. It is given to the constructor, and fitting never ch
 from __future__ import annotations
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 
 def learned(start: Callable[[], Any] = lambda: None) -> Any:
@@ -23,6 +24,18 @@ def unsaved(start: Callable[[], Any] = lambda: None) -> Any:
 def saved_as(key: str, **options: Any) -> Any:
     """A field that has another name in the file."""
     return dataclasses.field(metadata={"key": key}, **options)
+
+
+def read_in_part(**options: Any) -> Any:
+    """A field whose long arrays a command may get as `CheckedArray` or `LayeredRows`, left in a large file."""
+    return dataclasses.field(metadata={"read_in_part": True}, **options)
+
+
+class Layered(ABC):
+    """A value that keeps its latest changes apart. A file that is written whole holds it without such layers."""
+
+    @abstractmethod
+    def folded(self) -> Self: ...
 
 
 def saved_fields(cls: Any) -> dict[str, dataclasses.Field[Any]]:

@@ -33,9 +33,9 @@ def edit_model(
 
 @contextmanager
 def opened_to_edit(
-    source: Path, output: Path | None, replace: bool, dry_run: bool = False
+    source: Path, output: Path | None, replace: bool, dry_run: bool = False, *, whole: bool = False
 ) -> Iterator[tuple[Model, Callable[[Model], None]]]:
-    """The model, and what saves its successor to `output` or else in its place."""
+    """The model, and what saves its successor to `output` or else in its place. With `whole` it is no amendment."""
     from kinsift.model import saving
     from kinsift.model.file.container import check_unchanged, locked
     from kinsift.model.model import Model
@@ -48,7 +48,7 @@ def opened_to_edit(
         check_unchanged()
         if destinations.is_same_file(source, target):
             saving.check_same(source, stamp)  # `mv` and `cp` take no lock
-            edited.save(target)
+            edited.save(target, whole=whole)
             return
         if not replace:
             saving.check_no_later_work(target, model, edited)

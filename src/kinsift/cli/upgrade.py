@@ -14,7 +14,7 @@ def upgrade(model_path: opt.ModelPath, output: opt.NewModel = None, replace: opt
     """Save an earlier release's model in today's format, so that it opens without delay."""
     with (
         warnings.catch_warnings(action="ignore", category=OutdatedModelWarning),
-        opened_to_edit(model_path, output, replace) as (model, save),
+        opened_to_edit(model_path, output, replace, whole=True) as (model, save),
     ):
         save(model)
     say(f"Wrote {output or model_path}, with {len(model.families)} families and {len(model.references)} samples")

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from kinsift._util.arrays import distinct, find
 from kinsift._util.large_arrays import concatenated, in_parts
+from kinsift._util.layered_rows import layers_of
 
 CHANNEL_SHIFT = 56
 MOST_CHANNELS = 120  # the numbers from here on are for tokens that take no part in similarities
@@ -37,7 +38,12 @@ class TokenSet(NamedTuple):
 
     @classmethod
     def of(cls, x: sparse.csr_array, row: int) -> TokenSet:
-        return cls(tokens_of(x, row), x.data[x.indptr[row] : x.indptr[row + 1]])
+        if layers := layers_of(x):
+            values, tokens = layers.row(row)
+        else:
+            entries = slice(x.indptr[row], x.indptr[row + 1])
+            values, tokens = x.data[entries], x.indices[entries]
+        return cls(tokens.astype(np.int64, copy=False), values)
 
     def in_channel(self, channel: int) -> TokenSet:
         start, end = self.tokens.searchsorted([channel << CHANNEL_SHIFT, channel + 1 << CHANNEL_SHIFT])
@@ -98,7 +104,7 @@ def notes_of(values: np.ndarray) -> np.ndarray:
 
 
 def tokens_of(x: sparse.csr_array, row: int) -> np.ndarray:
-    return x.indices[x.indptr[row] : x.indptr[row + 1]].astype(np.int64, copy=False)
+    return TokenSet.of(x, row).tokens
 
 
 def as_rows(columns: list[np.ndarray], values: list[np.ndarray]) -> sparse.csr_array:

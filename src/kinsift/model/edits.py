@@ -35,7 +35,7 @@ class Edits:
 
     def after_enrolling(self, samples: Iterable[str], before: References) -> Edits:
         samples = set(samples)
-        trained = (set(before.identities().tolist()) - set(self.added)) | set(self.removed)
+        trained = (set(before.identity_list) - set(self.added)) | set(self.removed)
         return self.changed(
             added=set(self.added) | (samples - trained),
             moved=set(self.moved) | (samples & trained),

@@ -32,10 +32,15 @@ class Change:
     def lines(self) -> list[str]:
         if self.after is self.before:
             return [*self.notes, "Nothing changes."]
-        old, new = (Counter(model.references.labels.tolist()) for model in (self.before, self.after))
-        sizes = [f"{name}: {old[name]} -> {new[name]} samples" for name in sorted(old | new) if old[name] != new[name]]
+        old, new = _family_sizes(self.before), _family_sizes(self.after)
+        resized = {name for name, _ in old.items() ^ new.items()}
+        sizes = [f"{name}: {old.get(name, 0)} -> {new.get(name, 0)} samples" for name in sorted(resized)]
         thresholds = (f"{model.calibration.threshold:.4g}" for model in (self.before, self.after))
         return [*self.notes, *sizes, f"threshold: {' -> '.join(thresholds)}"]
+
+
+def _family_sizes(model: Model) -> dict[Any, int]:
+    return dict(zip(model.families.tolist(), np.bincount(model.references.classes).tolist(), strict=True))
 
 
 def enroll(
@@ -84,7 +89,8 @@ def enroll_labelled(
         raise ModelError(model.extractor_mismatch)
     spellings = {name: _new_label(model, name) for name in np.unique(offered.labels).tolist()}
     offered = replace(offered, labels=np.array([spellings[name] for name in offered.labels.tolist()]))
-    held, wanted = model.references.labelled_identities(), offered.labelled_identities()
+    held_rows = _rows_of(model.references.identity_list, set(offered.identity_list))
+    held, wanted = model.references[held_rows].labelled_identities(), offered.labelled_identities()
     first_rows = {pair: row for row, pair in reversed(list(enumerate(wanted)))}
     new_pairs = first_rows.keys() - set(held)
     claimed = {sample: first_rows[sample, family] for sample, family in (first_rows if move else sorted(new_pairs))}
@@ -99,9 +105,14 @@ def enroll_labelled(
         return Change(model, model)
     notes = _resemblances(model, added) + own_code_notes(model.featurizer, added) if len(added) else []
     source = model if initialisation is None else _initialised(model, initialisation)
-    corrected = [*added.identities().tolist(), *model.references.identities()[elsewhere].tolist()]
+    corrected = [*added.identity_list, *model.references[held_rows[elsewhere]].identity_list]
     source = replace(source, edits=model.edits.after_enrolling(corrected, model.references))
-    return Change(model, source.with_references(model.references[np.flatnonzero(~elsewhere)] + added, progress), notes)
+    kept = model.references[np.delete(np.arange(len(model.references)), held_rows[elsewhere])]
+    return Change(model, source.with_references(kept + added, progress), notes)
+
+
+def _rows_of(texts: list[str], wanted: set[str]) -> np.ndarray:
+    return np.array([row for row, text in enumerate(texts) if text in wanted], int)
 
 
 def add_goodware(model: Model, batch: Batch, progress: Progress = silent) -> Change:
@@ -142,16 +153,15 @@ def remove(model: Model, families: Sequence[Any], progress: Progress = silent) -
 def remove_samples(model: Model, names: Sequence[str], progress: Progress = silent) -> Change:
     """Take out the samples that have these SHA-256 hashes or ids."""
     references = model.references
-    ids, hashes = np.array(references.ids), np.array(references.sha256)
     gone = np.zeros(len(references), bool)
     for name in names:
-        named = (ids == name) | ((hashes == name.lower()) & (hashes != ""))
-        if not named.any():
+        named = np.union1d(_rows_of(references.ids, {name}), _rows_of(references.sha256, {name.lower()} - {""}))
+        if not len(named):
             raise ModelError(f"the model has no sample with the SHA-256 hash or id {name}")
-        if len(set(references[np.flatnonzero(named)].identities())) > 1:
-            raise ModelError(f"{named.sum()} different samples have the id {name}, so it cannot tell which to remove")
-        gone |= named
-    edited = replace(model, edits=model.edits.after_removing(references.identities()[gone].tolist()))
+        if len(set(references[named].identity_list)) > 1:
+            raise ModelError(f"{len(named)} different samples have the id {name}, so it cannot tell which to remove")
+        gone[named] = True
+    edited = replace(model, edits=model.edits.after_removing(references[np.flatnonzero(gone)].identity_list))
     return Change(model, edited.with_references(references[np.flatnonzero(~gone)], progress))
 
 

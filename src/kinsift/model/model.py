@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -103,7 +102,7 @@ class Model:
     def load(cls, path: Path | str, encoder: Any = None, *, in_place: bool = False) -> Model:
         """Open a model file. A model trained with the user's own module needs a like `encoder` to load weights into.
 
-        `in_place` suits a command that only asks the model: see `model_file.read`.
+        `in_place` suits a command that ends soon: see `model_file.read`.
         """
         model = model_file.read(Path(path), in_place=in_place)
         if not isinstance(model, cls):
@@ -130,16 +129,16 @@ class Model:
         updated = replace(self, featurizer=featurizer, extra=extra)
         return updated.with_references(replace(references, x=x, digests=row_digests(x)))
 
-    def save(self, path: Path | str) -> None:
-        model_file.write(replace(self, recipe=self.recipe.as_data()), Path(path))
+    def save(self, path: Path | str, *, whole: bool = False) -> None:
+        model_file.write(replace(self, recipe=self.recipe.as_data()), Path(path), whole=whole)
 
     @property
     def input_kind(self) -> InputKind:
         return kind_named(self.kind)
 
-    @cached_property
+    @property
     def families(self) -> np.ndarray:
-        return np.unique(self.references.labels)
+        return self.references.families
 
     @property
     def extractor_mismatch(self) -> str | None:
@@ -173,11 +172,13 @@ class Model:
     @cached_property
     def _families_by_hash(self) -> dict[str | None, int]:
         """Without the files that stand under two labels."""
-        held = set(
-            zip(self.references.sha256, np.searchsorted(self.families, self.references.labels).tolist(), strict=True)
-        )
-        labels_of_file = Counter(sha256 for sha256, _ in held)
-        return {sha256: family for sha256, family in held if sha256 and labels_of_file[sha256] == 1}
+        hashes, classes = self.references.sha256, self.references.classes.tolist()
+        families: dict[str | None, int] = dict(zip(hashes, classes, strict=True))
+        if len(families) < len(hashes):
+            for sha256 in {each for each, family in zip(hashes, classes, strict=True) if families[each] != family}:
+                del families[sha256]
+        families.pop("", None)
+        return families
 
     def judge_vectors(self, x: Vectors, opaque: np.ndarray | None = None) -> Judgement:
         found = self.recognizer.recognize(x)
@@ -238,7 +239,7 @@ class Model:
 
     @cached_property
     def _recall(self) -> Recall:
-        return Recall(self.references.digests, np.searchsorted(self.families, self.references.labels))
+        return Recall(self.references.digests, self.references.classes)
 
     @property
     def family_rejected(self) -> np.ndarray:
@@ -262,7 +263,7 @@ class Model:
         data = training_set(references, self.extra) if len(references) else blank_training_set(references, self.extra)
         may_amend = self._may_keep_threshold and not afresh and len(references) and len(self.references)
         if isinstance(recognizer, Amends) and may_amend and recognizer.amend(data):
-            rates = np.append(self.family_rejected, np.nan)[find(self.families, np.unique(references.labels))]
+            rates = np.append(self.family_rejected, np.nan)[find(self.families, references.families)]
             calibration = replace(self.calibration, class_rejected=rates)
             return replace(
                 self, recognizer=recognizer, references=references, calibration=calibration, renumbering=None
@@ -284,7 +285,7 @@ class Model:
     def narrowed(self, rows: np.ndarray) -> Model:
         """For a trial: this model with only these of its samples. It keeps its threshold where the method allows."""
         references, recognizer = self.references[rows], copy.deepcopy(self.recognizer)
-        classes = np.searchsorted(self.families, np.unique(references.labels))
+        classes = np.searchsorted(self.families, references.families)
         if self.renumbering is not None:
             classes = np.argsort(self.renumbering)[classes]
         data = training_set(references, self.extra)
@@ -344,11 +345,10 @@ def references_of(
 
 
 def training_set(references: References, extra: ExtraData) -> TrainingSet:
-    y = np.unique(references.labels, return_inverse=True)[1]
     groups = references.duplicate_groups()
     return TrainingSet(
         references.x,
-        y,
+        references.classes,
         groups,
         extra.background,
         extra.background_labels,

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kinsift._util.large_arrays import stacked_rows, taken_rows
+from kinsift._util.fields import read_in_part
+from kinsift._util.large_arrays import stacked_rows
+from kinsift._util.layered_rows import LayeredRows, layers_of, with_rows
 from kinsift.errors import InputError
 from kinsift.openset.numerics.digests import row_digests
 from kinsift.openset.recognizer import Vectors
@@ -28,7 +31,7 @@ class References:
     marks: list[str]  # the user's own duplicate groups
     dates: np.ndarray  # in days since 1970, and NaN where missing
     weights: np.ndarray  # how many samples it stands for: more than 1 where others were left out
-    landmarks: sparse.csr_array | None = None
+    landmarks: sparse.csr_array | None = read_in_part(default=None)
 
     @classmethod
     def of(
@@ -57,8 +60,8 @@ class References:
             return self
         places = np.asarray(rows).tolist()
         ids, sha256, marks = ([column[row] for row in places] for column in (self.ids, self.sha256, self.marks))
-        x = self.x[rows] if isinstance(self.x, np.ndarray) else taken_rows(self.x, rows)
-        landmarks = None if self.landmarks is None else taken_rows(self.landmarks, rows)
+        x = self.x[rows] if isinstance(self.x, np.ndarray) else with_rows(self.x, rows)
+        landmarks = None if self.landmarks is None else with_rows(self.landmarks, rows)
         dates, weights = self.dates[rows], self.weights[rows]
         return References(x, self.labels[rows], self.digests[rows], ids, sha256, marks, dates, weights, landmarks)
 
@@ -75,16 +78,40 @@ class References:
             None if self.landmarks is None else stack_rows([self.landmarks, other.landmarks]),
         )
 
-    def identities(self) -> np.ndarray:
+    @cached_property
+    def families(self) -> np.ndarray:
+        return np.array(sorted(set(self._label_list)), self.labels.dtype)
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """Each sample's place in `families`. Sorting many texts, as `np.unique` would, is several times slower."""
+        places = {family: place for place, family in enumerate(self.families.tolist())}
+        return np.fromiter(map(places.__getitem__, self._label_list), np.intp, len(self))
+
+    @cached_property
+    def _label_list(self) -> list[Any]:
+        return self.labels.tolist()
+
+    @cached_property
+    def identity_list(self) -> list[str]:
         """A file is known by its hash, and anything else by its vector."""
-        return np.array([sha or str(digest) for sha, digest in zip(self.sha256, self.digests, strict=True)], str)
+        return [sha or str(digest) for sha, digest in zip(self.sha256, self.digests.tolist(), strict=True)]
+
+    def identities(self) -> np.ndarray:
+        return np.array(self.identity_list, str)
 
     def labelled_identities(self) -> list[tuple[str, Any]]:
-        return list(zip(self.identities().tolist(), self.labels.tolist(), strict=True))
+        return list(zip(self.identity_list, self._label_list, strict=True))
 
     def ordered(self) -> References:
         """Sorted by content, so that a model never depends on the order in which its samples came."""
-        return self[np.lexsort((self.dates, np.array(self.sha256, "S"), self.labels, self.digests))]
+        order = np.argsort(self.digests, kind="stable")
+        is_repeat = np.flatnonzero(np.diff(self.digests[order]) == 0)
+        places = np.union1d(is_repeat, is_repeat + 1)
+        tied = order[places]
+        hashes = np.array([self.sha256[row] for row in tied.tolist()], "S")
+        order[places] = tied[np.lexsort((self.dates[tied], hashes, self.labels[tied], self.digests[tied]))]
+        return self[order]
 
     def duplicate_groups(self) -> np.ndarray:
         """Number the samples so that equal vectors, and samples that the user marked alike, share a number."""
@@ -105,6 +132,8 @@ def _days(dates: list[str | None]) -> np.ndarray:
 
 
 def stack_rows(parts: Sequence[Vectors]) -> Vectors:
+    if (layers := layers_of(parts[0])) and len(parts) > 1:
+        return LayeredRows.of(layers.followed_by(sparse.csr_array(stack_rows(parts[1:]))))
     if any(sparse.issparse(part) for part in parts):
         return stacked_rows([sparse.csr_array(part) for part in parts])
     return np.concatenate(parts)

@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from kinsift._util import destinations
 from kinsift.errors import ModelError
 from kinsift.model.edits import Edits
-from kinsift.model.file.container import read_tree
+from kinsift.model.file.container import read_tree, stamp_of
 from kinsift.model.file.migrations import FORMAT_VERSION
 from kinsift.model.file.schema import decode
 from kinsift.model.model import Model
@@ -59,17 +57,6 @@ class Work:
             and set(ours.names) <= set(theirs.names)
             and ours.has_goodware <= theirs.has_goodware
         )
-
-
-def stamp_of(path: Path) -> str | None:
-    """A model file's header. It holds the checksum, and so changes whenever the model does."""
-    if not path.is_file():
-        return None
-    try:
-        with safetensors.safe_open(path, "numpy", backend="pread") as file:
-            return (file.metadata() or {}).get("kinsift")
-    except safetensors.SafetensorError:
-        return None
 
 
 def _format_of(path: Path) -> int:

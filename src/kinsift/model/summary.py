@@ -11,7 +11,7 @@ from kinsift.model.model import Model
 
 
 def summary(model: Model) -> dict[str, Any]:
-    families, sizes = np.unique(model.references.labels, return_counts=True)
+    families, sizes = model.families, np.bincount(model.references.classes)
     calibration, background = model.calibration, model.extra.background
     calibrated = not model.uses_published_rule
     rates = [None if math.isnan(rate) else round(rate, 3) for rate in model.family_rejected.tolist()]

@@ -15,13 +15,14 @@ from kinsift._util.progress import Progress, silent
 from kinsift._util.setting_types import Count
 from kinsift.kinship.judge.facts import suits_judge
 from kinsift.kinship.judge.judge import NAMING_SIMILARITY, built_in_judge
-from kinsift.kinship.matching.amending import new_rows_of
+from kinsift.kinship.matching.amending import Amendment, new_rows_of
 from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.kinship.matching.comparison import Comparer
 from kinsift.kinship.matching.loaders import is_loader_only
 from kinsift.kinship.matching.search import Match, Search
 from kinsift.kinship.matching.similarity import Similarity
-from kinsift.kinship.matching.token_index import EVERY_CLASS, TokenIndex
+from kinsift.kinship.matching.token_index import TokenIndex
+from kinsift.kinship.matching.token_lists import EVERY_CLASS
 from kinsift.kinship.matching.trials import FOLDS, plan_folds
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, TokenSet, locate, slots_of
 from kinsift.openset.calibration import UNINFORMED_RATE
@@ -68,14 +69,14 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
             return False
         if not np.array_equal(_background_tokens(data), self.common):
             return False
-        x = sparse.csr_array(data.x)
+        x = data.x if sparse.issparse(data.x) else sparse.csr_array(data.x)  # converting would read every row
         new_rows = new_rows_of(self.index.sets, self.classes, x, data.y)
         if new_rows is None:
             return False
         unmeasured = self.unmeasured + len(new_rows) + len(data.y) - 2 * int(np.count_nonzero(new_rows >= 0))
         if unmeasured > MOST_UNMEASURED * len(data.y):
             return False
-        self.index = self.index.amended(x, data.y, new_rows, self.common, self.similarity)
+        self.index = Amendment(self.index, x, data.y, new_rows, self.common, self.similarity).index()
         self.classes, self.unmeasured = data.y, unmeasured
         return True
 

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from kinsift._util.arrays import find, spread
-from kinsift._util.large_arrays import GrowingArray, in_parts, large_array
+from kinsift._util.fields import Layered, read_in_part
+from kinsift._util.large_arrays import in_parts, large_array
 from kinsift._util.progress import Progress, silent
 from kinsift.kinship.matching.similarity import Similarity, Sizes
-from kinsift.kinship.token_sets import CHANNEL_SHIFT, COLUMNS, IDENTITY_CHANNEL, channel_steps, locate, slots_of
+from kinsift.kinship.matching.token_lists import Occurrences, Part, TokenLists
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, COLUMNS, IDENTITY_CHANNEL, channel_steps, slots_of
 
 _SLICE_SHIFT = CHANNEL_SHIFT - 4  # a large index is built a range of tokens at a time, to save memory
 _RANGES = COLUMNS >> _SLICE_SHIFT
 _SORTED_AT_ONCE = 1 << 22
-_FILTER_MASK = (1 << 20) - 1
-EVERY_CLASS = 255  # the count of holders that a common token gets
+_no_rows = partial(np.empty, 0, np.int64)
 
 
 class Candidates(NamedTuple):
@@ -30,23 +31,18 @@ class Candidates(NamedTuple):
     in_whole_lists: np.ndarray  # per row, the shared weight of the tokens whose lists were not cut
 
 
-class _Slice(NamedTuple):
-    tokens: np.ndarray
-    holders: np.ndarray
-    lengths: np.ndarray
-    postings: np.ndarray
-
-
 @dataclass(frozen=True)
-class TokenIndex:
-    sets: sparse.csr_array
-    tokens: np.ndarray  # sorted
-    holders: np.ndarray  # per token, the classes that hold it
-    bounds: np.ndarray  # of each token's list in `postings`
-    postings: np.ndarray  # rows of `sets`
+class TokenIndex(Layered):
+    """`built` stays as it is while rows come and go. The lists of those rows' tokens are then among the `changed`."""
+
+    sets: sparse.csr_array = read_in_part()
+    built: TokenLists = read_in_part()  # whole lists, of the rows as they were numbered then
     totals: np.ndarray  # channels x rows, as `Sizes` has them
     steps: np.ndarray
-    longest_list: int  # a token lists only its first rows, which bounds a query's cost
+    longest_list: int  # a query reads only a token's first rows, which bounds its cost
+    changed: TokenLists | None = None  # those first rows alone. A token that no row holds any more has none
+    gone: np.ndarray = field(default_factory=_no_rows)  # the rows of `built` that have left
+    added: np.ndarray = field(default_factory=_no_rows)  # the rows of `sets` that it lacks
 
     @classmethod
     def build(
@@ -59,56 +55,45 @@ class TokenIndex:
         progress: Progress = silent,
     ) -> TokenIndex:
         """`y` holds the sets' classes. The sorted `common` tokens weigh nothing."""
-        builder = _Builder(sets, y, common, similarity, longest_list)
-        lists = [GrowingArray(dtype) for dtype in (np.int64, np.uint8, np.int32, np.int32)]
-        for entries in _entries_by_range(sets, progress):
-            for array, part in zip(lists, builder.index(entries), strict=True):
-                array.append(part)
-        return builder.finished(_Slice(*(array.finished() for array in lists)))
+        totals = np.zeros((similarity.channel_count + 1, len(y)))  # of the kept tokens alone; identities come last
 
-    def amended(
-        self, sets: sparse.csr_array, y: np.ndarray, new_rows: np.ndarray, common: np.ndarray, similarity: Similarity
-    ) -> TokenIndex:
-        """What `build` would give, where `sets` hold this index's rows at `new_rows` and any others. -1 is gone.
+        def weighed(entries: np.ndarray) -> Part:
+            occurrences = _occurrences_at(sets, entries)
+            part = Part.of(occurrences, y, common)
+            similarity.check_weighs(part.tokens)
+            cells = slots_of(occurrences.tokens, similarity.channel_count) * len(y) + occurrences.rows
+            np.add.at(totals.reshape(-1), cells, similarity.token_weights(part.holders).repeat(part.lengths))
+            return part
 
-        The rows that stay keep their order, and their classes keep their members. Only the tokens of the rows that
-        come or go are indexed again.
-        """
-        stays = new_rows >= 0
-        is_added = np.ones(len(y), bool)
-        is_added[new_rows[stays]] = False
-        leaving = self.sets[np.flatnonzero(~stays)]
-        arriving = sets[np.flatnonzero(is_added)]
-        touched = np.union1d(leaving.indices, arriving.indices)
-        entries = _entries_among(sets, touched)
+        built = TokenLists.of(map(weighed, _entries_by_range(sets, progress)))
+        steps = channel_steps(sets, similarity.channel_count)
+        return cls(sets, built, totals[:-1] * steps, steps, longest_list)
 
-        builder = _Builder(sets, y, common, similarity, self.longest_list)
-        builder.totals[:-1, new_rows[stays]] = self.totals[:, stays] / self.steps[:, stays]
-        # The staying rows' totals hold the touched tokens' old weights, which `builder.index` will add anew.
-        counted = entries[~is_added[builder.rows_of(entries)]]
-        tokens = sets.indices[counted].astype(np.int64)
-        old_weights = similarity.token_weights(self.holders_of(tokens))
-        builder.add_weights(tokens, builder.rows_of(counted), -old_weights)
-        new_lists = builder.index(entries)
-        return builder.finished(self._with_lists(new_lists, touched, new_rows))
+    def folded(self) -> TokenIndex:
+        """What `build` would give for the present rows."""
+        if self.changed is None:
+            return self
+        built = TokenLists.of(map(self._part_of, self._occurrences_by_range()))
+        return replace(self, built=built, changed=None, gone=_no_rows(), added=_no_rows())
 
-    def _with_lists(self, new: _Slice, touched: np.ndarray, new_rows: np.ndarray) -> _Slice:
-        """All lists, with the `new` ones in place of the `touched` tokens'."""
-        places = locate(touched, self.tokens)[1]
-        tokens, holders, lengths = (
-            np.delete(each, places) for each in (self.tokens, self.holders, np.diff(self.bounds))
-        )
-        touched_entries, _ = self._entries(places)
-        untouched_postings = np.delete(self.postings, touched_entries)
-        postings = new_rows.astype(np.int32)[untouched_postings]
-        before = tokens.searchsorted(new.tokens)
-        starts = np.append(0, np.cumsum(lengths, dtype=np.int64))[before]
-        return _Slice(
-            np.insert(tokens, before, new.tokens),
-            np.insert(holders, before, new.holders),
-            np.insert(lengths, before, new.lengths),
-            np.insert(postings, np.repeat(starts, new.lengths), new.postings),
-        )
+    def _occurrences_by_range(self) -> Iterator[Occurrences]:
+        waiting = occurrences_in(self.sets, self.added)
+        for places in in_parts(self.built.bounds[:]):
+            if len((built := self.built.occurrences(places)).tokens):
+                end = waiting.tokens.searchsorted(built.tokens[-1], "right")
+                yield Occurrences.joined([built.renumbered(self.rows_now), waiting.take(slice(end))])
+                waiting = waiting.take(slice(end, None))
+        yield waiting
+
+    def _part_of(self, occurrences: Occurrences) -> Part:
+        tokens, lengths = occurrences.distinct()
+        return Part(tokens, self.holders_of(tokens), lengths, occurrences.rows)
+
+    @cached_property
+    def rows_now(self) -> np.ndarray:
+        """For each row of `built`, its place in `sets`, or -1."""
+        staying = np.delete(np.arange(self.sets.shape[0]), self.added)
+        return np.insert(staying, self.gone - np.arange(len(self.gone)), -1)
 
     def sizes_of(self, rows: np.ndarray | list[int]) -> Sizes:
         return Sizes(self.totals[:, rows], self.steps[:, rows])
@@ -117,23 +102,23 @@ class TokenIndex:
         return self  # large, and never changed
 
     def holders_of(self, tokens: np.ndarray) -> np.ndarray:
-        found, places = locate(tokens, self.tokens)
         holders = np.zeros(len(tokens), np.uint8)
-        holders[found] = self.holders[places]
+        for lists in filter(None, (self.built, self.changed)):
+            found, places = lists.locate(tokens)
+            holders[found] = lists.holders[places]
         return holders
 
     def twins_of(self, tokens: np.ndarray) -> np.ndarray:
         """The rows that are this very sample."""
-        identity = tokens[tokens >> CHANNEL_SHIFT == IDENTITY_CHANNEL]
-        _, places = locate(identity, self.tokens)
-        entries, _ = self._entries(places)
-        return self.postings[entries].astype(np.intp)
+        _, rows, _ = self._heads(tokens[tokens >> CHANNEL_SHIFT == IDENTITY_CHANNEL])
+        return rows.astype(np.intp)
 
     def candidates(self, tokens: np.ndarray, weights: np.ndarray) -> Candidates:
         channel_count = len(self.totals)
-        found, places = locate(tokens[tokens >> CHANNEL_SHIFT < channel_count], self.tokens)
-        entries, lengths = self._entries(places)
-        rows, position_of_entry = _numbered(self.postings.take(entries), self.sets.shape[0])
+        counts = (tokens >> CHANNEL_SHIFT < channel_count) & (weights > 0)
+        tokens, weights = tokens[counts], weights[counts]
+        found, met, lengths = self._heads(tokens)
+        rows, position_of_entry = _numbered(met, self.sets.shape[0])
         weight_of_entry = np.repeat(weights[found], lengths)
         channel_of_entry = np.repeat(tokens[found] >> CHANNEL_SHIFT, lengths)
         cells = channel_of_entry * len(rows) + position_of_entry
@@ -142,11 +127,31 @@ class TokenIndex:
         in_whole_lists = np.bincount(position_of_entry, weight_of_entry * is_whole, len(rows))
         return Candidates(rows, shared, in_whole_lists)
 
-    def _entries(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where in `postings` the lists of these tokens lie, and how long each is."""
-        starts = self.bounds[places]
-        lengths = self.bounds[places + 1] - starts
-        return spread(starts, lengths), lengths
+    def _heads(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which of the tokens have a list, the first rows of all those lists, and how many each has given."""
+        if self.changed is None:
+            found, places = self.built.locate(tokens)
+            return found, *self.built.heads(places, self.longest_list)
+        changed, places = self.changed.locate(tokens)
+        new_rows, new_lengths = self.changed.heads(places, self.longest_list)
+        others = np.delete(np.arange(len(tokens)), changed)
+        found, places = self.built.locate(tokens[others])
+        rows, lengths = self.built.heads(places, self.longest_list)
+        rows = np.append(new_rows, self.rows_now[rows])
+        return np.append(changed, others[found]), rows, np.append(new_lengths, lengths)
+
+
+def occurrences_in(sets: sparse.csr_array, rows: np.ndarray) -> Occurrences:
+    """Ordered, of these ascending rows."""
+    picked = sets[rows]
+    return _occurrences_at(picked, np.arange(picked.nnz)).renumbered(rows)
+
+
+def _occurrences_at(sets: sparse.csr_array, entries: np.ndarray) -> Occurrences:
+    """Ordered, of these ascending stored entries."""
+    tokens = sets.indices[entries].astype(np.int64, copy=False)
+    rows = np.arange(sets.shape[0]).repeat(np.diff(entries.searchsorted(sets.indptr)))
+    return Occurrences(tokens, rows).take(np.argsort(tokens, kind="stable"))
 
 
 def _numbered(met: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -165,78 +170,8 @@ def _entries_by_range(sets: sparse.csr_array, progress: Progress) -> Iterator[np
         return
     ranges = large_array(sets.nnz, np.uint16)
     np.right_shift(sets.indices, _SLICE_SHIFT, out=ranges, casting="unsafe")
-    parts = _entry_slices(sets)
+    parts = [slice(int(sets.indptr[part.start]), int(sets.indptr[part.stop])) for part in in_parts(sets.indptr)]
     occupied = np.flatnonzero(sum(np.bincount(ranges[part], minlength=_RANGES) for part in parts))
     for done, each in enumerate(occupied.tolist()):
         progress("indexing", done, len(occupied))
         yield np.concatenate([part.start + np.flatnonzero(ranges[part] == each) for part in parts])
-
-
-def _entries_among(sets: sparse.csr_array, tokens: np.ndarray) -> np.ndarray:
-    """The stored entries that hold any of the sorted tokens. A table of their low bits turns most others away."""
-    may_be_among = np.zeros(_FILTER_MASK + 1, bool)
-    may_be_among[tokens & _FILTER_MASK] = True
-    parts = [
-        part.start + np.flatnonzero(may_be_among[sets.indices[part] & _FILTER_MASK]) for part in _entry_slices(sets)
-    ]
-    entries = np.concatenate(parts)
-    return entries[find(tokens, sets.indices[entries]) >= 0]
-
-
-def _entry_slices(sets: sparse.csr_array) -> list[slice]:
-    return [slice(int(sets.indptr[part.start]), int(sets.indptr[part.stop])) for part in in_parts(sets.indptr)]
-
-
-class _Builder:
-    def __init__(
-        self, sets: sparse.csr_array, y: np.ndarray, common: np.ndarray, similarity: Similarity, longest_list: int
-    ) -> None:
-        self.sets, self.y, self.common, self.similarity, self.longest_list = sets, y, common, similarity, longest_list
-        self.totals = np.zeros((similarity.channel_count + 1, len(y)))  # of the kept tokens alone; identities come last
-
-    def finished(self, lists: _Slice) -> TokenIndex:
-        bounds = large_array(len(lists.tokens) + 1, sparse.get_index_dtype(maxval=len(lists.postings)))
-        bounds[0] = 0
-        np.cumsum(lists.lengths, out=bounds[1:])
-        steps = channel_steps(self.sets, self.similarity.channel_count)
-        totals = self.totals[:-1] * steps
-        return TokenIndex(
-            self.sets, lists.tokens, lists.holders, bounds, lists.postings, totals, steps, self.longest_list
-        )
-
-    def rows_of(self, entries: np.ndarray) -> np.ndarray:
-        """`entries` are ascending."""
-        entries_of_row = np.diff(entries.searchsorted(self.sets.indptr))
-        return np.arange(len(self.y)).repeat(entries_of_row)
-
-    def add_weights(self, tokens: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> None:
-        cells = slots_of(tokens, self.similarity.channel_count) * len(self.y) + rows
-        np.add.at(self.totals.reshape(-1), cells, weights)
-
-    def index(self, entries: np.ndarray) -> _Slice:
-        """Index these stored entries, which hold every occurrence of their tokens, and add their weights up."""
-        occurrences = self.sets.indices[entries].astype(np.int64, copy=False)
-        rows = self.rows_of(entries)
-        order = np.argsort(occurrences, kind="stable")
-        occurrences, rows = occurrences[order], rows[order]
-        is_first = np.diff(occurrences, prepend=-1) != 0
-        tokens = occurrences[is_first]
-        token_of_occurrence = np.cumsum(is_first) - 1
-        self.similarity.check_weighs(tokens)
-
-        holders = self._holders(tokens, token_of_occurrence, self.y[rows])
-        weights = self.similarity.token_weights(holders)
-        self.add_weights(occurrences, rows, weights[token_of_occurrence])
-
-        lengths = np.bincount(token_of_occurrence, minlength=len(tokens)).clip(max=self.longest_list)
-        is_identity = tokens >> CHANNEL_SHIFT == IDENTITY_CHANNEL
-        lengths[(weights == 0) & ~is_identity] = 0
-        listed = spread(np.flatnonzero(is_first), lengths)
-        return _Slice(tokens, holders, lengths.astype(np.int32), rows[listed].astype(np.int32))
-
-    def _holders(self, tokens: np.ndarray, token_of_occurrence: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        pairs = np.sort(token_of_occurrence * len(self.y) + classes)
-        is_new_pair = np.diff(pairs, prepend=-1) != 0
-        holders = np.bincount(token_of_occurrence[is_new_pair], minlength=len(tokens))
-        holders[locate(tokens, self.common)[0]] = EVERY_CLASS
-        return holders.clip(max=EVERY_CLASS).astype(np.uint8)

@@ -93,6 +93,7 @@ RECORDS = {
     "outline-settings": "kinship.functions.outline:OutlineSettings",
     "token-similarity": "kinship.matching.similarity:Similarity",
     "token-index": "kinship.matching.token_index:TokenIndex",
+    "token-lists": "kinship.matching.token_lists:TokenLists",
     "categories": "features.categories:Categories",
     "column-scales": "features.column_scales:ColumnScales",
     "token-columns": "features.token_columns:TokenColumns",
