@@ -1,7 +1,7 @@
 """Tiny models of each released format, which together hold every saved type, and the answers that they gave.
 
-`python tests/released_models.py VERSION` adds the missing models of the installed format, through the public
-interface alone. It never remakes one: a released file must stay as its release wrote it.
+`python tests/released_models.py VERSION` adds the missing models of the installed format, nearly all through the
+public interface. It never remakes one: a released file must stay as its release wrote it.
 """
 
 import json
@@ -9,6 +9,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,12 @@ from toy_samples import graph, take, toy
 
 import kinsift
 from kinsift.inputs import store
+from kinsift.kinship.matching import neighbours
 from kinsift.losses import TripletLoss, WithMMF
+from kinsift.model import enroll as edits
+from kinsift.model.file import container
+from kinsift.model.model import Model
+from kinsift.samples import Batch
 
 FOLDER = Path(__file__).parent / "released"
 TRAINING_ROWS, QUERY_ROWS = np.arange(0, 120, 5), range(0, 60, 10)
@@ -32,6 +38,7 @@ class Case:
     settings: dict = field(default_factory=dict)
     extra: tuple[str, ...] = ()  # the further arguments of `fit`
     edit: bool = False  # whether a family is enrolled and another renamed before saving
+    amend: bool = False  # whether it is saved as a large model would be, and then edited in its file
     copies: int = 0  # if any, so many noisy ones of every training row take the place of a few rows
 
 
@@ -49,6 +56,7 @@ CASES = {
     "table-ii+mmf": Case("table", {"method": "ii+mmf", "options": {"steps": 30}}),
     "program": Case("program"),
     "program-goodware": Case("program", {"views": "code,strings"}, ("background",)),
+    "program-amended": Case("program", amend=True),
     "program-osnn": Case("program", {"method": "osnn"}),
     "program-gcn": Case("program", {"encoder": "gcn", "options": TINY | {"token_size": 4}}),
     "frame-edited": Case("frame", FEW_TREES, edit=True),
@@ -146,6 +154,16 @@ def _fitted(case):
     return classifier
 
 
+@patch.multiple(container, _LARGE_BYTES=0, _MOST_GROWTH=10)
+@patch.object(neighbours, "MOST_UNMEASURED", 10)
+def _amended(classifier, path):
+    classifier.save(path)
+    model = edits.remove_samples(Model.load(path, in_place=True), ["0"]).after
+    edits.enroll(model, Batch.of("program", [_extracted("cedar", 0)]), "ash").after.save(path)
+    assert Model.load(path).recognizer.index.changed
+    return kinsift.load(path)
+
+
 def _write(folder, name, scratch):
     """Write one file to `scratch`, and return its answers."""
     if name == "tuning":
@@ -155,7 +173,10 @@ def _write(folder, name, scratch):
         model = kinsift.NodeClassifier(options=TINY, device="cpu").fit(x, labels)
     else:
         model, x = _fitted(CASES[name]), queries(folder, CASES[name])
-    model.save(scratch)
+    if name in CASES and CASES[name].amend:
+        model = _amended(model, scratch)
+    else:
+        model.save(scratch)
     return [model.predict(x).tolist(), model.novelty_score(x).tolist()]
 
 

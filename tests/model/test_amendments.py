@@ -73,8 +73,8 @@ def test_edits_only_add_to_the_file_and_give_the_model_that_writing_it_whole_giv
 def test_the_other_commands_take_an_amended_model(world, large):
     kinsift("enroll", large, elm(world), "--family", "elm")
     kinsift("report", large, world / "unseen", "-o", large.with_name("report.html"))
-    (cluster, *_) = records("discover", large, world / "unseen")
-    kinsift("enroll", large, "--cluster", cluster["id"], "--family", "named")
+    *_, member = records("discover", large, world / "unseen")
+    kinsift("enroll", large, "--cluster", member["cluster"], "--family", "named")
     for command in (("rescan",), ("status",), ("audit",), ("similar", elm(world)), ("merge", "elm", "--into", "alder")):
         kinsift(command[0], large, *command[1:])
     kinsift("train", world / "train", "-o", large)

@@ -34,7 +34,7 @@ def assert_answers(model, x, format, name):
     labels, scores = ANSWERS[format][name]
     assert model.predict(x).tolist() == labels
     # A model of program tokens gains each release's knowledge of common code, so only its names are promised.
-    if name not in ("program", "program-goodware") or not format_is_outdated(format):
+    if name not in ("program", "program-goodware", "program-amended") or not format_is_outdated(format):
         assert model.novelty_score(x) == pytest.approx(scores, rel=1e-3, abs=1e-4)
 
 
