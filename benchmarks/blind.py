@@ -28,7 +28,7 @@ from kinsift.kinship.matching.neighbours import TokenNeighbours
 from kinsift.kinship.token_sets import TokenSet, as_rows
 from kinsift.model.recipe import Recipe
 from kinsift.openset.recognizer import Run, TrainingSet
-from kinsift.programs.native.self_description.languages import BLIND_VARIABLE
+from kinsift.programs.blindness import BLIND_VARIABLE
 from kinsift.programs.read import read_program
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts" / "judge"))

@@ -10,9 +10,9 @@ from compiled import build
 from program_samples import symbols
 
 from kinsift.kinship.common.names import library_of
+from kinsift.programs.blindness import BLIND_VARIABLE
 from kinsift.programs.native.extract import extract
 from kinsift.programs.native.image import Image, Region
-from kinsift.programs.native.self_description.languages import BLIND_VARIABLE
 from kinsift.programs.native.self_description.native_format import Cursor
 from kinsift.programs.program import Provenance
 from kinsift.programs.read import read_program

@@ -89,9 +89,10 @@ class Featurizer(ABC):
         """A mask of the rows that hold nothing by which a family could be told."""
         return np.zeros(x.shape[0], bool)
 
-    def condense(self, sample: Any) -> Any:
-        """A stand-in for one program that the other methods also take, so that training need not hold them all."""
-        return sample
+    @property
+    def condense(self) -> Callable[[Any], Any]:
+        """Gives a program's stand-in, which the other methods also take, so that training need not hold them all."""
+        return _unchanged
 
     def landmarks(self, samples: Any) -> sparse.csr_array | None:
         """Per sample, where some of its features lie, so that an explanation can point into a known sample."""
@@ -100,6 +101,10 @@ class Featurizer(ABC):
     def steps_kept(self, trace: Any) -> np.ndarray:
         """The places of the calls that a trace's row holds."""
         return np.arange(len(trace))
+
+
+def _unchanged(sample: Any) -> Any:
+    return sample
 
 
 def each_sample(convert: Callable[[Any], Converted], samples: Iterable[Any]) -> Iterator[Converted]:

@@ -13,6 +13,7 @@ from typing import Any
 from kinsift._util.progress import Progress
 from kinsift.errors import InputError
 from kinsift.inputs.companions import Weigh, cautions, collections_by, without_companions
+from kinsift.inputs.extracted import Condenser
 from kinsift.inputs.file_reader import Piece, Reader, Task
 from kinsift.inputs.labels.joining import labelled, open_labels
 from kinsift.inputs.merging import join_batches, layout_of
@@ -38,7 +39,7 @@ __all__ = [
     "spooled_training",
 ]
 
-Condense = Callable[[Any], Any]  # from a program to what is kept of it
+Condense = Callable[[Any], Any]  # from a program to what is kept of it; a `Condenser` runs in the workers
 
 _BATCH_SAMPLES = 256
 _BATCH_BYTES = 64 << 20
@@ -46,14 +47,19 @@ _FILES_COUNTED = 200_000  # beyond these, progress has no total, and the walk go
 
 
 def read_batches(
-    paths: Sequence[Path], options: ReadOptions, *, kind: Kind | None = None, progress: Progress | None = None
+    paths: Sequence[Path],
+    options: ReadOptions,
+    *,
+    kind: Kind | None = None,
+    progress: Progress | None = None,
+    condense: Condense | None = None,
 ) -> Iterator[Batch]:
     """Stream bounded batches in the order of the input. Every file or row is exactly one origin or one failure.
 
     With `kind`, anything else is a failure. Without, each batch is of one kind but the next may be of another.
     """
     labels, options = open_labels(options, _unpacked(paths, options))
-    for batch in gather(read_pieces(paths, options, kind, progress), kind or "program"):
+    for batch in gather(read_pieces(paths, options, kind, progress, condense), kind or "program"):
         yield labelled(batch, labels)
 
 
@@ -69,13 +75,18 @@ def read_pieces(
 
 
 def run_on_cluster(
-    task: Task, paths: Sequence[Path], options: ReadOptions, kind: Kind, progress: Progress | None = None
+    task: Task,
+    paths: Sequence[Path],
+    options: ReadOptions,
+    kind: Kind,
+    progress: Progress | None = None,
+    condense: Condense | None = None,
 ) -> Iterator[Any]:
     """Have Dask's workers read the files and run `task` on their pieces. Only its results come back, in order."""
     from kinsift.inputs.cluster import read_on_cluster
 
     files, count = _counted(_files(paths, options), progress)
-    return read_on_cluster(files, options, kind, task, count)
+    return read_on_cluster(files, options, kind, task, count, _for_workers(condense))
 
 
 def read_all(
@@ -221,10 +232,10 @@ def _pieces(
     if options.scheduler:
         from kinsift.inputs.cluster import read_on_cluster
 
-        yield from read_on_cluster(files, options, kind, partial(_condensed, condense), count)
+        yield from read_on_cluster(files, options, kind, partial(_condensed, condense), count, _for_workers(condense))
         return
     with Reader(options) as reader:
-        for piece in _condensed(condense, reader.read_files(files, kind)):
+        for piece in _condensed(condense, reader.read_files(files, kind, _for_workers(condense))):
             count(piece.count)
             yield piece
 
@@ -245,7 +256,13 @@ def _counted(
     return chain(first, files), count
 
 
+def _for_workers(condense: Condense | None) -> Condenser | None:
+    return condense if isinstance(condense, Condenser) else None
+
+
 def _condensed(condense: Condense | None, pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Where the workers have not done it."""
+    condense = None if _for_workers(condense) else condense
     for piece in pieces:
         if condense and piece.batch.kind == "program":
             piece = replace(piece, batch=replace(piece.batch, samples=list(map(condense, piece.batch.samples))))

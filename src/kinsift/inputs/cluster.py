@@ -18,6 +18,7 @@ from kinsift import __version__
 from kinsift.errors import InputError
 from kinsift.filetypes.filetype import LONGEST_HEAD_BYTES
 from kinsift.filetypes.identify import type_to_open
+from kinsift.inputs.extracted import Condenser
 from kinsift.inputs.file_reader import Item, Piece, Reader, Task
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File, describe_os_error
@@ -95,6 +96,7 @@ class _Job:
     options: ReadOptions
     kind: Kind | None
     version: str
+    condenser: Condenser | None = None
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ def _work(job: _Job, task: bytes, chunk: _Chunk) -> tuple[int, list[Any]] | None
         raise _other_version("worker", _VERSION, job.version)
     if not chunk.is_at_hand():
         return None
-    pieces = list(_warm_reader(job.options).read_files(chunk.items, job.kind))
+    pieces = list(_warm_reader(job.options).read_files(chunk.items, job.kind, job.condenser))
     return sum(piece.count for piece in pieces), list(_loaded(task)(pieces))
 
 
@@ -158,12 +160,12 @@ def read_on_cluster(
     kind: Kind | None,
     task: Task,
     count: Callable[[int], None],
+    condenser: Condenser | None = None,
 ) -> Iterator[Any]:
     """What `task` makes of the files' pieces, once each and in order, whichever workers come and go."""
     with connect(str(options.scheduler)) as client, Reader(options) as reader:
-        dispatcher = _Dispatcher(
-            client, _Job(replace(options, jobs=1, labels=None, scheduler=None), kind, _VERSION), task
-        )
+        job = _Job(replace(options, jobs=1, labels=None, scheduler=None), kind, _VERSION, condenser)
+        dispatcher = _Dispatcher(client, job, task)
         for samples, results in dispatcher.run(_chunks(_small_items(files, reader, kind))):
             count(samples)
             yield from results

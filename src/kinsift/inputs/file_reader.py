@@ -15,13 +15,14 @@ from kinsift.filetypes.filetype import HEAD_BYTES, LONGEST_HEAD_BYTES
 from kinsift.filetypes.identify import executable_type, may_carry, type_to_open
 from kinsift.inputs.containers.members import REST
 from kinsift.inputs.containers.survey import may_hold_more
+from kinsift.inputs.extracted import Condenser
 from kinsift.inputs.formats.detection import Format, data_format, plugin_format
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.padded import trimmed
 from kinsift.inputs.program_extractor import Extractor
 from kinsift.inputs.split_archives import put_together
 from kinsift.inputs.store import is_stored
-from kinsift.inputs.traits import Traits, traits_of
+from kinsift.inputs.traits import Traits
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order
 from kinsift.inputs.workers.pool import TaskFailed, Workers
@@ -93,10 +94,12 @@ class Reader:
     def close(self) -> None:
         self._workers.close()
 
-    def read_files(self, files: Iterable[Item], kind: Kind | None) -> Iterator[Piece]:
+    def read_files(
+        self, files: Iterable[Item], kind: Kind | None, condenser: Condenser | None = None
+    ) -> Iterator[Piece]:
         """Each file or row comes out once, in order. With `kind`, samples of any other kind are failures."""
         threads = self.options.workers
-        parse = partial(self._pieces, kind=kind, extractor=Extractor(self.options, self._workers))
+        parse = partial(self._pieces, kind=kind, extractor=Extractor(self.options, self._workers, condenser))
         unpack = partial(self.unpack, kind=kind)
         unpacked = flat_map_in_order(unpack, self._bundled(files, kind), threads=threads, ahead=_ARCHIVES_AHEAD)
         parsed = flat_map_in_order(parse, self._bundled(unpacked, kind), threads=threads, ahead=_FILES_AHEAD)
@@ -172,12 +175,12 @@ class Reader:
                 (batches,) = self._workers.run("kinsift.inputs.formats.task:read_bundle", item.files, self.options)
             # What failed is read again alone, which tells whose fault it was, and why.
             yield [
-                Piece(each, file.id, file.size)
+                piece
                 for (_, file), batch in zip(item.files, batches, strict=True)
-                for each in ([batch] if batch else self._parse(file, kind, extractor))
+                for piece in ([Piece(batch, file.id, file.size)] if batch else self._parse(file, kind, extractor))
             ]
         elif isinstance(item, File):
-            yield from ([_piece_of(item, batch)] for batch in self._parse(item, kind, extractor))
+            yield from ([piece] for piece in self._parse(item, kind, extractor))
         else:
             yield [item if isinstance(item, Piece) else Piece.failed(item, item.reason)]
 
@@ -190,35 +193,27 @@ class Reader:
         format = None if is_program else data_format(file.id, head, wanted=kind, given=file.given)
         return format or plugin_format(head)
 
-    def _parse(self, file: File, kind: Kind | None, extractor: Extractor) -> Iterator[Batch]:
+    def _parse(self, file: File, kind: Kind | None, extractor: Extractor) -> Iterator[Piece]:
         begun = False
         try:
             format = self._format(file, kind)
             if kind and kind not in (format.kinds if format else ("program",)):
                 raise TaskFailed(f"not a file of {PLURALS[kind]}, which the model takes")
             if format is None:
-                yield extractor.read(file)
+                batch, traits = extractor.read(file)
+                yield Piece(batch, file.id, file.size, traits)
                 return
             file = replace(file, details=Origin(file.id, family=file.family, holder=file.origin.holder))
             for batch in self._workers.run("kinsift.inputs.formats.task:read_data", format, file, self.options):
                 if kind and batch.origins and batch.kind != kind:
                     raise TaskFailed(f"holds {PLURALS[batch.kind]}, but the model takes {PLURALS[kind]}")
                 begun = True
-                yield replace(batch, kind=kind or batch.kind)
+                yield Piece(replace(batch, kind=kind or batch.kind), file.id, file.size)
         except TaskFailed as error:
-            yield Batch.failed(file.origin, f"{error}; the rest of the file was not read" if begun else str(error))
+            reason = f"{error}; the rest of the file was not read" if begun else str(error)
+            yield Piece(Batch.failed(file.origin, reason), file.id, file.size)
         except OSError as error:
-            yield Batch.failed(file.origin, describe_os_error(error))
-
-
-def _piece_of(file: File, batch: Batch) -> Piece:
-    piece = Piece(batch, file.id, file.size)
-    if batch.kind != "program" or not batch.origins or not isinstance(file.content, bytes):
-        return piece
-    traits = traits_of(piece.origin, file.content, batch.samples[0])
-    if traits.seems_stock and piece.origin.wrapped:
-        batch = replace(batch, origins=[replace(piece.origin, companion=True)])
-    return Piece(batch, file.id, file.size, traits)
+            yield Piece(Batch.failed(file.origin, describe_os_error(error)), file.id, file.size)
 
 
 def _with_streamed_hashes(file: File) -> File:

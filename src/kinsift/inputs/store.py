@@ -1,4 +1,4 @@
-"""Extracted programs, kept by content so that no file is extracted twice."""
+"""Extracted programs, and what models need of them, kept by content so that no work is done twice."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import platformdirs
@@ -17,23 +19,49 @@ import safetensors.numpy
 from kinsift._util.atomic import replacing
 from kinsift._util.zstd import zstd
 from kinsift.errors import SettingError
+from kinsift.inputs.extracted import Condenser, Extracted, Summary
 from kinsift.inputs.options import ReadOptions
 from kinsift.inputs.walk import File
+from kinsift.programs.blindness import ignored_languages
 from kinsift.programs.description import Description
 from kinsift.programs.program import EXTRACTOR_VERSION, Program
 
 _TEXT_FIELDS = "json"
 _DESCRIBED = "description/"
+_SUMMARY = "summary/"
 _DEFAULT_GIB = 20
 _FOLDERS = 256  # one for each first byte of a hash, so each holds about the same
 _SWEEPS = 16  # while as much is written to a folder as it may hold
+_Decoded = TypeVar("_Decoded")
 
 
 def encode(program: Program) -> bytes:
-    """Safetensors, with the fields that are not arrays as JSON, in a Zstandard frame with a checksum."""
     values = {field.name: getattr(program, field.name) for field in fields(program)}
     if description := values.pop("description"):
         values |= {_DESCRIBED + field.name: getattr(description, field.name) for field in fields(description)}
+    return _packed(values)
+
+
+def decode(entry: bytes) -> Program:
+    values = _unpacked(entry)
+    described = _taken_out(values, _DESCRIBED)
+    values.pop("lacks", None)  # extractor 2 stored it
+    return Program(**values, description=Description(**described) if described else None)
+
+
+def encode_condensed(extracted: Extracted) -> bytes:
+    summary = {_SUMMARY + name: value for name, value in extracted.summary._asdict().items()}
+    return _packed(extracted.sample._asdict() | summary)
+
+
+def _decode_condensed(entry: bytes, condenser: Condenser) -> Extracted:
+    values = _unpacked(entry)
+    summary = Summary(**_taken_out(values, _SUMMARY))
+    return Extracted(condenser.restored(values), summary)
+
+
+def _packed(values: dict[str, Any]) -> bytes:
+    """Safetensors, with the values that are not arrays as JSON, in a Zstandard frame with a checksum."""
     arrays = {name: np.ascontiguousarray(value) for name, value in values.items() if isinstance(value, np.ndarray)}
     text = json.dumps({name: value for name, value in values.items() if name not in arrays})
     arrays[_TEXT_FIELDS] = np.frombuffer(text.encode(), np.uint8)
@@ -42,15 +70,15 @@ def encode(program: Program) -> bytes:
     return bytes(zstd().compress(safetensors.numpy.save(arrays), options=options))
 
 
-def decode(entry: bytes) -> Program:
-    values: dict = safetensors.numpy.load(zstd().decompress(entry))
+def _unpacked(entry: bytes) -> dict[str, Any]:
+    values: dict[str, Any] = safetensors.numpy.load(zstd().decompress(entry))
     for name, value in json.loads(values.pop(_TEXT_FIELDS).tobytes()).items():
         values[name] = tuple(value) if isinstance(value, list) else value
-    described = {
-        name.removeprefix(_DESCRIBED): values.pop(name) for name in list(values) if name.startswith(_DESCRIBED)
-    }
-    values.pop("lacks", None)  # extractor 2 stored it
-    return Program(**values, description=Description(**described) if described else None)
+    return values
+
+
+def _taken_out(values: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {name.removeprefix(prefix): values.pop(name) for name in list(values) if name.startswith(prefix)}
 
 
 def cache_folder() -> Path:
@@ -75,13 +103,22 @@ class Store:
 
     def path_of(self, sha256: str) -> Path:
         name = sha256 if self.base_address is None else f"{sha256}-{self.base_address:x}"
-        return self.root / f"programs-{EXTRACTOR_VERSION}" / sha256[:2] / name
+        if ignored := ignored_languages():
+            name += f"-blind-{zlib.crc32(repr(ignored).encode()):x}"
+        return self.root / f"programs-{EXTRACTOR_VERSION}/{sha256[:2]}/{name}"
 
     def get(self, sha256: str) -> Program | None:
-        path = self.path_of(sha256)
+        return self._read(sha256, decode)
+
+    def get_condensed(self, name: str, condenser: Condenser) -> Extracted | None:
+        """`name` is the program's hash, and then the condenser's fingerprint."""
+        return self._read(name, lambda entry: _decode_condensed(entry, condenser))
+
+    def _read(self, name: str, decoded: Callable[[bytes], _Decoded]) -> _Decoded | None:
+        path = self.path_of(name)
         _mark_used(path)
         try:
-            return decode(path.read_bytes())
+            return decoded(path.read_bytes())
         except (
             OSError,
             ValueError,

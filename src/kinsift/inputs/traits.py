@@ -13,8 +13,8 @@ from kinsift.filetypes.identify import layout_of
 from kinsift.filetypes.layout import DamagedFile, Layout
 from kinsift.filetypes.pe import EXPORTS, PeHeaders
 from kinsift.inputs.containers.survey import unread_bytes
+from kinsift.inputs.extracted import Summary
 from kinsift.programs.library_names import library_names
-from kinsift.programs.program import Program
 from kinsift.samples import Origin
 
 # These lists cover builds that the built-in knowledge lacks. They are matched against the name that a file gives
@@ -40,7 +40,6 @@ _LONGEST_NAME, _LONGEST_PATH = 128, 512
 _STRING_TABLE, _SONAME = 5, 14  # tags of an ELF file's dynamic entries
 # A library that takes a stock one's name to be loaded in its place exports a few functions, or only stubs.
 _FEWEST_OFFERED = 16
-_LARGEST_STUB = 8  # instructions
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Traits:
     is_mostly_payload: bool = False  # that data is nearly all of it, and no mere table
 
 
-def traits_of(origin: Origin, data: bytes, program: Program) -> Traits:
+def traits_of(origin: Origin, data: bytes, program: Summary) -> Traits:
     name = name_in_holder(origin)[-_LONGEST_PATH:] if origin.holder else ""
     is_dependency = bool(_DEPENDENCY_FOLDER.search(name)) or _is_library_module(name)
     layout = layout_of(data) if origin.holder or origin.remark else None
@@ -61,7 +60,7 @@ def traits_of(origin: Origin, data: bytes, program: Program) -> Traits:
         return Traits(is_script=program.format in ("script", "python"), seems_stock=is_dependency)
     is_signed = bool(layout.certificates) if layout.type == "pe" else None
     names = _own_names(data, layout)
-    offers_much = (program.full_sizes[program.exported] > _LARGEST_STUB).sum() >= _FEWEST_OFFERED
+    offers_much = program.offered >= _FEWEST_OFFERED
     is_stock_library = any(map(_STOCK_LIBRARY.fullmatch, names)) and bool(is_signed or offers_much)
     seems_stock = is_dependency or is_stock_library or any(map(_STOCK_TOOL.fullmatch, names))
     unread_share = unread_bytes(data, len(data)) / len(data) if origin.remark else 0.0

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xxhash
 from scipy import sparse
 
+from kinsift import __version__
 from kinsift._util.fields import learned
 from kinsift.errors import InputError, ModelError, SettingError
 from kinsift.features.featurizer import Featurizer
@@ -57,7 +60,7 @@ class Occurrences(NamedTuple):
 
 
 class Condensed(NamedTuple):
-    """All that training needs of a program, in a small part of its memory."""
+    """All that training or a verdict needs of a program, in a small part of its memory."""
 
     tokens: np.ndarray
     values: np.ndarray
@@ -145,9 +148,11 @@ class ProgramTokens(Featurizer):
         condensed = list(map(self.condense, samples))
         return as_rows([each.landmarks for each in condensed], [each.addresses for each in condensed])
 
-    def condense(self, sample: Program | Condensed) -> Condensed:
-        if isinstance(sample, Condensed):
-            return sample
+    @property
+    def condense(self) -> TokenCondenser:
+        return TokenCondenser(self)
+
+    def condensed(self, sample: Program) -> Condensed:
         attribution, found = self._read(sample)
         locating = np.isin(found.tokens >> CHANNEL_SHIFT, _LOCATING)
         functions = found.sources[locating]
@@ -199,6 +204,33 @@ class ProgramTokens(Featurizer):
             np.array([NO_FUNCTION], np.uint32),
         ]
         return np.concatenate([tokens, unread.tokens, _identity(attribution.tokenizer)]), np.concatenate(values)
+
+
+@dataclass(frozen=True)
+class TokenCondenser:
+    """The `inputs.extracted.Condenser` of one featurizer."""
+
+    featurizer: ProgramTokens
+
+    def __call__(self, sample: Program | Condensed) -> Condensed:
+        return sample if isinstance(sample, Condensed) else self.featurizer.condensed(sample)
+
+    def restored(self, fields: dict[str, Any]) -> Condensed:
+        return Condensed(**fields)
+
+    def fingerprint(self) -> str:
+        """Goodware and the model's samples are no part of it: they count only when tokens are weighed."""
+        makers = self.featurizer, built_in().version, encoder_version(), _code_version()
+        return xxhash.xxh3_64_hexdigest(repr(makers).encode())
+
+
+@cache
+def _code_version() -> str:
+    """The source counts too, so that a change between two releases cannot meet tokens from before it."""
+    digest = xxhash.xxh3_64(__version__.encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def tokens_featurizer(featurizer: Featurizer | None = None) -> ProgramTokens:

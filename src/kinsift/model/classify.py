@@ -26,11 +26,12 @@ def classify_paths(
     model: Model, paths: Sequence[Path], reading: ReadOptions, progress: Progress | None = None
 ) -> Iterator[Verdict]:
     """With a scheduler, samples are judged where they are read, and only verdicts come back."""
-    reading = model.fitted_reading(reading)
+    reading, condense = model.fitted_reading(reading), model.featurizer.condense
     if reading.scheduler:
         # The members of a large wrapper are spread over the workers, so only here is it known what it contains.
-        return with_contents(run_on_cluster(partial(classify_pieces, model), paths, reading, model.kind, progress))
-    return classify_pieces(model, read_pieces(paths, reading, model.kind, progress))
+        task = partial(classify_pieces, model)
+        return with_contents(run_on_cluster(task, paths, reading, model.kind, progress, condense))
+    return classify_pieces(model, read_pieces(paths, reading, model.kind, progress, condense))
 
 
 def best_named(model: Model, programs: list[Batch]) -> int:

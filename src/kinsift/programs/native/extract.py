@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kinsift._util.arrays import distinct, distinct_pairs, find, look_up
+from kinsift.programs.blindness import is_heeded
 from kinsift.programs.literals import keep_strings, string_uses
 from kinsift.programs.native.code import Code, Flow
 from kinsift.programs.native.describe import describe
@@ -14,7 +15,7 @@ from kinsift.programs.native.linkage import Linkage
 from kinsift.programs.native.listing import list_code
 from kinsift.programs.native.packing import packed_code, packed_layout, packed_stub
 from kinsift.programs.native.self_description.go import find_go_table
-from kinsift.programs.native.self_description.languages import is_heeded, self_described
+from kinsift.programs.native.self_description.languages import self_described
 from kinsift.programs.native.self_description.memory import Layout
 from kinsift.programs.native.skimming import NOTHING_SKIMMED, Skim, skim
 from kinsift.programs.native.strings import find_strings

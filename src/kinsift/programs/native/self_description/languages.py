@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 
+from kinsift.programs.blindness import is_heeded
 from kinsift.programs.native.self_description.cxx import describe_cxx
 from kinsift.programs.native.self_description.memory import Layout
 from kinsift.programs.native.self_description.native_aot import describe_native_aot
@@ -14,8 +14,6 @@ from kinsift.programs.native.self_description.rust import describe_rust
 from kinsift.programs.native.self_description.source_paths import describe_d, describe_nim
 from kinsift.programs.native.self_description.zig import describe_zig
 from kinsift.programs.program import Program
-
-BLIND_VARIABLE = "KINSIFT_BLIND_TO"
 
 # Each gives None for a program in another language. The first that does not is taken.
 _LANGUAGES: dict[str, Callable[[Program, Layout], Program | None]] = {
@@ -28,11 +26,6 @@ _LANGUAGES: dict[str, Callable[[Program, Layout], Program | None]] = {
     "zig": describe_zig,
     "c++": describe_cxx,  # last, since the other languages link C++ libraries
 }
-
-
-def is_heeded(language: str) -> bool:
-    """A benchmark lists languages in the variable, to measure how kinsift does on a runtime that it cannot read."""
-    return language not in os.environ.get(BLIND_VARIABLE, "").lower().split(",")
 
 
 def self_described(program: Program, layout: Layout) -> Program:
