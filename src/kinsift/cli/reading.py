@@ -13,9 +13,9 @@ import typer
 
 from kinsift.cli import options as opt
 from kinsift.cli.console import say
+from kinsift.cli.start import workers_ready
 from kinsift.errors import InputError, SettingError
 from kinsift.inputs.options import MIB, Limits, ReadOptions
-from kinsift.inputs.workers.warm_up import warming_up
 
 if TYPE_CHECKING:
     from kinsift._util.progress import Progress
@@ -95,7 +95,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     def run(*arguments: Any, **options: Any) -> None:
         chosen = {each.name: options.pop(each.name, each.default) for each in shared}
         reading = read_options(**chosen, labels=options.get("labels"))
-        with warming_up(options.get("inputs") or (), reading):
+        with workers_ready(options.get("inputs") or (), reading):
             command(*arguments, **options, reading=reading)
 
     # Typer reads these.

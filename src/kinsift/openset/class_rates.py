@@ -7,7 +7,6 @@ that classes agree (empirical Bayes).
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import betaln
 
 STRENGTHS = 2.0 ** np.arange(9)  # that are tried for the prior, in samples
 PULL_TO_OVERALL = 10  # on the rate of a band of sizes, in samples
@@ -18,6 +17,8 @@ def class_rates(rejected: np.ndarray, classes: np.ndarray, weights: np.ndarray, 
 
     A class of one sample cannot be tested. It has the rate of those that were tested with one left, or else NaN.
     """
+    from scipy.special import betaln  # slow to import, and classifying does without it
+
     tested = np.bincount(classes, minlength=len(sizes))
     class_weights = np.bincount(classes, weights, len(sizes))
     failed = tested * np.bincount(classes, weights * rejected, len(sizes)) / class_weights.clip(1e-30)

@@ -7,7 +7,6 @@ keeps it sensible where those are few, or were all named rightly.
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit
 
 # Of the intercept, the margin and the novelty in standard deviations. A tie is a toss-up, and a wide margin is sure.
 PRIOR_MEAN = np.array([0.0, 6.0, 0.0])
@@ -33,6 +32,12 @@ def fit_curve(novelty: np.ndarray, margins: np.ndarray | None, right: np.ndarray
     intercept, by_margin, by_novelty = coefficients.round(6).tolist()
     by_novelty = min(by_novelty, 0) / spread  # a more novel sample is never a surer one
     return np.array([intercept - by_novelty * centre, by_margin, by_novelty])
+
+
+def expit(log_odds: np.ndarray) -> np.ndarray:
+    """SciPy's takes a tenth of a short command's time to import."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-log_odds))
 
 
 def confidence(curve: np.ndarray, novelty: np.ndarray, margins: np.ndarray | None) -> np.ndarray:

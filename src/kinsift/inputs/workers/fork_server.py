@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import os
 import select
 import signal
@@ -12,10 +14,13 @@ from importlib import import_module
 from kinsift.inputs.workers import worker
 
 _REAP_MILLISECONDS = 50
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
 
 
 def serve(seconds: float, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _keep_memory()
+    gc.disable()  # the workers collect what they make themselves
     control = socket.socket(fileno=os.dup(0))
     lifelines: dict[int, int] = {}  # by process id
     try:
@@ -44,6 +49,14 @@ def serve(seconds: float, parent: int) -> None:
         os._exit(0)  # unloading the parsers would only keep the parent waiting
 
 
+def _keep_memory() -> None:
+    """Readers free and take the same memory over and over. glibc would hand it back each time, and Dask tells it to."""
+    with suppress(AttributeError):  # another C library
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+
+
 def _fork(requests: int, replies: int, not_its_own: list[int], seconds: float, parent: int) -> int:
     if (pid := os.fork()) == 0:
         try:
@@ -51,6 +64,8 @@ def _fork(requests: int, replies: int, not_its_own: list[int], seconds: float, p
             os.dup2(replies, 1)
             for descriptor in (requests, replies, *not_its_own):
                 os.close(descriptor)
+            gc.freeze()
+            gc.enable()
             worker.serve(seconds, parent)
         finally:
             os._exit(1)

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from kinsift.filetypes.identify import is_type
-from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.workers.launch import starting_early
 
 
-def _is_native(head: bytes) -> bool:
-    return is_type("pe", head) or is_type("elf", head)
+def _readers_of(head: bytes) -> list[str]:
+    return [f"kinsift.programs.{name}" for name in ("pe", "elf") if is_type(name, head)]
 
 
 def modules_for(head: bytes) -> list[str]:
     """The slow imports behind the commonest formats."""
-    native = ["pe", "elf", "native.x86"] if _is_native(head) else []
-    return ["kinsift.inputs.program_extractor", *(f"kinsift.programs.{name}" for name in ("read", *native))]
+    readers = _readers_of(head)
+    return ["kinsift.inputs.program_extractor", *readers, *["kinsift.programs.native.x86"] * len(readers)]
 
 
-def warming_up(paths: Sequence[Path], options: ReadOptions) -> AbstractContextManager[None]:
-    """For a command on a few files, whose wait is mostly imports."""
+def modules_for_only_file(paths: Sequence[Path]) -> list[str]:
+    """A command on one file waits mostly for imports. Of many files, all may well be in the store."""
     with suppress(OSError):
-        if paths and paths[0].is_file() and not options.scheduler:
+        if len(paths) == 1 and paths[0].is_file():
             with paths[0].open("rb") as file:
                 head = file.read(4)
-            if _is_native(head):
-                return starting_early(options.limits.seconds, modules_for(head))
-    return nullcontext()
+            return modules_for(head) if _readers_of(head) else []
+    return []
