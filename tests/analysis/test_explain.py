@@ -6,12 +6,17 @@ import pytest
 import torch
 from compiled import build, family_source
 from running import kinsift, records
+from scipy import sparse
+from sklearn.linear_model import Ridge
 from torch import nn
 from toy_samples import take, toy
 
 import kinsift as library
-from kinsift.analysis.explain.lime import lime_weights, submodular_pick
+from kinsift.analysis.explain.lime import lime_weights, submodular_pick, variant_masks
 from kinsift.analysis.explain.saliency import feedback_saliency
+from kinsift.features.tables import TableFeatures
+from kinsift.kinds import kind_named
+from kinsift.kinds.kind import Probe
 
 
 def names_by_address(family, release):
@@ -45,8 +50,28 @@ def test_an_unknown_shows_what_is_new(world):
 
 def test_lime_recovers_a_linear_function():
     truth = np.array([3, 0, -2, 0.5])
-    found = lime_weights(lambda masks: masks @ truth, 4, 2000, np.random.default_rng(0))
-    assert found == pytest.approx(truth, abs=0.05)
+    masks = variant_masks(4, 2000, np.random.default_rng(0))
+    assert lime_weights(masks, masks @ truth) == pytest.approx(truth, abs=0.05)
+
+
+def test_limes_fit_is_scikit_learns_ridge():
+    rng = np.random.default_rng(0)
+    masks, outcomes = variant_masks(8, 32, rng), rng.random(32)
+    ridge = Ridge().fit(masks, outcomes, np.exp(-(1 - masks.mean(axis=1)) / 0.75**2))
+    assert lime_weights(masks, outcomes) == pytest.approx(ridge.coef_)
+
+
+def test_sparse_rows_have_the_variants_of_dense_ones():
+    rng = np.random.default_rng(0)
+    rows = (rng.random((9, 80)) * (rng.random((9, 80)) < 0.3)).astype(np.float32)
+    featurizer, masks = TableFeatures().fit(rows), variant_masks(48, 20, rng)
+    probes = (Probe(featurizer, None, x[:1], x[1:], np.random.default_rng(1)) for x in (rows, sparse.csr_array(rows)))
+    dense, packed = (kind_named("table").parts(probe) for probe in probes)
+    assert dense.names == packed.names
+    np.testing.assert_array_equal(variants := dense.vectors(masks), packed.vectors(masks).toarray())
+    removed = [int(name[1:]) for name, is_kept in zip(dense.names, masks[1], strict=True) if not is_kept]
+    np.testing.assert_array_equal(np.delete(variants[1], removed), np.delete(rows[0], removed))
+    assert (rows[1:, removed] == variants[1, removed]).all(axis=1).any()
 
 
 def test_submodular_pick_skips_what_is_covered():

@@ -78,26 +78,41 @@ class Tables(InputKind):
 
     def parts(self, probe: Probe) -> Parts:
         """The input columns in which the row differs most from the donors. A removed one takes a donor's value."""
-        x = probe.x
-        gaps = sparse.csr_array(probe.donors - x[np.zeros(probe.donors.shape[0], int)])
-        features, feature_of_gap = np.unique(gaps.indices, return_inverse=True)
+        features, x, donors = _where_they_differ(probe.x, probe.donors)
         sources = probe.featurizer.sources
         source_names = [sources[feature] if sources else f"x{feature}" for feature in features]
         columns, column_of_feature = np.unique(source_names, return_inverse=True)
-        sizes = np.bincount(column_of_feature[feature_of_gap], np.abs(gaps.data).clip(max=_LARGEST_GAP), len(columns))
-        chosen = np.argsort(-sizes, kind="stable")[:MOST_PARTS]
+        gaps = np.abs(donors - x).clip(max=_LARGEST_GAP).sum(axis=0, dtype=np.float64)
+        chosen = np.argsort(-np.bincount(column_of_feature, gaps, len(columns)), kind="stable")[:MOST_PARTS]
         part_of_column = np.full(len(columns), -1)
         part_of_column[chosen] = np.arange(len(chosen))
+        varied = np.flatnonzero(part_of_column[column_of_feature] >= 0)
+        parts, x, donors = part_of_column[column_of_feature[varied]], x[:, varied], donors[:, varied]
 
         def vectors(masks: np.ndarray) -> Vectors:
-            change = gaps[probe.rng.integers(gaps.shape[0], size=len(masks))].tocoo()
-            kept = np.column_stack([masks, np.ones(len(masks), bool)])  # part -1 always stays
-            parts = part_of_column[column_of_feature[np.searchsorted(features, change.col)]]
-            change.data *= ~kept[change.row, parts]
-            base = x[np.zeros(len(masks), int)]
-            return sparse.csr_array(base + change) if sparse.issparse(base) else base + change.toarray()
+            values = np.where(masks[:, parts], x, donors[probe.rng.integers(len(donors), size=len(masks))])
+            return _with_cells(probe.x[np.zeros(len(masks), int)], features[varied], values)
 
         return Parts("feature", _with_values(columns[chosen].tolist(), probe.sample), vectors, len(features))
+
+
+def _where_they_differ(x: Vectors, donors: Vectors) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features in which some donor differs from the row `x`, and both's values there."""
+    features = np.arange(x.shape[1]) if isinstance(x, np.ndarray) else np.union1d(x.indices, donors.indices)
+    if not isinstance(x, np.ndarray):
+        x, donors = x[:, features].toarray(), donors[:, features].toarray()
+    differs = (donors != x).any(axis=0)
+    return features[differs], x[:, differs], donors[:, differs]
+
+
+def _with_cells(rows: Vectors, features: np.ndarray, values: np.ndarray) -> Vectors:
+    """Dense rows are changed in place."""
+    if isinstance(rows, np.ndarray):
+        rows[:, features] = values
+        return rows
+    rows.data[np.isin(rows.indices, features)] = 0
+    cells = sparse.csr_array(values)
+    return rows + sparse.csr_array((cells.data, features[cells.indices], cells.indptr), rows.shape)
 
 
 def _with_values(names: list[str], row: Any) -> list[str]:

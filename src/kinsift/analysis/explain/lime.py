@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from kinsift.openset.numerics.blas import one_blas_thread
-
 KERNEL_WIDTH = 0.75
+RIDGE = 1.0
 
 
-def lime_weights(
-    outcome: Callable[[np.ndarray], np.ndarray], parts: int, trials: int, rng: np.random.Generator
-) -> np.ndarray:
-    """How much each part's presence raises `outcome`, by a linear fit to variants, the near ones weighing most."""
-    from sklearn.linear_model import Ridge
-
+def variant_masks(parts: int, trials: int, rng: np.random.Generator) -> np.ndarray:
+    """For each variant, the parts that it keeps. The first is the sample itself."""
     masks = rng.random((trials, parts)) >= rng.random((trials, 1))
     masks[0] = True
+    return masks
+
+
+def lime_weights(masks: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """How much each part's presence raises the outcome, by a ridge fit to the variants, the near ones weighing most.
+
+    scikit-learn's `Ridge` gives the same, but checking its input takes it longer than scoring a row's variants takes.
+    """
     closeness = np.exp(-(1 - masks.mean(axis=1)) / KERNEL_WIDTH**2)
-    outcomes = outcome(masks)
-    with one_blas_thread():
-        return Ridge().fit(masks, outcomes, closeness).coef_
+    centred = masks - closeness @ masks / closeness.sum()
+    weighted = centred.T * closeness
+    return np.linalg.solve(weighted @ centred + RIDGE * np.eye(masks.shape[1]), weighted @ (outcomes - outcomes[0]))
 
 
 def submodular_pick(explanations: Sequence[Mapping[Hashable, float]], count: int) -> list[int]:

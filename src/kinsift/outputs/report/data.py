@@ -39,7 +39,7 @@ def report_data(review: Review, model_path: Path | None) -> dict[str, Any]:
         for explanation, id in zip(review.explanations, review.discovery.membership, strict=True)
     ]
     hurried = len(samples) > THOROUGH and not isinstance(model.recognizer, MatchesTokens)
-    note = f"In so large a batch LIME tries {FEWEST_TRIALS} variants of a sample, where that command tries {TRIALS}."
+    note = f"In so large a batch LIME tries up to {FEWEST_TRIALS} variants of a sample, and that command {TRIALS}."
     named = (model_path.name, model_path.stat().st_mtime) if model_path and model_path.exists() else (None, None)
     return {
         "model": model_data(model, *named),
