@@ -33,13 +33,18 @@ def subset(rows: list[Row]) -> list[Row]:
     return kept.assign(new_rank=kept.groupby("family").cumcount()).astype(str).to_dict("records")
 
 
-def index(rows: list[Row], corpus: Path) -> Worker:
-    """Disassemble and index the files, in one process. The settings changed here do not affect matches."""
+def memory_worker() -> Worker:
+    """It works in one process, without a database. The settings changed here do not affect matches."""
     config = McritConfig()
     config.STORAGE_CONFIG.STORAGE_METHOD = "memory"
     config.STORAGE_CONFIG.STORAGE_DROP_DISASSEMBLY = True  # or each look-up copies it
     config.MINHASH_CONFIG.MINHASH_POOL_INDEXING = config.MINHASH_CONFIG.MINHASH_POOL_MATCHING = False
-    worker = Worker(queue=LocalQueue(), config=config)
+    return Worker(queue=LocalQueue(), config=config)
+
+
+def index(rows: list[Row], corpus: Path) -> Worker:
+    """Disassemble and index the files."""
+    worker = memory_worker()
     for number, row in enumerate(rows):
         added = worker.addBinarySample(masked(row, corpus).read_bytes(), None, row["family"], None, False, None, None)
         assert added["sample_info"]["sample_id"] == number, f"{row['sha256']} repeats an earlier file"

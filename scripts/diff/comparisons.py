@@ -1,6 +1,6 @@
 """The pairs of benign builds on which the pairing is fitted or measured. No project serves for both.
 
-They are the wheels of builds.csv, and the Debian libraries that the encoder did not learn from.
+They are the wheels of builds.csv, and libraries among the encoder's builds. It has learned from none that tests.
 """
 
 from __future__ import annotations
@@ -19,7 +19,9 @@ from registries import Package, fetch_all
 
 MANIFEST = Path(__file__).with_name("builds.csv")
 _TUNING_LIBRARIES = ("cups", "elf", "exif", "fontconfig", "gd")
-_RELEASES = ("bullseye/amd64", "bookworm/amd64", "trixie/amd64")
+_TUNING_COMPILERS = ("expat", "ssh2", "tiff", "readline")  # the encoder's own, since few others come from conda-forge
+_REFERENCE = "bookworm/amd64"
+_RELEASES = ("bullseye/amd64", _REFERENCE, "trixie/amd64")
 _PROCESSORS = ("bookworm/i386", "bookworm/armhf", "bookworm/arm64", "bookworm/mipsel")
 
 
@@ -45,8 +47,15 @@ def _wheels(role: str) -> list[Build]:
 
 
 def _libraries(role: str) -> list[Build]:
-    builds = [build for build in read_builds("tests") if build.package.platform in _RELEASES + _PROCESSORS]
-    return [build for build in builds if (build.project in _TUNING_LIBRARIES) == (role == "tunes")]
+    def is_wanted(build: Build) -> bool:
+        is_conda = build.package.registry == "conda"
+        if build.role == "trains":
+            is_needed = is_conda or build.package.platform == _REFERENCE
+            return role == "tunes" and build.project in _TUNING_COMPILERS and is_needed
+        has_role = (build.project in _TUNING_LIBRARIES) == (role == "tunes")
+        return has_role and (is_conda or build.package.platform in _RELEASES + _PROCESSORS)
+
+    return list(filter(is_wanted, read_builds("tests", "trains")))
 
 
 def _by_project(builds: list[Build]) -> list[list[Build]]:
@@ -69,7 +78,9 @@ def _of_wheels(wheels: list[Build]) -> Iterator[tuple[str, Build, Build]]:
 def _of_libraries(libraries: list[Build]) -> Iterator[tuple[str, Build, Build]]:
     for builds in _by_project(libraries):
         by_platform = {build.package.platform: build for build in builds}
-        for old, new in pairwise(_RELEASES):
-            yield "libraries, releases", by_platform[old], by_platform[new]
-        for processor in _PROCESSORS:
-            yield "libraries, processors", by_platform["bookworm/amd64"], by_platform[processor]
+        releases = [by_platform[platform] for platform in _RELEASES if platform in by_platform]
+        yield from (("libraries, releases", old, new) for old, new in pairwise(releases))
+        for build in builds:
+            if build.package.platform not in _RELEASES:
+                kind = "libraries, compilers" if build.package.registry == "conda" else "libraries, processors"
+                yield kind, by_platform[_REFERENCE], build

@@ -17,7 +17,7 @@ import torch
 from comparisons import Comparison, comparisons
 from handicaps import HANDICAPS
 from safetensors.numpy import save_file
-from symbols import SHORTEST, Symbol, symbols_of, true_pairs
+from symbols import SHORTEST, Symbol, names_exports_only, symbols_of, true_pairs
 
 from kinsift.kinship.diffing.contents import Contents, contents_of
 from kinsift.kinship.diffing.pairing import Round, rounds
@@ -81,8 +81,9 @@ def lessons_of(case: Case, seen: list[Round]) -> Iterator[Lesson]:
     for old, new, facts, _ in seen:
         is_right = partners[old] == new_addresses[new]
         is_decided = (partners[old] > 0) | np.isin(new_addresses, partners)[new]
-        # Identical code under two names that are each one build's alone has been renamed.
-        is_decided |= (old_names[old] != new_names[new]) & (case.old.prints[old] != case.new.prints[new])
+        # Identical code under another name may have been renamed.
+        differs = (old_names[old] != new_names[new]) & (case.old.prints[old] != case.new.prints[new])
+        is_decided |= differs & (new_sizes[new] > 0) if names_exports_only(case.new_symbols) else differs
         is_long = np.maximum(old_sizes[old], new_sizes[new]) >= SHORTEST
         weights = is_decided * np.where(is_long, 1, WEIGHT_OF_SHORT) / np.sqrt(case.old.count + case.new.count)
         if len(old):

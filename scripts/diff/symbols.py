@@ -1,4 +1,4 @@
-"""Which functions of two builds are the same one, by the symbols of their ELF files."""
+"""Which functions of two builds are the same one, by their symbols."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import re
 import subprocess
 from collections import Counter
 from dataclasses import astuple, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import lief
 
 SHORTEST = 64  # bytes, of a function that is scored
+UNKNOWN_SIZE = 1 << 30
 _CLONE = re.compile(r"\.(isra|constprop|lto_priv|localalias|llvm)[.\d]*|\.\d+$")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|\[[0-9a-f]+\]")
 _CYTHON_NUMBER = re.compile(r"\d+")  # a name's length, a count of the functions before it, or Cython's version
@@ -27,16 +29,38 @@ class Symbol(NamedTuple):
 
 def symbols_of(path: Path) -> dict[int, Symbol]:
     """By address. A part that GCC moved away as cold is no function."""
-    config = lief.ELF.ParserConfig()
-    config.parse_relocations = config.parse_dyn_symbols = config.parse_overlay = False
-    binary = lief.ELF.parse(path, config)
-    mask = ~1 if binary.header.machine_type == lief.ELF.ARCH.ARM else ~0
-    found = [(each.name, each.value & mask, each.size) for each in binary.symtab_symbols if each.is_function]
+    with path.open("rb") as file:
+        found = {b"\x7fE": _of_elf, b"MZ": _of_pe}.get(file.read(2), _of_macho)(path)
     found = sorted((_CLONE.sub("", name), place, size) for name, place, size in found if place and ".cold" not in name)
     listed = "".join(f"{name.partition('.part')[0]}\n" for name, _, _ in found)
     demangled = subprocess.run(["c++filt", "-p"], input=listed, capture_output=True, text=True, check=True).stdout
     named = zip(map(_lasting, demangled.splitlines()), found, strict=True)
     return {address: Symbol(name, mangled, size) for name, (mangled, address, size) in reversed(list(named))}
+
+
+def _of_elf(path: Path) -> list[tuple[str, int, int]]:
+    config = lief.ELF.ParserConfig()
+    config.parse_relocations = config.parse_dyn_symbols = config.parse_overlay = False
+    binary = lief.ELF.parse(path, config)
+    mask = ~1 if binary.header.machine_type == lief.ELF.ARCH.ARM else ~0
+    return [(each.name, each.value & mask, each.size) for each in binary.symtab_symbols if each.is_function]
+
+
+def _of_macho(path: Path) -> list[tuple[str, int, int]]:
+    """A function reaches to the next symbol."""
+    binary = lief.parse(path)
+    names = {each.value: each.name[1:] for each in binary.symbols if each.numberof_sections == 1}
+    return [(names[start], start, end - start) for start, end in pairwise(sorted(names))]
+
+
+def _of_pe(path: Path) -> list[tuple[str, int, int]]:
+    """Only the exports have names, and none has a size."""
+    binary = lief.parse(path)
+    return [(each.name, binary.imagebase + each.address, UNKNOWN_SIZE) for each in binary.exported_functions]
+
+
+def names_exports_only(symbols: dict[int, Symbol]) -> bool:
+    return all(symbol.size == UNKNOWN_SIZE for symbol in symbols.values())
 
 
 def _lasting(name: str) -> str:
@@ -96,6 +120,9 @@ def score(
     wanted = [first for first in long if among is None or first in among]
     old_names, new_names = ({symbol.name for symbol in side.values()} for side in (old, new))
     taken, wrong, renamed = set(truth.values()), 0, 0
+    if names_exports_only(new):
+        named = {first: second for first, second in pairs.items() if first in truth or second in new}
+        pairs = {first: second for first, second in named.items() if old.get(first, Symbol()).size >= SHORTEST}
     for first, second in pairs.items():
         one, other = old.get(first, Symbol()), new.get(second, Symbol())
         is_refuted = one.name != other.name or first in truth or second in taken

@@ -30,9 +30,15 @@ def diff(
 
     With `libraries`, the functions, strings and imports of runtimes and libraries are listed too.
     """
-    tried = (passwords,) if isinstance(passwords, str) else tuple(passwords)
-    reading = ReadOptions(cache=cache, passwords=tried, base_address=base_address, limits=Limits.of(limits))
+    reading = reading_with(cache, passwords, base_address, limits)
     return compare(*given_programs({"old": old, "new": new}, reading), libraries=libraries)
+
+
+def reading_with(
+    cache: bool, passwords: Sequence[str], base_address: int | None, limits: Mapping[str, float] | None
+) -> ReadOptions:
+    tried = (passwords,) if isinstance(passwords, str) else tuple(passwords)
+    return ReadOptions(cache=cache, passwords=tried, base_address=base_address, limits=Limits.of(limits))
 
 
 def given_programs(given: Mapping[str, GivenProgram], reading: ReadOptions) -> list[tuple[Origin, Program]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,27 +39,28 @@ def composition(marks: Marks, own_functions: NDArray[np.bool_]) -> dict[str, flo
 
 
 def _amounts(marks: Marks, functions: NDArray[np.int64]) -> Counter[Library]:
-    """The instructions of these functions, by the library that the program or the knowledge names."""
-    program, part = marks.program, marks.part
-    packages = program.packages or ("",) * marks.count
-    components = _firm_components(marks)
-    groups: Counter[tuple[str, int, int]] = Counter()
-    facts = (column[functions].tolist() for column in (components, marks.provenance, program.full_sizes))
-    for function, component, provenance, size in zip(functions.tolist(), *facts, strict=True):
-        groups[packages[function], component, provenance] += size
-
+    """The instructions of these functions, by library."""
     amounts: Counter[Library] = Counter()
-    for (package, component, provenance), size in groups.items():
-        if package and (stated := library_of(program.runtime, package)):
-            library = stated
-        elif provenance == Provenance.RUNTIME:
-            library = Library(f"{program.runtime} runtime", is_runtime=True) if program.runtime else _SOME_RUNTIME
-        elif component:
-            library = Library(part.names[component], bool(part.is_runtime[component]))
-        else:
-            library = _SOME_LIBRARY
+    for library, size in zip(libraries_of(marks, functions), marks.program.full_sizes[functions].tolist(), strict=True):
         amounts[library] += size
     return amounts
+
+
+def libraries_of(marks: Marks, functions: NDArray[np.int64]) -> list[Library]:
+    """For each of these common functions, the library that the program or the knowledge names."""
+    program, part = marks.program, marks.part
+
+    @cache
+    def library(package: str, component: int, provenance: int) -> Library:
+        if package and (stated := library_of(program.runtime, package)):
+            return stated
+        if provenance == Provenance.RUNTIME:
+            return Library(f"{program.runtime} runtime", is_runtime=True) if program.runtime else _SOME_RUNTIME
+        return Library(part.names[component], bool(part.is_runtime[component])) if component else _SOME_LIBRARY
+
+    packages = map((program.packages or ("",) * marks.count).__getitem__, functions.tolist())
+    facts = (column[functions].tolist() for column in (_firm_components(marks), marks.provenance))
+    return list(map(library, packages, *facts))
 
 
 def _firm_components(marks: Marks) -> NDArray[np.uint16]:

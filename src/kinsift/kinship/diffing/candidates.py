@@ -28,10 +28,15 @@ class Candidates:
     def keep(self, kept: NDArray[np.bool_]) -> None:
         self.old, self.new, self._facts = self.old[kept], self.new[kept], self._facts[kept]
 
-    def facts_given(self, partners: NDArray[np.int64]) -> NDArray[np.float32]:
-        """`partners` has each old function's new one so far. First adds the candidates that they suggest."""
+    def facts_given(self, partners: NDArray[np.int64], is_settled: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """`partners` has each old function's new one so far. First adds the candidates that they suggest.
+
+        Two functions that are each in a settled pair become no candidate.
+        """
         surroundings = self._overlap_of_surroundings(partners)
-        self._add(*self._decoded(*surroundings.likely_pairs(_MOST_BY_SURROUNDINGS)))
+        old, new = self._decoded(*surroundings.likely_pairs(_MOST_BY_SURROUNDINGS))
+        is_open = ~is_settled[old] | ~np.isin(new, partners[is_settled])
+        self._add(old[is_open], new[is_open])
         of_programs = np.tile(self._facts_of_programs(partners), (len(self.old), 1))
         return np.hstack([self._facts, surroundings.facts(self.old, self.new), of_programs])
 
@@ -73,8 +78,10 @@ class Candidates:
         if first.shape[1] and second.shape[1]:
             for start in range(0, len(old), _CODES_AT_ONCE):
                 part = slice(start, start + _CODES_AT_ONCE)
-                cosines[part] = np.einsum("ij,ij->i", first[old[part]], second[new[part]])
-        return cosines
+                cosines[part] = np.einsum(
+                    "ij,ij->i", first[old[part]].astype(np.float32), second[new[part]].astype(np.float32)
+                )
+        return cosines / self._sides[0].code_lengths[old] / self._sides[1].code_lengths[new]
 
     def _facts_of_programs(self, partners: NDArray[np.int64]) -> NDArray[np.float32]:
         """They say how far each kind of fact can be trusted: two builds may keep the order, and lose all else."""

@@ -102,6 +102,8 @@ class _Side:
 
     def notes(self) -> list[str]:
         notes = [self.program.opaque, self.origin.remark]
+        if self.program.format == "python":
+            notes.append('a Python function is "same" if it uses the same names, numbers and strings, in any order')
         if not self.is_listed.any():
             notes.append("all its functions are runtimes' and libraries'; --libraries lists those too")
         return [f"{self.origin.id}: {note}" for note in notes if note]

@@ -114,25 +114,29 @@ class Contents:
         return self._inputs.counts[:, :OPERATIONS] / 8
 
     @cached_property
-    def codes(self) -> NDArray[np.float32]:
-        """The encoder's outputs, of length 1. A program without a description has none."""
-        if self.program.description is None or not self.count:
-            return np.zeros((self.count, 0), np.float32)
-        parts = (slice(start, start + _ENCODED_AT_ONCE) for start in range(0, self.count, _ENCODED_AT_ONCE))
-        codes = np.vstack(
-            [built_in_encoder().outputs(Inputs(*(each[part] for each in self._inputs))) for part in parts]
-        )
-        codes /= np.sqrt(np.einsum("ij,ij->i", codes, codes))[:, None] + 1e-6
+    def codes(self) -> NDArray[np.int8]:
+        """The encoder's outputs, each function's scaled to fill a byte. A program without a description has none."""
+        functions, encoder = self.outline.functions, built_in_encoder()
+        codes = np.zeros((self.count, len(encoder.arrays["last.bias"]) if len(functions) else 0), np.int8)
+        for part in _parts(functions):
+            outputs = encoder.outputs(Inputs(*(each[part] for each in self._inputs)))
+            codes[part] = np.rint(outputs * (127 / np.abs(outputs).max(axis=1, keepdims=True)))
         return codes
+
+    @cached_property
+    def code_lengths(self) -> NDArray[np.float32]:
+        return np.sqrt(np.einsum("ij,ij->i", self.codes, self.codes, dtype=np.float32)).clip(1)
 
     def _peaks(self) -> Found:
         """Each two of a function's greatest outputs. They propose pairs where nothing else does."""
-        if not self.codes.shape[1]:
-            return np.empty(0, np.uint64), np.empty(0, np.int64)
-        places = np.sort(np.argpartition(np.abs(self.codes), -_PEAKS, axis=1)[:, -_PEAKS:], axis=1)
-        peaks = 2 * places + (np.take_along_axis(self.codes, places, axis=1) > 0)
         first, second = np.triu_indices(_PEAKS, 1)
-        return combine(peaks[:, first].ravel(), peaks[:, second].ravel()), np.arange(self.count).repeat(len(first))
+        found: list[Found] = [(np.empty(0, np.uint64), np.empty(0, np.int64))]
+        for part in _parts(self.outline.functions):
+            codes = self.codes[part].astype(np.int32)
+            names = np.arange(0, 2 * codes.shape[1], 2, dtype=np.int32) + (codes > 0)
+            peaks = np.sort(np.sort(np.abs(codes) << 16 | names)[:, -_PEAKS:] & 0xFFFF)
+            found.append((combine(peaks[:, first].ravel(), peaks[:, second].ravel()), part.repeat(len(first))))
+        return joined(*found)
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -146,6 +150,10 @@ class Contents:
 
 def contents_of(program: Program) -> Contents:
     return Contents(Tokenizer(program))
+
+
+def _parts(functions: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    return [functions[start : start + _ENCODED_AT_ONCE] for start in range(0, len(functions), _ENCODED_AT_ONCE)]
 
 
 def joined(*parts: Found) -> Found:

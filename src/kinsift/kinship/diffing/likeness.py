@@ -35,7 +35,7 @@ class Likeness:
         self.basis = self._basis()
         is_identical = (old.prints[self.old] == new.prints[self.new]) & self._use_the_same_in_turn()
         self.is_same = is_identical | self._have_the_same_facts() if self.basis == "facts" else is_identical
-        self.similarity = np.where(is_identical, 1, np.minimum(self._dice(), _MOST_IF_NOT_IDENTICAL))
+        self.similarity = np.where(is_identical, 1, np.minimum(self._similarity(), _MOST_IF_NOT_IDENTICAL))
 
     def _basis(self) -> Basis:
         old, new = self._sides
@@ -49,7 +49,7 @@ class Likeness:
         return "facts" if is_rebuilt else "instructions"
 
     def _use_the_same_in_turn(self) -> NDArray[np.bool_]:
-        """At each call, the two callees are paired or identical."""
+        """At each call, the two callees are paired, or identical, or else one has gone and the other come."""
         sites = []
         for side, pair_of in zip(self._sides, self._pair_of, strict=True):
             users, used = side.uses
@@ -59,8 +59,7 @@ class Likeness:
         (old_keys, old_callees, old_prints), (new_keys, new_callees, new_prints) = sites
         places = find(new_keys, old_keys)
         met = np.flatnonzero((places >= 0) & (old_keys >= 0))
-        are_paired = (old_callees[met] == new_callees[places[met]]) & (old_callees[met] != UNPAIRED)
-        agreeing = met[are_paired | (old_prints[met] == new_prints[places[met]])]
+        agreeing = met[(old_callees[met] == new_callees[places[met]]) | (old_prints[met] == new_prints[places[met]])]
         return 2 * self._counts(old_keys[agreeing]) == self._counts(old_keys) + self._counts(new_keys)
 
     def _have_the_same_facts(self) -> NDArray[np.bool_]:
@@ -78,17 +77,23 @@ class Likeness:
         is_offset = (numbers % 4 == 0) & (np.abs(numbers) <= contents.outline.settings.farthest_field)
         is_written = (np.abs(numbers) > 1) & ~is_offset
         users, used = contents.uses
-        callees = np.where(pair_of[used] == UNPAIRED, -1 - side, pair_of[used]) + (1 << 40)
+        callees = pair_of[used] + (1 << 40)
         return joined(contents.strings, contents.imports, (numbers[is_written], holders[is_written]), (callees, users))
 
-    def _dice(self) -> NDArray[np.float64]:
-        """Twice what a pair shares, over all that the two hold: their facts, and the steps of their code."""
+    def _similarity(self) -> NDArray[np.float64]:
+        """The mean of two of Dice's coefficients: over the pair's facts, if it has any, and over its code's steps."""
+        of_facts, has_facts = self._dice([self._facts(side) for side in (0, 1)])
+        of_steps, _ = self._dice([self._steps(contents) for contents in self._sides])
+        return np.where(has_facts, (of_facts + of_steps) / 2, of_steps)
+
+    def _dice(self, tokens: list[Found]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """Twice what each pair shares over all that the two hold, with repeats, and whether they hold any."""
         keys = []
-        for side, contents in enumerate(self._sides):
-            hashes, functions, occurrences = numbered(joined(self._facts(side), self._steps(contents)))
+        for side, (hashes, functions, occurrences) in enumerate(map(numbered, tokens)):
             keys.append(self._keys(side, (combine(hashes, occurrences), functions)))
         old, new = keys
-        return 2 * self._counts(old[find(new, old) >= 0]) / np.maximum(self._counts(old) + self._counts(new), 1)
+        held = self._counts(old) + self._counts(new)
+        return 2 * self._counts(old[find(new, old) >= 0]) / np.maximum(held, 1), held > 0
 
     def _steps(self, contents: Contents) -> Found:
         if self.basis == "instructions":
@@ -96,7 +101,7 @@ class Likeness:
         operations = contents.outline.description.operations
         is_decided_by_source = operations >= Operation.ADD  # the others move data, as each processor needs
         functions = np.arange(contents.count).repeat(contents.sizes)
-        return operations[is_decided_by_source].astype(np.int64) + (1 << 41), functions[is_decided_by_source]
+        return operations[is_decided_by_source], functions[is_decided_by_source]
 
     def _keys(self, side: int, found: Found) -> NDArray[np.int64]:
         """The distinct (pair, token), with the pair in the high half."""

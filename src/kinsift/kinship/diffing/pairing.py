@@ -16,12 +16,14 @@ from kinsift._util.arrays import places_in_runs
 from kinsift.features.hashing import combine
 from kinsift.kinship.channels.channel import Found
 from kinsift.kinship.diffing.candidates import UNPAIRED, Candidates
-from kinsift.kinship.diffing.contents import Contents
+from kinsift.kinship.diffing.contents import Contents, joined
 from kinsift.kinship.diffing.scorer import Scorer, built_in_scorer, chances
 
 ROUNDS = 6
 _LEAST_CHANCE = 0.5  # above it, a pair is likelier right than wrong, and no function can be in two
 _LEAST_CHANCE_KEPT = 1e-3  # of a candidate, for the next round
+_LEAST_SHARE_OF_LITERALS = 0.1  # generated strangers had 0.03 at most, and the least of real relatives 0.27
+_SETTLED = 0.99
 _SHORTEST_FIRST_PAIR = 16  # instructions
 
 
@@ -46,6 +48,7 @@ def pair_functions(old: Contents, new: Contents, scorer: Scorer | None = None) -
     if old.count and new.count:
         for each in rounds(old, new, scorer or built_in_scorer()):
             pairs = each.pairs
+        _drop_guesses(old, new, pairs)
         _pair_copies(old, new, pairs)
     return pairs
 
@@ -57,7 +60,7 @@ def rounds(old: Contents, new: Contents, scorer: Scorer) -> Iterator[Round]:
     candidates = Candidates(old, new)
     for _ in range(ROUNDS):
         earlier, pairs = pairs, no_pairs(old.count)
-        facts = candidates.facts_given(earlier.partners)
+        facts = candidates.facts_given(earlier.partners, earlier.confidence > _SETTLED)
         chance = chances(np.exp(scorer.log_odds(facts)), candidates.old, candidates.new)
         likely = np.flatnonzero(chance > _LEAST_CHANCE)
         likely = likely[_are_single(candidates.new[likely])]  # the passes may stop short of agreeing
@@ -74,7 +77,8 @@ def no_pairs(count: int) -> Pairs:
 
 
 def _impose(pairs: Pairs, old: np.ndarray, new: np.ndarray, confidence: np.ndarray | float = 1.0) -> None:
-    pairs.partners[np.isin(pairs.partners, new)] = UNPAIRED
+    displaced = np.isin(pairs.partners, new)
+    pairs.partners[displaced], pairs.confidence[displaced] = UNPAIRED, 0
     pairs.partners[old], pairs.confidence[old] = new, confidence
 
 
@@ -84,8 +88,8 @@ def _first_pairs(old: Contents, new: Contents) -> Pairs:
         return side.prints[functions], functions
 
     pairs = no_pairs(old.count)
-    _impose(pairs, *_sole_holders(old.strings, new.strings))
-    _impose(pairs, *_sole_holders(long_prints(old), long_prints(new)))
+    _impose(pairs, *_sole_holders(old.strings, new.strings), _LEAST_CHANCE)
+    _impose(pairs, *_sole_holders(long_prints(old), long_prints(new)), _LEAST_CHANCE)
     return pairs
 
 
@@ -103,6 +107,32 @@ def _sole_holders(old: Found, new: Found) -> tuple[np.ndarray, np.ndarray]:
 def _are_single(values: np.ndarray) -> NDArray[np.bool_]:
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return counts[inverse] == 1
+
+
+def _drop_guesses(old: Contents, new: Contents, pairs: Pairs) -> None:
+    """Strangers in one style have many functions of like shape. If the pairs share few literals, shape is no evidence.
+
+    Then only those stay that alone hold some string or name, or that have the same instructions.
+    """
+    if _share_of_literals(old, new, pairs.partners) >= _LEAST_SHARE_OF_LITERALS:
+        return
+    is_attested = old.tokenizer.function_hashes == new.tokenizer.function_hashes[pairs.partners]
+    names = old.tokenizer.tokens("names"), new.tokenizer.tokens("names")
+    for first, second in (_sole_holders(old.strings, new.strings), _sole_holders(*names)):
+        is_attested[first[pairs.partners[first] == second]] = True
+    pairs.partners[~is_attested], pairs.confidence[~is_attested] = UNPAIRED, 0
+
+
+def _share_of_literals(old: Contents, new: Contents, partners: NDArray[np.int64]) -> float:
+    """The share of the paired functions' strings and numbers that their partners hold, on the side that has fewer."""
+    paired = np.flatnonzero(partners != UNPAIRED)
+    keys = []
+    for side, functions in ((old, paired), (new, partners[paired])):
+        pair_of = np.full(side.count, UNPAIRED)
+        pair_of[functions] = paired
+        tokens, holders = joined(side.strings, side.numbers)
+        keys.append(np.unique(combine(tokens, pair_of[holders])[pair_of[holders] != UNPAIRED]))
+    return (len(np.intersect1d(*keys, assume_unique=True)) + 1) / (min(map(len, keys)) + 1)
 
 
 def _pair_copies(old: Contents, new: Contents, pairs: Pairs) -> None:

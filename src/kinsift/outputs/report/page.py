@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import secrets
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -37,19 +38,26 @@ def write_report(
 
 
 def render(report: dict[str, Any] | None, *, needs_token: bool = False) -> str:
-    """The page with its modules inlined, under a policy that lets nothing else run. Without a report it is served."""
-    served, nonce = report is None, secrets.token_hex(16)
+    """Without a report it is served."""
+    served = report is None
+    folders = ["scripts", "scripts/families", "scripts/workbench"] if served else ["scripts"]
+    data = {"report": report, "verdicts": VERDICTS, "plainLetters": PLAIN_LETTERS}
+    return filled("page.html", folders, data, served=served, needs_token=needs_token, caveat=NOT_BENIGN)
+
+
+def filled(template: str, folders: Sequence[str], data: dict[str, Any], *, served: bool = False, **context: Any) -> str:
+    """A page with the modules of these folders inlined, under a policy that lets nothing else run."""
+    nonce = secrets.token_hex(16)
     policy = f"{_POLICY}; script-src 'nonce-{nonce}'"
-    modules = _modules("scripts") | (_modules("scripts/workbench") if served else {})
-    return _template().render(
+    modules = {name: address for folder in folders for name, address in _modules(folder).items()}
+    return _template(template).render(
         policy=f"{policy}; connect-src 'self'" if served else policy,
         nonce=nonce,
         import_map={"imports": modules},
-        data={"report": report, "verdicts": VERDICTS, "plainLetters": PLAIN_LETTERS},
+        data=data,
         served=served,
-        needs_token=needs_token,
-        caveat=NOT_BENIGN,
         version=__version__,
+        **context,
     )
 
 
@@ -65,10 +73,10 @@ def _modules(folder: str) -> dict[str, str]:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     import jinja2
 
-    loader = jinja2.FunctionLoader(lambda name: (_FILES / name).read_text("utf-8"))
+    loader = jinja2.FunctionLoader(lambda file: (_FILES / file).read_text("utf-8"))
     environment = jinja2.Environment(loader=loader, autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.get_template("page.html")
+    return environment.get_template(name)
