@@ -28,6 +28,7 @@ _HOMES = {
     "misp_event": "kinsift.outputs.exports",
     "stix_bundle": "kinsift.outputs.exports",
     "write_report": "kinsift.outputs.report.page",
+    "write_family_page": "kinsift.outputs.report.families",
     "extract": "kinsift.api.extraction",
     "diff": "kinsift.api.diffing",
     "write_diff_page": "kinsift.outputs.report.diff_page",

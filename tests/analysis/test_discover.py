@@ -11,8 +11,6 @@ from toy_samples import toy
 import kinsift as library
 from kinsift.analysis.discover import grouping
 from kinsift.analysis.discover.ids import succession
-from kinsift.analysis.discover.rules import draft_rules
-from kinsift.analysis.discover.traits import Trait
 
 
 def clusters(model, *inputs):
@@ -99,7 +97,9 @@ def test_rules_match_their_cluster_only_even_from_an_archive(world, model, tmp_p
             archive.write(path, path.name)
     lines = records("discover", model, tmp_path / "pile.zip", "--rules", tmp_path / "r.yar", "--known", world / "new")
     checks = [
-        {key: value for key, value in line["rule"].items() if key != "text"} for line in lines if line["representative"]
+        {key: value for key, value in line["rule"].items() if key not in ("text", "notes")}
+        for line in lines
+        if line["representative"]
     ]
     assert (
         checks
@@ -111,15 +111,6 @@ def test_rules_match_their_cluster_only_even_from_an_archive(world, model, tmp_p
         (p.parent.name, r.identifier) for p in world.glob("*/*/*") for r in rules.scan(p.read_bytes()).matching_rules
     }
     assert sorted(family for family, _ in hits) == ["elm", "fir", "ginkgo"]
-
-
-def test_a_rule_holds_awkward_strings_as_text_and_drops_what_known_samples_have():
-    texts = ['say "hi" }\n', "back\\slash", "in a known file"]
-    traits = [*(Trait("string", text, 1) for text in texts), Trait("constant", "0x67452301", 1)]
-    member = " ".join(texts).encode("utf-16-le") + b"\x01\x23\x45\x67"
-    (rule,) = draft_rules({"c-1": traits}, lambda: [("c-1", member), (None, b"in a known file")]).values()
-    assert (rule.members_matched, rule.known_matched, rule.text.count("$p")) == (1, 0, 3)
-    assert "known file" not in rule.text
 
 
 @pytest.mark.parametrize("kind", ["table", "sequence"])
@@ -140,11 +131,3 @@ def test_an_ocn_pcn_model_can_group_by_its_pairwise_network(world):
     assert len(set(found.membership[:10]) - {None}) <= 2
     with pytest.raises(ValueError, match="ocn-pcn"):
         library.load(world / "model").discover(world / "new", clustering="pcn")
-
-
-def test_a_rule_prefers_phrases_to_words_that_other_tools_may_share():
-    words = [f"pre-merge-hook-{number}" for number in range(10)]
-    phrases = [f"no hook is at {number}" for number in range(10)]
-    traits = [Trait("string", text, 1.0) for text in words + phrases]
-    (rule,) = draft_rules({"c-1": traits}, lambda: [("c-1", " ".join(words + phrases).encode())]).values()
-    assert (rule.text.count("no hook"), rule.text.count("pre-merge")) == (8, 0)

@@ -51,7 +51,7 @@ def worked_on(world, tmp_path_factory):
     model = Path(shutil.copy(world / "model", folder))
     kinsift("enroll", model, world / "unseen" / "elm", "--family", "elm")
     kinsift("discover", model, world / "unseen" / "fir", "--rules", rules := folder / "rules.yar")
-    rules.write_text(rules.read_text().replace("of them", "of them and filesize < 1MB"))
+    rules.write_text(rules.read_text().replace("filesize <", "filesize > 9 and filesize <"))
     table_file(folder / "table.csv", toy("table").x, toy("table").y)
     return folder
 
@@ -73,6 +73,7 @@ def writers(world, table):
         "classify": [("classify", model, new, "--collection", ...)],
         "discover": [("discover", model, new, "--collection", table.with_name("c.db"), "--rules", ...)],
         "report": [("report", model, new, "--collection", table.with_name("c.db"), "-o", ...)],
+        "family": [("family", model, "alder", "--rules", ...), ("family", model, "alder", "-o", ...)],
         "rescan": [("rescan", model, "--collection", ...)],
         "forget": [("forget", model, "--older-than", "1", "--collection", ...)],
         "evaluate": [("evaluate", table, "--scores", ...)],

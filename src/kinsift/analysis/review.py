@@ -11,9 +11,10 @@ from kinsift._util.progress import Progress, silent
 from kinsift.analysis.collection import clusters
 from kinsift.analysis.collection.collection import Remembered
 from kinsift.analysis.collection.database import Database
-from kinsift.analysis.discover.discovery import Discoverer, Discovery, FileSource
+from kinsift.analysis.discover.discovery import Discoverer, Discovery
 from kinsift.analysis.explain.evidence import Explanation
 from kinsift.analysis.explain.explainer import FEWEST_TRIALS, TRIALS, Explainer
+from kinsift.analysis.rules.files import FilesAtHand
 from kinsift.errors import InputError
 from kinsift.model.model import Model
 from kinsift.model.references import stack_rows
@@ -45,7 +46,7 @@ def review(
     model: Model,
     batches: Iterable[Batch],
     database: Database | None = None,
-    files: FileSource | None = None,
+    files: FilesAtHand | None = None,
     progress: Progress = silent,
 ) -> Review:
     discoverer, explainer = Discoverer(model, database=database), Explainer(model, progress=progress)

@@ -22,14 +22,20 @@ if TYPE_CHECKING:
     from kinsift.analysis.audit import Finding
     from kinsift.analysis.collection.collection import Collection, Remembered
     from kinsift.analysis.collection.database import Database
-    from kinsift.analysis.discover.discovery import Discovery, FileSource
+    from kinsift.analysis.discover.discovery import Discovery
     from kinsift.analysis.explain.evidence import Explanation
+    from kinsift.analysis.family.portrait import Family
     from kinsift.analysis.rescan import Rescan
     from kinsift.analysis.review import Review
+    from kinsift.analysis.rules.files import FilesAtHand
     from kinsift.analysis.similar import Similar
     from kinsift.analysis.status import Status
 
 PathLike = str | os.PathLike[str]
+
+
+def _paths(given: Sequence[PathLike] | PathLike) -> list[Path]:
+    return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
 
 
 class AnalystMixin:
@@ -95,6 +101,33 @@ class AnalystMixin:
 
         batches = self._batches(X)
         return review(self.model_, batches, self._database(collection, ledger, create=True), self._files(X, known))
+
+    def family(
+        self,
+        name: Any,
+        *,
+        rule: bool = False,
+        samples: Sequence[PathLike] | PathLike = (),
+        known: Sequence[PathLike] | PathLike = (),
+        collection: PathLike | None = None,
+    ) -> Family:
+        """Its variants, its unique code and whom it shares code with. `samples` say where its files lie now."""
+        return self.families(name, rules=rule, samples=samples, known=known, collection=collection)[0]
+
+    def families(
+        self,
+        *names: Any,
+        rules: bool = False,
+        samples: Sequence[PathLike] | PathLike = (),
+        known: Sequence[PathLike] | PathLike = (),
+        collection: PathLike | None = None,
+    ) -> list[Family]:
+        """As `family`, for several at once, or without names for all."""
+        from kinsift.analysis.family.portrait import portraits
+        from kinsift.analysis.rules.files import FilesAtHand
+
+        files = FilesAtHand(self._fitted().fitted_reading(self._reading()), _paths(samples), _paths(known))
+        return portraits(self.model_, names, files, self._collection(collection), with_rules=rules)
 
     def similar(self, X: Any, *, top: int = 10, collection: PathLike | None = None) -> list[Similar]:
         """Each sample's nearest among the model's and the remembered ones. X may also be a hash, or a list of them."""
@@ -263,8 +296,8 @@ class AnalystMixin:
             self._remembered = Database()
         return self._remembered
 
-    def _files(self, X: Any, known: Sequence[PathLike]) -> FileSource | None:
-        from kinsift.analysis.discover.files import files_at_hand
+    def _files(self, X: Any, known: Sequence[PathLike]) -> FilesAtHand | None:
+        from kinsift.analysis.rules.files import FilesAtHand
 
         if not self.model_.input_kind.has_files:
             return None
@@ -273,4 +306,4 @@ class AnalystMixin:
             for item in ([X] if isinstance(X, str | os.PathLike) else X)
             if isinstance(item, str | os.PathLike)
         ]
-        return files_at_hand(self.model_, paths, list(map(Path, known)), self._reading())
+        return FilesAtHand(self._reading(), paths, _paths(known))

@@ -32,13 +32,13 @@ def discover(
     """Group the unknown samples, and those of earlier runs, into candidate families."""
     from kinsift.analysis.collection.exported_tags import ExportedTags
     from kinsift.analysis.discover.discovery import Discoverer
-    from kinsift.analysis.discover.files import files_at_hand
+    from kinsift.analysis.rules.files import FilesAtHand
     from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.model.verdicts import VERDICT_FIELDS, judge
-    from kinsift.outputs.clusters import rules_text, write_clusters
+    from kinsift.outputs.clusters import write_clusters
     from kinsift.outputs.exports import write_verdicts
-    from kinsift.outputs.rule_files import check_rules_file, write_rules_file
+    from kinsift.outputs.rule_files import check_rules_file, rules_text, write_rules_file
 
     if rules:
         check_rules_file(
@@ -46,7 +46,7 @@ def discover(
         )
     model = Model.load(model_path)
     reading = model.fitted_reading(reading)
-    files = files_at_hand(model, inputs, known or [], reading)
+    files = FilesAtHand(reading, inputs, known or ())
     discoverer = Discoverer(model, clustering, opened_for_discovery(model_path, collection, ledger))
     with progress_display() as progress:
         for judged in judge(model, read_batches(inputs, reading, kind=model.kind, progress=progress)):
@@ -57,8 +57,12 @@ def discover(
     else:
         exported = ExportedTags(discoverer.collection.database)
         write_verdicts(found.records(), format, (*VERDICT_FIELDS, "cluster", "representative"), exported=exported)
-    for note in write_rules_file(rules, rules_text(found.clusters)) if rules else ():
-        say(note)
+    if rules:
+        for note in write_rules_file(rules, rules_text(each.rule for each in found.clusters if each.rule)):
+            say(note)
+        for cluster in found.clusters if format != "table" else ():
+            if cluster.no_rule:
+                say(f"{cluster.id} has no rule: {cluster.no_rule}")
     say_unsuited(discoverer.collection)
     held, earlier = sum(len(each.members) for each in found.clusters), sum(each.earlier for each in found.clusters)
     say(f"{len(found.clusters)} clusters hold {held} samples" + f", and {earlier} seen earlier" * bool(earlier))

@@ -29,8 +29,8 @@ def report(
     reading: ReadOptions,
 ) -> None:
     """Write one self-contained HTML page on a batch: verdicts, map, clusters and evidence."""
-    from kinsift.analysis.discover.files import files_at_hand
     from kinsift.analysis.review import review
+    from kinsift.analysis.rules.files import FilesAtHand
     from kinsift.inputs.batches import read_batches
     from kinsift.model.model import Model
     from kinsift.outputs.report.page import write_report
@@ -40,7 +40,7 @@ def report(
     )
     model = Model.load(model_path)
     reading = model.fitted_reading(reading)
-    files = files_at_hand(model, inputs, known or [], reading)
+    files = FilesAtHand(reading, inputs, known or ())
     database = opened_for_discovery(model_path, collection, ledger)
     with progress_display() as progress:
         batches = read_batches(inputs, reading, kind=model.kind, progress=progress)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from kinsift.analysis.discover.description import Cluster
 from kinsift.analysis.discover.discovery import Discovery
 from kinsift.outputs.text import printable
 
@@ -20,6 +17,8 @@ def write_clusters(found: Discovery) -> None:
         lines += [f"  {trait.share:4.0%} {trait.kind}: {trait.text}" for trait in cluster.evidence[:TRAITS_SHOWN]]
         if cluster.rule:
             lines.append(f"  draft rule: {cluster.rule.summary()}")
+        elif cluster.no_rule:
+            lines.append(f"  no rule: {cluster.no_rule}")
         lines += [f"  {'*' if member == cluster.representative else ' '} {member}" for member in cluster.members]
         lines.append("")
     pairs = zip(found.verdicts, found.membership, strict=True)
@@ -28,7 +27,3 @@ def write_clusters(found: Discovery) -> None:
         lines.append(f"{verdict.verdict}: {verdict.id}: {reason}")
     for line in lines:
         print(printable(line))
-
-
-def rules_text(clusters: Sequence[Cluster]) -> str:
-    return "\n".join(f"// {cluster.rule.summary()}\n{cluster.rule.text}" for cluster in clusters if cluster.rule)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kinsift._util import destinations
 from kinsift._util.atomic import replacing
+from kinsift.analysis.rules.rule import Rule
 from kinsift.errors import SettingError
 
 _SEAL = "// kinsift replaces this file only as long as it is unedited: {}\n"
@@ -25,6 +26,10 @@ def check_rules_file(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     held = _content(path)
     if held and not _is_sealed(held) and not _UNSEALED.fullmatch(held):
         raise SettingError(f"{path} has been edited since kinsift wrote it: choose another name, or move it away")
+
+
+def rules_text(rules: Iterable[Rule]) -> str:
+    return "\n".join(f"// {rule.summary()}\n{rule.text}" for rule in rules)
 
 
 def write_rules_file(path: Path, rules: str) -> list[str]:

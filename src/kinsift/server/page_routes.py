@@ -111,6 +111,14 @@ def page_routes(
     def cluster(view: View, id: str, page: Page = "") -> Response:
         return AsciiJSON(workbench.cluster(page, view, id))
 
+    @routes.get("/page/families")
+    def families() -> Response:
+        return AsciiJSON(workbench.families.overview())
+
+    @routes.get("/page/family")
+    def family(place: Annotated[int, Query(ge=0)], model: str, rule: bool = False) -> Response:
+        return AsciiJSON(workbench.family(place, model, rule))
+
     @routes.post("/page/preview")
     def preview(view: View, cluster: Text, family: Text, page: Page = "") -> Response:
         return AsciiJSON(workbench.preview(page, view, cluster, family))

@@ -6,7 +6,7 @@ import re
 
 _ADVICE = re.compile(
     r" \(give [^()]*--[a-z-]+\)"  # (give it with --password)
-    r"|[:;] (?:[^:;,]*, )?give [^:;]*--[a-z][^:;]*$"  # : to relabel it, give --move (move=True)
+    r"|[:;] (?:[^:;,]*, )?give [^:;]*--[a-z][^:;]*(?=$|; )"  # : to relabel it, give --move (move=True)
     r"|: `kinsift \w+` lists [^:;]*$"
 )
 

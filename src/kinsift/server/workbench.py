@@ -13,23 +13,25 @@ from kinsift.analysis.collection.database import LIST, Database, listed, storabl
 from kinsift.analysis.collection.ledger import collection_beside
 from kinsift.analysis.collection_file import CollectionFile
 from kinsift.analysis.comparison import Side, compare
-from kinsift.analysis.discover.description import SAMPLE, describe, keep_rules, kept_rule, traits_of
+from kinsift.analysis.discover.cluster_rules import keep_rules, kept_rule, with_rules
+from kinsift.analysis.discover.description import SAMPLE, describe, traits_of
 from kinsift.analysis.discover.discovery import remember_judged
-from kinsift.analysis.discover.files import files_at_hand
 from kinsift.analysis.discover.grouping import group_pending
-from kinsift.analysis.discover.rules import draft_rules
 from kinsift.analysis.rejudging import Rejudging, latest_samples
 from kinsift.analysis.rescan import rescan
 from kinsift.analysis.review import holders_in, map_of, origins_of
+from kinsift.analysis.rules.files import FilesAtHand
 from kinsift.analysis.service import Refusal, Service
 from kinsift.analysis.similar import Search
 from kinsift.analysis.status import status
 from kinsift.inputs.options import WRONG_PASSWORD
 from kinsift.inputs.walk import File
+from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.model.verdicts import judge
 from kinsift.outputs.report import data
 from kinsift.server.desks import Desks
 from kinsift.server.editing import Editor
+from kinsift.server.families import Families
 from kinsift.server.wording import without_options
 
 View = Literal["batch", "collection"]
@@ -46,7 +48,7 @@ class Workbench:
     """
 
     def __init__(self, service: Service, edit: bool = False) -> None:
-        self.service, self.desks = service, Desks()
+        self.service, self.desks, self.families = service, Desks(), Families(service)
         self._file = service.collection_file or CollectionFile(collection_beside(service.path))
         self._editor = Editor(service.path) if edit else None
         self._rejudging = Rejudging()
@@ -61,6 +63,7 @@ class Workbench:
                 "stale": self.service.reload_error,
                 "collection": {"name": file.path.name, "revision": file.revision(), "written": self.service.remembers},
                 "fault": self.service.collection_fault(),
+                "knowsCode": isinstance(loaded.model.recognizer, MatchesTokens),
                 "edit": self._editor is not None,
             }
         )
@@ -138,18 +141,20 @@ class Workbench:
         collection = self._collection(page, view)
         id = clusters.current_id(collection.database, id)
         members = collection.samples(clusters.members(collection.database, id, SAMPLE))
-        found, traits = describe(collection, {id: {each.key: [each.verdict.id] for each in members}})
+        found = describe(collection, {id: {each.key: [each.verdict.id] for each in members}})
         if not found:
             raise Refusal("its members were read for a model with other features")
-        rule = kept_rule(collection, id)
-        if rule is None and collection.model.input_kind.has_files:
-            files = files_at_hand(collection.model, [], [], self.service.reading)
-            rules = draft_rules(traits, lambda: files({}))
-            rule = rules.get(id)
+        found = [replace(found[0], rule=kept_rule(collection, id))]
+        if found[0].rule is None and collection.model.input_kind.has_files:
+            found = with_rules(collection, found, FilesAtHand(self.service.reading))
             if view == "batch" or self.service.remembers:
-                keep_rules(collection, rules)
-        described = data.cluster_data(replace(found[0], rule=rule))
-        return described | {"check": rule and without_options(described["check"])}
+                keep_rules(collection, found)
+        described = data.cluster_data(found[0])
+        return described | {"check": described["check"] and without_options(described["check"])}
+
+    def family(self, place: int, digest: str, with_rule: bool) -> dict[str, Any]:
+        remembered = self._collection("", "collection") if self._file.path.exists() else None
+        return self.families.family(place, digest, with_rule, remembered)
 
     def preview(self, page: str, view: View, id: str, family: str) -> dict[str, Any]:
         return data.inert(vars(self._editing().preview(self._collection(page, view).database, id, family)))

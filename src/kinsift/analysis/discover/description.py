@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
 
@@ -15,7 +14,6 @@ from scipy import sparse
 from kinsift.analysis.collection import clusters as cluster_table
 from kinsift.analysis.collection.collection import BYTES_AT_ONCE, Collection, within_weight
 from kinsift.analysis.collection.database import LIST, listed
-from kinsift.analysis.discover.rules import Rule
 from kinsift.analysis.discover.traits import (
     SHOWN,
     ProgramTraits,
@@ -23,10 +21,14 @@ from kinsift.analysis.discover.traits import (
     Trait,
     shared_traits,
     standout_features,
-    strings_in_rows,
     tally,
 )
+from kinsift.analysis.rules.rule import Rule
+from kinsift.features.hashing import hash_texts
+from kinsift.kinship.channels.text import STRINGS
+from kinsift.kinship.holdings import Holdings
 from kinsift.kinship.matching.capability import MatchesTokens
+from kinsift.kinship.token_sets import as_tokens
 from kinsift.openset.recognizer import Vectors
 
 SAMPLE = 500  # members, or other samples, that are enough to describe a cluster
@@ -42,23 +44,18 @@ class Cluster:
     evidence: list[Trait]
     rule: Rule | None = None
     earlier: int = 0  # its other samples, which the collection remembers
+    no_rule: str | None = None  # why a cluster of programs has none
 
     @property
     def size(self) -> int:
         return len(self.members) + self.earlier
 
-    def __post_init__(self) -> None:
-        if self.rule:  # it was drafted from the files at hand, and knows nothing of the other members
-            object.__setattr__(self, "rule", replace(self.rule, cluster_size=self.size))
-
     def record(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def describe(
-    collection: Collection, names: Mapping[str, Mapping[str, Sequence[str]]]
-) -> tuple[list[Cluster], dict[str, list[Trait]]]:
-    """The clusters, the largest first, and all that each one's members share.
+def describe(collection: Collection, names: Mapping[str, Mapping[str, Sequence[str]]]) -> list[Cluster]:
+    """The clusters, the largest first.
 
     `names` has for each cluster the samples at hand: by key, the ids of their copies.
     """
@@ -86,19 +83,7 @@ def describe(
         nearest = Counter(sorted((sample.verdict.nearest for sample in samples), key=str)).most_common(1)[0][0]
         members, earlier = sorted(chain.from_iterable(keys.values())), max(sizes[id] - len(keys), 0)
         found.append(Cluster(id, members, min(keys[centre.key]), nearest, traits[id][:SHOWN], earlier=earlier))
-    return sorted(found, key=lambda cluster: (-cluster.size, cluster.id)), traits
-
-
-def keep_rules(collection: Collection, rules: Mapping[str, Rule]) -> None:
-    """By cluster. Each is kept for as long as its cluster's size stays."""
-    sql = "UPDATE clusters SET rule = ?2, rule_size = (SELECT count(*) FROM samples WHERE cluster = ?1) WHERE id = ?1"
-    collection.database.change(sql, [(id, json.dumps(asdict(rule))) for id, rule in rules.items()])
-
-
-def kept_rule(collection: Collection, id: str) -> Rule | None:
-    sql = """SELECT rule FROM clusters WHERE id = ?1 AND rule IS NOT NULL
-        AND rule_size = (SELECT count(*) FROM samples WHERE cluster = ?1)"""
-    return next((Rule(**json.loads(text)) for text in collection.database.column(sql, id)), None)
+    return sorted(found, key=lambda cluster: (-cluster.size, cluster.id))
 
 
 def traits_of(collection: Collection, numbers: Iterable[int]) -> dict[int, ProgramTraits]:
@@ -106,6 +91,10 @@ def traits_of(collection: Collection, numbers: Iterable[int]) -> dict[int, Progr
         number: ProgramTraits(*(tuple(held.get(kind, ())) for kind in ProgramTraits._fields))
         for number, held in collection.traits(numbers).items()
     }
+
+
+def holdings_of(collection: Collection, numbers: list[int]) -> Holdings:
+    return Holdings(sparse.csr_array(collection.with_vectors(_affordable(collection, numbers))[1]))
 
 
 def _program_traits(collection: Collection, members: Mapping[str, list[int]]) -> dict[str, list[Trait]]:
@@ -133,8 +122,8 @@ def _members_traits(collection: Collection, numbers: list[int]) -> tuple[Tally, 
     strings = [text for kind, text in counts if kind == "string"]
     undescribed = [number for number in numbers if number not in described]
     if strings and undescribed and isinstance(collection.model.recognizer, MatchesTokens):
-        x = sparse.csr_array(collection.with_vectors(_affordable(collection, undescribed))[1])
-        for text, holding, telling in zip(strings, *strings_in_rows(strings, x), strict=True):
+        rows, tokens = holdings_of(collection, undescribed), as_tokens(hash_texts(strings), STRINGS.number)
+        for text, holding, telling in zip(strings, rows.holding(tokens), rows.telling(tokens), strict=True):
             counts["string", text] += int(holding)
             sizes["string", text] += int(telling)
     return counts, sizes

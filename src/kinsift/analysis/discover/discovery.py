@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 from kinsift._util.progress import Progress, silent
 from kinsift.analysis.collection.collection import Collection
 from kinsift.analysis.collection.database import LIST, Database, listed
 from kinsift.analysis.collection.remembering import remember
-from kinsift.analysis.discover.description import Cluster, describe, keep_rules
+from kinsift.analysis.discover.cluster_rules import keep_rules, with_rules
+from kinsift.analysis.discover.description import Cluster, describe
 from kinsift.analysis.discover.grouping import check_clustering, group_pending
-from kinsift.analysis.discover.rules import draft_rules
 from kinsift.analysis.discover.traits import program_traits
+from kinsift.analysis.rules.files import FilesAtHand
 from kinsift.model.model import Model
 from kinsift.model.verdicts import Judged, Verdict, judge
 from kinsift.samples import Batch
-
-# Given the cluster of each file by SHA-256 (None for known ones), yields each file's cluster and bytes.
-FileSource: TypeAlias = Callable[[Mapping[str, str | None]], Iterable[tuple[str | None, bytes]]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Discovery:
         for verdict, id in zip(self.verdicts, self.membership, strict=True):
             cluster = described.pop((id or "", verdict.id), None)
             about = cluster.record() if cluster else {}
-            extra = {name: about[name] for name in ("earlier", "evidence", "rule") if about}
+            extra = {name: about[name] for name in ("earlier", "evidence", "rule", "no_rule") if about}
             yield verdict.record() | {"cluster": id, "representative": cluster is not None} | extra
 
 
@@ -80,7 +78,7 @@ class Discoverer:
         self.keys += remember_judged(self.collection, judged, when or self._started)
         self._verdicts += judged.verdicts
 
-    def finish(self, files: FileSource | None = None, progress: Progress = silent) -> Discovery:
+    def finish(self, files: FilesAtHand | None = None, progress: Progress = silent) -> Discovery:
         group_pending(self.collection, self.clustering, progress)
         keys = [key if each.verdict == "unknown" else None for key, each in zip(self.keys, self._verdicts, strict=True)]
         found = clusters_of(self.collection, keys)
@@ -90,12 +88,10 @@ class Discoverer:
             if key and id:
                 names[id][key].append(verdict.id)
         progress("describing the clusters", 0, 0)
-        clusters, traits = describe(self.collection, names)
+        clusters = describe(self.collection, names)
         if files and self.collection.model.input_kind.has_files:
-            progress("checking rules", 0, 0)
-            pairs = zip(self._verdicts, membership, strict=True)
-            owners = {v.sha256: id for v, id in pairs if v.sha256 and (id or v.verdict in ("known", "ambiguous"))}
-            rules = draft_rules(traits, lambda: files(owners))
-            keep_rules(self.collection, rules)
-            clusters = [replace(cluster, rule=rules.get(cluster.id)) for cluster in clusters]
+            known = (each for each in self._verdicts if each.verdict in ("known", "ambiguous"))
+            named = {each.sha256: each.nearest for each in known if each.sha256}
+            clusters = with_rules(self.collection, clusters, files, names, named, progress)
+            keep_rules(self.collection, clusters)
         return Discovery(self._verdicts, membership, clusters)

@@ -9,14 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from kinsift.features.hashing import hash_texts
-from kinsift.kinship.channels.text import STRINGS
 from kinsift.kinship.common.attribution import Attribution
 from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.kinship.program_tokens import tokens_featurizer
-from kinsift.kinship.token_sets import CHANNEL_SHIFT, TokenSet, as_tokens, steps_of
 from kinsift.model.model import Model
 from kinsift.openset.recognizer import Vectors
 from kinsift.programs.program import Program
@@ -76,23 +72,6 @@ def tally(members: Sequence[ProgramTraits]) -> Tally:
     return Counter(
         (kind, text) for traits in members for kind, texts in zip(KINDS, traits, strict=True) for text in texts
     )
-
-
-def strings_in_rows(texts: Sequence[str], x: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """For each string, how many of these programs hold it, and for how many their row can tell.
-
-    Of very many strings a row keeps those of lowest hash, so it says nothing of any above its last.
-    """
-    tokens = as_tokens(hash_texts(texts), STRINGS.number)
-    holding, telling = np.zeros((2, len(texts)), int)
-    for row in range(x.shape[0]):
-        held = TokenSet.of(x, row)
-        is_string = held.tokens >> CHANNEL_SHIFT == STRINGS.number
-        if is_string.any():
-            is_whole = (steps_of(held.values[is_string]) == 1).all()
-            holding += np.isin(tokens, held.tokens)
-            telling += is_whole | (tokens <= held.tokens[is_string].max())
-    return holding, telling
 
 
 def shared_traits(counts: Tally, everywhere: Tally, sizes: Mapping[tuple[str, str], int]) -> list[Trait]:

@@ -4,6 +4,7 @@ import { copyButton } from "./copying.js";
 import { byId, el, factTable, faint, fill, longList, setChildren, setText } from "./elements.js";
 import { ask, UNFILTERED } from "./listing.js";
 import { focusTable } from "./rows.js";
+import { ruleContents } from "./rule.js";
 import { counted, grouped, present, when } from "./words.js";
 
 const SHOWN_AT_FIRST = 12;
@@ -92,21 +93,12 @@ function toggleEarlier(list, { earlier, earlierMembers }) {
 }
 
 export function clusterContents({ nearest, representative, evidence, rule, check }) {
-  const source = rule && `${rule.join("\n")}\n`;
   const closest = present(nearest) ? `Nearest to ${nearest}.` : "No known family is near.";
   return [
     el("p", { class: "faint text" }, `${closest} Representative: ${representative}`),
     factTable(evidence),
     !evidence.length && faint("Nothing stands out that other samples lack."),
-    source && [
-      el(
-        "details",
-        { class: "rule" },
-        el("summary", {}, `Draft YARA rule: ${check}`),
-        el("pre", { tabindex: 0 }, source),
-      ),
-      el("p", {}, copyButton("rule", source, "Copy the rule")),
-    ],
+    ruleContents(rule, check),
   ];
 }
 

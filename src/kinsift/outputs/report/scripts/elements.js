@@ -2,7 +2,7 @@
 
 import { present } from "./words.js";
 
-const SHAPES = new Set(["svg", "g", "rect", "line", "text", "title"]);
+const SHAPES = new Set(["svg", "g", "rect", "line", "path", "circle", "text", "title"]);
 const RIGHT_TO_LEFT = "[\\u0590-\\u08ff\\ufb1d-\\ufdff\\ufe70-\\ufefc\\u{10800}-\\u{10fff}\\u{1e800}-\\u{1efff}]+";
 const RIGHT_TO_LEFT_WORDS = new RegExp(`(${RIGHT_TO_LEFT}(?: ${RIGHT_TO_LEFT})*)`, "u");
 

@@ -1,4 +1,4 @@
-// The two views, of the dropped files and of the collection, and keeping the one that is shown up to date.
+// The views of the dropped files, the collection and the families, and keeping the one that is shown up to date.
 
 import { batch, listBatch } from "../batch.js";
 import { drawClusters, withRowCounts } from "../clusters.js";
@@ -7,6 +7,7 @@ import { list, setSource } from "../listing.js";
 import { drawCharts } from "../parts.js";
 import { drawCollection, listCollection } from "./collection.js";
 import { isReading, updateVerdicts } from "./dropped.js";
+import { drawFamilyView } from "./family-view.js";
 import { changed, service } from "./watch.js";
 
 const REST_PER_WORK = 3;
@@ -22,6 +23,9 @@ const isCollectionShown = () => view === "collection";
 export function showView(wanted) {
   view = wanted;
   for (const button of byId("views").children) button.setAttribute("aria-pressed", button.dataset.view === view);
+  byId("families").hidden = view !== "families";
+  document.querySelector("main").hidden = view === "families";
+  if (view === "families") return drawFamilyView();
   byId("search").placeholder = `Names, hashes, families, reasons${view === "batch" ? ", evidence" : ""}`;
   byId("status").hidden = true;
   setSource(view === "batch" ? listBatch : listCollection);
@@ -41,6 +45,7 @@ export async function drawBatch(trouble) {
 }
 
 async function refreshView() {
+  if (view === "families") return drawFamilyView();
   if (view === "collection") return drawCollection(isCollectionShown);
   // Clusters and the map come once the queue is empty.
   const trouble = isReading() ? undefined : await updateVerdicts(service?.model.digest).catch((error) => error.message);

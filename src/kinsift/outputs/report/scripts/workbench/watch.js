@@ -52,7 +52,13 @@ function drawKeeping() {
     ? `${name} remembers their names, hashes, features and verdicts for all who use this service, but not their bytes.`
     : "No one else sees them, and the service forgets them when you close this page.";
   setText(byId("keeping"), `They are read, never run. ${kept}`);
-  if (revision) byId("views").hidden = false;
+  if (revision) offerView("collection");
+  if (service.knowsCode) offerView("families");
+}
+
+function offerView(view) {
+  byId("views").hidden = false;
+  byId("views").querySelector(`[data-view=${view}]`).hidden = false;
 }
 
 // A token counts once it is whole: when it is entered, or a file is dropped.

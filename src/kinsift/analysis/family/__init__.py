@@ -1,0 +1,1 @@
+"""A known family: its variants, what it alone holds, and whom it shares code with."""

@@ -1,0 +1,1 @@
+"""Draft YARA rules for families and clusters of programs, checked with yara-x against the files at hand."""
