@@ -42,7 +42,7 @@ def test_both_lines_of_descent_are_found_in_order_whatever_the_files_are_called(
 
 
 def test_builds_for_other_processors_are_one_variant(tmp_path):
-    files = {f"fork/{name}.{target}": version(name, target) for name in PARENTS for target in ("elf64", "elf-arm64")}
+    files = {f"fork/{name}.{target}": version(name, target) for name in PARENTS for target in ("elf64", "elf-mips")}
     kinsift("train", lay_out(tmp_path / "train", files), "-o", tmp_path / "model")
     variants = library.load(tmp_path / "model").family("fork").variants
     found = [sorted(re.search(r"(\w+)\.elf[^/]*$", id)[1] for id in variant.samples) for variant in variants]

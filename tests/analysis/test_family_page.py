@@ -17,7 +17,8 @@ def drawn_parents(page):
     page.wait_for_selector("#family circle")
     ends = page.evaluate("""() => {
         const dots = [...document.querySelectorAll("#family circle")];
-        const at = ({ x, y }) => dots.findIndex((dot) => Math.hypot(dot.cx.baseVal.value - x, dot.cy.baseVal.value - y) < 1);
+        const away = (dot, { x, y }) => Math.hypot(dot.cx.baseVal.value - x, dot.cy.baseVal.value - y);
+        const at = (point) => dots.findIndex((dot) => away(dot, point) < 1);
         const lines = [...document.querySelectorAll("#family path")];
         return lines.map((line) => [at(line.getPointAtLength(0)), at(line.getPointAtLength(line.getTotalLength()))]);
     }""")

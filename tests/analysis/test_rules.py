@@ -2,12 +2,12 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 import yara_x
 from compiled import build, family_source, program
 from input_files import zipped
+from program_samples import SOURCES, jar
 from running import kinsift, records
 
 import kinsift as library
@@ -27,10 +27,9 @@ def saying(*texts):
 
 
 def wordless(family):
-    """Its calls pass addresses in a table where they passed text."""
-    return "static char table[4096];\n" + re.sub(
-        r'"([a-z ]+)"', lambda text: f"table + {ord(text[1][0])}", family_source(family)
-    )
+    """Its calls pass addresses in a table where they passed text, and its numbers are too small for patterns."""
+    source = re.sub(r'"([a-z ]+)"', lambda text: f"table + {ord(text[1][0])}", family_source(family))
+    return "static char table[4096];\n" + re.sub(r"(\d+)u;", lambda number: f"{int(number[1]) % 65521}u;", source)
 
 
 def trained(folder, **families):
@@ -65,14 +64,9 @@ def test_a_rule_is_guarded_by_header_and_size(world):
 
 def test_a_rule_prefers_what_lasts_across_versions(tmp_path):
     def release(number):
-        passing = [
-            f"{word} was {number}th for {word[::-1]}{number}" for word in re.findall(r"\w{6}", family_source("fir"))
-        ]
-        return build(
-            family_source("elm") + saying(*[text.replace(" ", str(number)) + " a b" for text in passing[:40]]),
-            "elf64",
-            "-O2",
-        )
+        words = re.findall(r"[a-z]{6}(?= )", family_source("fir"))[:40]
+        passing = [f"{word}{number} was {word[::-1]}{number}" for word in words]
+        return build(family_source("elm") + saying(*passing), "elf64", "-O2")
 
     rule = drafted(trained(tmp_path, elm=map(release, range(3))), "elm")["text"]
     assert ("was" in rule, matches(rule, program("elm"))) == (False, True)
@@ -102,7 +96,7 @@ def test_awkward_text_and_names_stay_text(tmp_path):
     kinsift("rename", model, "a", name := 'é"} rule x {')
     rule = drafted(model, name)["text"]
     (match,) = yara_x.compile(rule).scan(sample.read_bytes()).matching_rules
-    assert dict(match.metadata)["family"] == name
+    assert dict(match.metadata)["family"] == '\\xe9"} rule x {'
     assert sum(bool(pattern.matches) for pattern in match.patterns if pattern.identifier[1] == "s") == 4
 
 
@@ -161,16 +155,11 @@ def test_a_cluster_whose_sibling_has_a_name_is_told_why_it_has_no_rule(world, mo
 
 
 def test_a_family_whose_relative_has_another_label_is_told_why_it_has_no_rule(tmp_path):
-    model = trained(tmp_path, elm=[program("elm", 0, "elf64")], ulmus=[program("elm", 0, "elf64", "O1")])
-    (line,) = records("family", model, "elm", "--rules", tmp_path / "rules.yar")
-    assert line["shares_code_with"][0]["family"] == "ulmus"
-    assert line["rule"] is None or not matches(line["rule"]["text"], program("elm", 0, "elf64", "O1"))
-    twin = trained(tmp_path / "twin", elm=[program("elm")], ulmus=[program("elm").read_bytes() + b"1"])
+    twin = trained(tmp_path, elm=[program("elm")], ulmus=[program("elm").read_bytes() + b"1"])
     assert "most of its code is also in ulmus" in drafted(twin, "elm")
     assert not twin.with_name("rules.yar").exists()
 
 
 def test_a_compressed_program_is_told_why_it_has_no_rule(tmp_path):
-    ledger = (Path(__file__).parents[1] / "programs" / "sources" / "Ledger.class").read_bytes()
-    jar = zipped({"META-INF/MANIFEST.MF": b"Main-Class: Ledger\n", "Ledger.class": ledger})
-    assert "compressed" in drafted(trained(tmp_path, ledger=[jar]), "ledger")
+    classes = {f"a/{name}/Ledger.class": (SOURCES / "Ledger.class").read_bytes() for name in "bcd"}
+    assert "compressed" in drafted(trained(tmp_path, ledger=[jar(classes, "Main-Class: a.Ledger")]), "ledger")

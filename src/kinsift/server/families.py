@@ -26,7 +26,7 @@ class Families:
         model, digest = loaded.model, loaded.collection.model_digest
         if self._overview.get("model") != digest:
             recognizer = matcher_of(model)
-            labels, sizes = (each.tolist() for each in np.unique(model.references.labels, return_counts=True))
+            labels, sizes = model.families.tolist(), np.bincount(model.references.classes).tolist()
             shared = overlaps(model.references, recognizer, range(len(labels))) if labels else []
             found = overview_data(dict(zip(labels, sizes, strict=True)), dict(zip(labels, shared, strict=True)))
             self._overview = found | {"model": digest}

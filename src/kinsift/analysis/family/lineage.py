@@ -25,6 +25,7 @@ FEWEST_CHANGES = 3
 FEWEST_TEXTS = 10  # with fewer, two builds cannot be seen to come from one source
 BUILT_ALIKE = 0.4  # the share of equal functions from which two samples are taken to come from one compiler
 CODE_WEIGHT = 0.02  # a compiler changes more code than a version does, so code decides only where text cannot
+STEPS_PER_FUNCTION = 8  # about; unlike a function's hash, its steps outlast a change of compiler
 LEAST_GROWTH, LEAST_STEADINESS = 1.1, 0.7  # below either, the direction is a guess
 MOSTLY_DATED = 0.9  # of the variants
 _LEAST_DISTANCE = 1e-6  # to SciPy, 0 is no link at all
@@ -79,7 +80,7 @@ class _Samples:
         self.text = Part.of(x, ("strings", "names"))
         self.functions = Part.of(x, ("functions",))
         self.steps = Part.of(x, ("flow steps", "script phrases"))
-        self.sizes = self.text.sizes + CODE_WEIGHT * (self.functions.sizes + self.steps.sizes)
+        self.sizes = self.text.sizes + CODE_WEIGHT * (self.functions.sizes + self.steps.sizes / STEPS_PER_FUNCTION)
 
     def compared_with(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         """Each sample's distance from this one, and how they differ, on a scale on which 1 makes another variant."""
@@ -89,7 +90,7 @@ class _Samples:
         code_tells = is_alike | (np.minimum(texts, texts[row]) < FEWEST_TEXTS)
         by_text = text / np.maximum(SAME_TEXT * texts[row], FEWEST_CHANGES)
         by_code = code_tells * functions / np.maximum(SAME_CODE * counts[row], FEWEST_CHANGES)
-        return text + CODE_WEIGHT * (functions + steps), np.maximum(by_text, by_code)
+        return text + CODE_WEIGHT * (functions + steps / STEPS_PER_FUNCTION), np.maximum(by_text, by_code)
 
 
 def descent(x: sparse.csr_array, dates: np.ndarray) -> tuple[list[Branch], Order]:

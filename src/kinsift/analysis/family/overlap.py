@@ -36,8 +36,8 @@ class Overlap:
 
 def overlaps(references: References, recognizer: MatchesTokens, wanted: Sequence[int]) -> list[list[Overlap]]:
     """For each wanted family, by its place among the sorted labels: the largest first."""
-    labels, classes = np.unique(references.labels, return_inverse=True)
-    x, rows_of = sparse.csr_array(references.x), rows_by_label(classes)
+    labels, classes = references.families, references.classes
+    x, rows_of = references.x, rows_by_label(classes)
     tokens = distinct(np.empty(0, np.int64), *(_lent_tokens(x[rows_of[each]], recognizer) for each in wanted))
     steps, totals = _steps_of_tokens(x, tokens)
     family_steps = sparse.csr_array(sparse.vstack([steps[rows].max(axis=0).reshape(1, -1) for rows in rows_of]))

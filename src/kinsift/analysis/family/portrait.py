@@ -91,7 +91,7 @@ def portraits(
     relatives = defaultdict(list)
     for sha256, label in named.items():
         relatives[label].append(sha256)
-    rows_of = rows_by_label(np.searchsorted(model.families, model.references.labels))
+    rows_of = rows_by_label(model.references.classes)
 
     sought, unique = [], []
     for done, place in enumerate(places):

@@ -60,4 +60,5 @@ def _not_verbatim(source: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(rb'[^ -~]|["\\]', lambda match: b"\\x%02x" % match[0][0], text.encode(errors="replace")).decode()
+    """The file of rules is ASCII, and bytes above that would make the value no text, so those are spelled out."""
+    return text.encode("unicode_escape").decode().replace("\\", "\\\\").replace('"', '\\"')
