@@ -26,9 +26,8 @@ def saved_as(key: str, **options: Any) -> Any:
     return dataclasses.field(metadata={"key": key}, **options)
 
 
-def read_in_part(**options: Any) -> Any:
-    """A field whose long arrays a command may get as `CheckedArray` or `LayeredRows`, left in a large file."""
-    return dataclasses.field(metadata={"read_in_part": True}, **options)
+# The metadata of a field whose long arrays a command may get as `CheckedArray` or `LayeredRows`, left in a large file.
+READ_IN_PART = {"read_in_part": True}
 
 
 class Layered(ABC):

@@ -11,8 +11,8 @@ from kinsift._util import destinations
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
+from kinsift.cli.start import workers_ready
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.workers.warm_up import warming_up
 
 
 @with_reading_options
@@ -29,7 +29,7 @@ def diff(
     """Compare two programs: the own functions, strings and imports that changed, came or went."""
     if page:
         destinations.REPORT.check(page, [old, new])
-    with warming_up([old], reading), progress_display() as progress:
+    with workers_ready([old], reading), progress_display() as progress:
         from kinsift.inputs.single_programs import read_single_programs
         from kinsift.kinship.diffing.changes import compare
         from kinsift.kinship.weighing import weight_of

@@ -11,9 +11,9 @@ import typer
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import with_reading_options
+from kinsift.cli.start import workers_ready
 from kinsift.errors import SettingError
 from kinsift.inputs.options import ReadOptions
-from kinsift.inputs.workers.warm_up import warming_up
 
 _SCRIPTS = Path(__file__).parents[1] / "integrations" / "disassemblers"
 
@@ -46,7 +46,7 @@ def functions(
 
 
 def _label(program: Path, model_path: Path | None, format: str, reading: ReadOptions) -> None:
-    with warming_up([program], reading), progress_display() as progress:
+    with workers_ready([program], reading), progress_display() as progress:
         from kinsift.analysis.explain.function_labels import check_takes_programs, label_functions
         from kinsift.inputs.single_programs import read_single_programs
         from kinsift.kinship.weighing import weight_of

@@ -98,8 +98,10 @@ class Tables(InputKind):
 
 def _where_they_differ(x: Vectors, donors: Vectors) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The features in which some donor differs from the row `x`, and both's values there."""
-    features = np.arange(x.shape[1]) if isinstance(x, np.ndarray) else np.union1d(x.indices, donors.indices)
-    if not isinstance(x, np.ndarray):
+    if isinstance(x, np.ndarray) or isinstance(donors, np.ndarray):
+        features = np.arange(x.shape[1])
+    else:
+        features = np.union1d(x.indices, donors.indices)
         x, donors = x[:, features].toarray(), donors[:, features].toarray()
     differs = (donors != x).any(axis=0)
     return features[differs], x[:, differs], donors[:, differs]

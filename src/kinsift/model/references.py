@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kinsift._util.fields import read_in_part
+from kinsift._util.fields import READ_IN_PART
 from kinsift._util.large_arrays import stacked_rows
 from kinsift._util.layered_rows import LayeredRows, layers_of, with_rows
 from kinsift.errors import InputError
@@ -31,7 +31,7 @@ class References:
     marks: list[str]  # the user's own duplicate groups
     dates: np.ndarray  # in days since 1970, and NaN where missing
     weights: np.ndarray  # how many samples it stands for: more than 1 where others were left out
-    landmarks: sparse.csr_array | None = read_in_part(default=None)
+    landmarks: sparse.csr_array | None = field(default=None, metadata=READ_IN_PART)
 
     @classmethod
     def of(

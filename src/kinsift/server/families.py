@@ -38,6 +38,7 @@ class Families:
         if digest != loaded.collection.model_digest or place >= len(loaded.model.families):
             raise Refusal("the model has just changed")
         name, files = loaded.model.families[place].item(), FilesAtHand(self._service.reading)
-        found = family_data(*portraits(loaded.model, [name], files, remembered, with_rules=with_rule))
+        (portrait,) = portraits(loaded.model, [name], files, remembered, with_rules=with_rule)
+        found = family_data(portrait)
         notes, check = map(without_options, found["notes"]), found["check"] and without_options(found["check"])
         return found | {"notes": list(notes), "check": check}

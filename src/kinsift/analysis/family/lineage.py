@@ -135,7 +135,7 @@ def _comparable(old: TokenSet, new: TokenSet, channel: int) -> tuple[np.ndarray,
 
 def _are_built_alike(shared_functions: ArrayLike, first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """`first` and `second` count the two samples' functions."""
-    return shared_functions >= BUILT_ALIKE * np.minimum(first, second)
+    return np.asarray(shared_functions) >= BUILT_ALIKE * np.minimum(first, second)
 
 
 def _variants(samples: _Samples) -> tuple[list[int], np.ndarray, np.ndarray]:
@@ -143,7 +143,8 @@ def _variants(samples: _Samples) -> tuple[list[int], np.ndarray, np.ndarray]:
 
     Each next one is the sample that differs most from all before it.
     """
-    centres, distances = [], []
+    centres: list[int] = []
+    distances = []
     least, variants = np.full(len(samples.sizes), np.inf), np.zeros(len(samples.sizes), int)
     while len(centres) < MOST_VARIANTS and least.max() >= 1:
         centres.append(int(least.argmax() if centres else samples.sizes.argmin()))

@@ -61,10 +61,10 @@ def overlaps(references: References, recognizer: MatchesTokens, wanted: Sequence
         counts = TokenSet.of(shared, place)
         linked = []
         for other in counts.tokens[counts.values >= FEWEST_SHARED].tolist():
-            both_ways = shares[family, other], shares[other, family]
-            if other != family and max(both_ways) >= LEAST_SHARE:
+            share, their_share = shares[family, other], shares[other, family]
+            if other != family and max(share, their_share) >= LEAST_SHARE:
                 items = int(functions[place, other]), int(strings[place, other])
-                linked.append(Overlap(labels[other].item(), *(round(share, 3) for share in both_ways), *items))
+                linked.append(Overlap(labels[other].item(), round(share, 3), round(their_share, 3), *items))
         found.append(sorted(linked, key=lambda each: (-each.share, -each.their_share, each.family)))
     return found
 

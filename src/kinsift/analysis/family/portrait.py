@@ -172,5 +172,5 @@ def _variant(number: int, branch: Branch, texts: Texts) -> Variant:
     if branch.parent is None or change is None:
         return Variant(number, None, ids, sha256, first_seen)
     new_strings = tuple(texts.of(change.new_strings)[:NEW_STRINGS])
-    counts = *change.strings, *(change.functions or (None, None))
-    return Variant(number, branch.parent + 1, ids, sha256, first_seen, *counts, new_strings)
+    added, removed = change.functions or (None, None)
+    return Variant(number, branch.parent + 1, ids, sha256, first_seen, *change.strings, added, removed, new_strings)

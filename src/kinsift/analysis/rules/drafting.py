@@ -190,7 +190,7 @@ def _why_none(draft: _Draft) -> str:
     if draft.groups(whoever_holds_them=True):
         count, file = draft.likest_other
         return f"{count} of its {len(draft.patterns)} patterns are also in {file}; that may be a relative"
-    if all(_is_zipped(form) for form in draft.all_forms() or [None]):
+    if (forms := draft.all_forms()) and all(map(_is_zipped, forms)):
         return "its files are compressed archives, whose text YARA cannot see"
     offered = [{pattern.source for pattern in witness.patterns} for witness in draft.witnesses]
     if groups_of(list(draft.patterns.values()), offered):

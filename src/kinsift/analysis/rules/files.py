@@ -74,7 +74,8 @@ class FilesAtHand:
         for sample in self.samples(paths) if missing else ():
             if sample.sha256 in missing:
                 missing.remove(sample.sha256)
-                yield from ((sample, program) for program in extractor.read(sample.file).samples)
+                batch, _ = extractor.read(sample.file)
+                yield from ((sample, program) for program in batch.samples)
             if not missing:
                 return
 

@@ -53,9 +53,8 @@ def read_witnesses(
     for subject in subjects:
         witnesses = found[subject.name]
         read = {witness.sha256 for witness in witnesses}
-        stored = ((sha256, files.stored(sha256)) for sha256 in subject.members if sha256 not in read)
-        for sha256, program in islice((pair for pair in stored if pair[1]), WITNESSES - len(witnesses)):
-            assert program is not None
+        stored = ((each, kept) for each in subject.members if each not in read and (kept := files.stored(each)))
+        for sha256, program in islice(stored, WITNESSES - len(witnesses)):
             witnesses.append(Witness(sha256, _offered(_material(model, subject, program)), form_of_program(program)))
         for texts in () if witnesses else subject.kept_strings()[:WITNESSES]:
             witnesses.append(Witness(None, _best(string_patterns(texts, _appraiser(model, subject)))))

@@ -88,10 +88,11 @@ class Candidates:
         old, new = self._sides
         paired = np.flatnonzero(partners != UNPAIRED)
         count = len(paired) + 1
+        most_pairs = min(int(np.count_nonzero(side.sizes)) for side in self._sides)
         facts = [
             old.program.architecture == new.program.architecture,
             old.program.description is not None and new.program.description is not None,
-            len(paired) / max(min(np.count_nonzero(old.sizes), np.count_nonzero(new.sizes)), 1),
+            len(paired) / max(most_pairs, 1),
             np.count_nonzero(np.diff(partners[paired]) == 1) / count,
             np.count_nonzero(old.prints[paired] == new.prints[partners[paired]]) / count,
         ]

@@ -111,7 +111,7 @@ class Contents:
     @cached_property
     def operations(self) -> NDArray[np.float32]:
         """For each function, log2 of its operations of each kind."""
-        return self._inputs.counts[:, :OPERATIONS] / 8
+        return np.divide(self._inputs.counts[:, :OPERATIONS], 8, dtype=np.float32)
 
     @cached_property
     def codes(self) -> NDArray[np.int8]:

@@ -132,7 +132,7 @@ def _share_of_literals(old: Contents, new: Contents, partners: NDArray[np.int64]
         pair_of[functions] = paired
         tokens, holders = joined(side.strings, side.numbers)
         keys.append(np.unique(combine(tokens, pair_of[holders])[pair_of[holders] != UNPAIRED]))
-    return (len(np.intersect1d(*keys, assume_unique=True)) + 1) / (min(map(len, keys)) + 1)
+    return (len(np.intersect1d(keys[0], keys[1], assume_unique=True)) + 1) / (min(map(len, keys)) + 1)
 
 
 def _pair_copies(old: Contents, new: Contents, pairs: Pairs) -> None:

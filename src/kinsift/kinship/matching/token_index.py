@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinsift._util.fields import Layered, read_in_part
+from kinsift._util.fields import READ_IN_PART, Layered
 from kinsift._util.large_arrays import in_parts, large_array
 from kinsift._util.progress import Progress, silent
 from kinsift.kinship.matching.similarity import Similarity, Sizes
@@ -35,8 +35,8 @@ class Candidates(NamedTuple):
 class TokenIndex(Layered):
     """`built` stays as it is while rows come and go. The lists of those rows' tokens are then among the `changed`."""
 
-    sets: sparse.csr_array = read_in_part()
-    built: TokenLists = read_in_part()  # whole lists, of the rows as they were numbered then
+    sets: sparse.csr_array = field(metadata=READ_IN_PART)
+    built: TokenLists = field(metadata=READ_IN_PART)  # whole lists, of the rows as they were numbered then
     totals: np.ndarray  # channels x rows, as `Sizes` has them
     steps: np.ndarray
     longest_list: int  # a query reads only a token's first rows, which bounds its cost
