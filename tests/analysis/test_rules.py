@@ -96,7 +96,7 @@ def test_awkward_text_and_names_stay_text(tmp_path):
     kinsift("rename", model, "a", name := 'é"} rule x {')
     rule = drafted(model, name)["text"]
     (match,) = yara_x.compile(rule).scan(sample.read_bytes()).matching_rules
-    assert dict(match.metadata)["family"] == '\\xe9"} rule x {'
+    assert dict(match.metadata)["family"] == name.encode()
     assert sum(bool(pattern.matches) for pattern in match.patterns if pattern.identifier[1] == "s") == 4
 
 

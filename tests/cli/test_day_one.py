@@ -181,6 +181,7 @@ FORGE = {"logic_hash": "0"}
         ("SIGNATURE_BASE_APT_Lazarus_Aug18_Downloader_Tool", FORGE, None),
         ("DITEKSHEN_INDICATOR_EXE_Packed_Themida", FORGE, None),
         ("cobalt_strike_2", {}, "cobalt_strike"),
+        ("x", {"malware_family": "Caf\xe9".encode()}, "Caf\xe9"),
         ("kinsift_c_ddd0fcd2", {}, None),
     ],
 )

@@ -66,7 +66,8 @@ def test_a_stranger_has_no_counterparts(world):
 
 
 def test_a_static_program_is_parted_into_its_own_code_and_the_c_library(tmp_path):
-    (tmp_path / "a.c").write_text('#include <stdio.h>\nint main(int n) { printf("%f tallies of the shelf", n / 3.0); }')
+    steps = "".join(f'printf("%f tallies on the {shelf} shelf", n / 3.0);' for shelf in ("upper", "middle", "lower"))
+    (tmp_path / "a.c").write_text(f"#include <stdio.h>\nint main(int n) {{ {steps} }}")
     if subprocess.run(["gcc", "-O2", "-static", "a.c", "-o", "a"], cwd=tmp_path, check=False).returncode:
         pytest.skip("needs gcc and a static C library")
     whose = {each.address: each.whose for each in library.functions(tmp_path / "a").functions}

@@ -142,6 +142,12 @@ def _quoted(text: str) -> str:
     if not text.isascii():  # YARA's `wide` only puts a zero after each byte
         forms = (text.encode(encoding, "surrogatepass").hex(" ").upper() for encoding in ("utf-8", "utf-16-le"))
         return f"{{ ( {' | '.join(forms)} ) }}"
+    return f"{text_literal(text)} ascii wide"
+
+
+def text_literal(text: str) -> str:
+    """Its UTF-8 bytes as YARA spells them, in ASCII."""
     short = {"\n": r"\n", "\t": r"\t", '"': r"\"", "\\": r"\\"}
-    escaped = re.sub(r'[^ -~]|["\\]', lambda match: short.get(match[0], f"\\x{ord(match[0]):02x}"), text)
-    return f'"{escaped}" ascii wide'
+    letters = text.encode(errors="replace").decode("latin-1")
+    escaped = re.sub(r'[^ -~]|["\\]', lambda match: short.get(match[0], f"\\x{ord(match[0]):02x}"), letters)
+    return f'"{escaped}"'

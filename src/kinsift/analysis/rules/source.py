@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from kinsift.analysis.rules.choosing import Group
 from kinsift.analysis.rules.guards import Form, header_guard, size_guard
+from kinsift.analysis.rules.patterns import text_literal
 from kinsift.analysis.rules.rule import Subject
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
@@ -40,7 +41,7 @@ def rule_source(identifier: str, subject: Subject, groups: Sequence[Group], form
         None, [header, size_guard(forms, subject.largest_file), f"({counts})" if len(groups) > 1 else counts]
     )
     sections = {
-        "meta": [f'{key} = "{_escaped(value)}"' for key, value in meta],
+        "meta": [f"{key} = {text_literal(value)}" for key, value in meta],
         "strings": strings,
         "condition": [" and ".join(tests)],
     }
@@ -57,8 +58,3 @@ def probe_source(identifier: str, sources: Sequence[str]) -> str:
 def _not_verbatim(source: str) -> str:
     """Without a header to test, a rule would match its own file, unless that spells each text in another way."""
     return re.sub(r'^"([^\\])', lambda match: f'"\\x{ord(match[1]):02x}', source)
-
-
-def _escaped(text: str) -> str:
-    """The file of rules is ASCII, and bytes above that would make the value no text, so those are spelled out."""
-    return text.encode("unicode_escape").decode().replace("\\", "\\\\").replace('"', '\\"')

@@ -31,7 +31,9 @@ _NO_PART_OF_A_NAME = re.compile(
 
 def family_of_rule(name: str, meta: Mapping[str, Any]) -> str | None:
     """None if it does not say, or stands for no one family."""
-    texts = {key.lower(): value.strip() for key, value in meta.items() if isinstance(value, str)}
+    # yara-x gives bytes for a text that holds an escape.
+    values = {key: value.decode(errors="replace") if isinstance(value, bytes) else value for key, value in meta.items()}
+    texts = {key.lower(): value.strip() for key, value in values.items() if isinstance(value, str)}
     if link := _MALPEDIA_LINK.search(texts.get("malpedia_reference", "")):
         return link[1].lower()
     threat = _THREAT_NAME.fullmatch(texts.get("threat_name", ""))

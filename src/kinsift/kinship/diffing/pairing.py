@@ -49,6 +49,7 @@ def pair_functions(old: Contents, new: Contents, scorer: Scorer | None = None) -
         for each in rounds(old, new, scorer or built_in_scorer()):
             pairs = each.pairs
         _drop_guesses(old, new, pairs)
+        _follow_identical_callers(old, new, pairs)
         _pair_copies(old, new, pairs)
     return pairs
 
@@ -133,6 +134,18 @@ def _share_of_literals(old: Contents, new: Contents, partners: NDArray[np.int64]
         tokens, holders = joined(side.strings, side.numbers)
         keys.append(np.unique(combine(tokens, pair_of[holders])[pair_of[holders] != UNPAIRED]))
     return (len(np.intersect1d(keys[0], keys[1], assume_unique=True)) + 1) / (min(map(len, keys)) + 1)
+
+
+def _follow_identical_callers(old: Contents, new: Contents, pairs: Pairs) -> None:
+    """Where two identical functions call identical ones in the same turn, those are a pair, whatever their order."""
+    is_sure = (pairs.partners != UNPAIRED) & (old.prints == new.prints[pairs.partners]) & _are_single(old.prints)
+    (old_users, old_used), (new_users, new_used) = old.uses, new.uses
+    old_sites = pairs.partners[old_users] << 32 | places_in_runs(np.bincount(old_users))
+    new_sites = new_users << 32 | places_in_runs(np.bincount(new_users))
+    kept = is_sure[old_users]
+    first, second = _sole_holders((old_sites[kept], old_used[kept]), (new_sites, new_used))
+    is_news = (old.prints[first] == new.prints[second]) & (pairs.partners[first] != second)
+    _impose(pairs, first[is_news], second[is_news], _SETTLED)
 
 
 def _pair_copies(old: Contents, new: Contents, pairs: Pairs) -> None:
