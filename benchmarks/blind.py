@@ -3,8 +3,8 @@
     blind.py WORK --debian CORPUS --windows CORPUS
 
 The splits are those of protocols/runtimes.py and of protocols/executables.py's `lone`, and so are the two corpora. All
-knowledge of common code is hidden, and no program's account of itself is read. Each runtime is judged by trees that
-were fitted without any program on it. WORK is the folder of scripts/judge/fit.py, which is filled first if need be.
+knowledge of common code is hidden, and no program's account of itself is read. Each runtime is judged by networks
+that were fitted without any program on it. WORK is the folder of scripts/judge/fit.py, and is filled first if need be.
 """
 
 from __future__ import annotations

@@ -18,28 +18,16 @@ from fetch import fetch
 from pairs import RUNTIMES, Drawer
 from rows import Corpus
 from scipy.special import expit
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from training import Settings, scaling_of, trained
 
 from kinsift.kinship.judge.facts import FACTS
 from kinsift.kinship.judge.judge import KIN_CHANCE, NAMING_SIMILARITY, WEIGHTS, Judge
-from kinsift.kinship.judge.trees import Trees
 
-MODELS, MODELS_IN_A_FILE = 400, 50
-DEPTH = 6
+MODELS, MODELS_IN_A_FILE = 500, 50
 FOLDS = 4
-BOOSTING = {
-    "max_iter": 300,
-    "learning_rate": 0.08,
-    "max_depth": DEPTH,
-    "max_leaf_nodes": 24,
-    "min_samples_leaf": 40,
-    "l2_regularization": 5,
-    "max_features": 0.15,
-    "max_bins": 63,
-    "early_stopping": False,
-    "random_state": 0,
-}
+SETTINGS = Settings()
+REAL_STRANGERS_WEIGHT = 2.5  # of those that share much: the derived ones far outnumber them
 
 
 def drawn_pairs(work: Path) -> pd.DataFrame:
@@ -55,13 +43,21 @@ def drawn_pairs(work: Path) -> pd.DataFrame:
     return pd.concat(map(pd.read_pickle, paths.values()), ignore_index=True)
 
 
-def boosted(pairs: pd.DataFrame) -> HistGradientBoostingClassifier:
-    judged = pairs[pairs.is_judged]
-    return HistGradientBoostingClassifier(**BOOSTING).fit(judged[list(FACTS)].to_numpy(), judged.is_kin)
+def facts_of(pairs: pd.DataFrame) -> np.ndarray:
+    return pairs[list(FACTS)].to_numpy(np.float32)
 
 
-def unseen_log_odds(pairs: pd.DataFrame) -> np.ndarray:
-    """Each pair's, from trees that saw nothing on its query's base. Plain C programs are held out by family."""
+def uncalibrated(pairs: pd.DataFrame, settings: Settings) -> Judge:
+    pairs = pairs[pairs.is_judged]
+    facts = facts_of(pairs)
+    scaling = scaling_of(facts[::5])
+    is_real = (pairs.query_kind == "real") & (pairs.known_kind == "real")
+    weights = np.where(is_real & ~pairs.is_kin & (pairs.weighted >= NAMING_SIMILARITY), REAL_STRANGERS_WEIGHT, 1)
+    return Judge(scaling, trained(scaling.inputs(facts), pairs.is_kin.to_numpy(), weights, settings), np.nan)
+
+
+def unseen_log_odds(pairs: pd.DataFrame, settings: Settings = SETTINGS) -> np.ndarray:
+    """Each pair's, from networks that saw nothing on its query's base. Plain C programs are held out by family."""
 
     def fold_of(base: str, family: str) -> int:
         return RUNTIMES.index(base) if base in RUNTIMES else zlib.crc32((family if base == "c" else base).encode())
@@ -73,27 +69,9 @@ def unseen_log_odds(pairs: pd.DataFrame) -> np.ndarray:
     log_odds = np.full(len(pairs), np.nan)
     for fold in range(FOLDS):
         tested = (folds[0] == fold) & pairs.is_judged
-        model = boosted(pairs[(folds[0] != fold) & (folds[1] != fold)])
-        log_odds[tested] = model.decision_function(pairs.loc[tested, list(FACTS)].to_numpy())
+        judge = uncalibrated(pairs[(folds[0] != fold) & (folds[1] != fold)], settings)
+        log_odds[tested] = judge.log_odds(facts_of(pairs[tested]))
     return log_odds
-
-
-def as_trees(model: HistGradientBoostingClassifier, slope: float = 1, intercept: float = 0) -> Trees:
-    """Whose log-odds are `slope` times the model's, plus `intercept`."""
-    forks, count = 2**DEPTH - 1, len(model._predictors)
-    entries, thresholds = np.zeros((count, forks), np.int16), np.zeros((count, forks), np.float32)
-    leaves = np.zeros((count, forks + 1))
-    for tree, (predictor,) in enumerate(model._predictors):
-        nodes = [predictor.nodes[0]]
-        for place in range(forks):
-            node = nodes[place]
-            # A leaf above the last level is handed down both ways.
-            nodes += [node, node] if node["is_leaf"] else [predictor.nodes[node[side]] for side in ("left", "right")]
-            entries[tree, place] = node["feature_idx"] + len(FACTS) * (not node["missing_go_to_left"])
-            thresholds[tree, place] = min(node["num_threshold"], np.finfo(np.float32).max)
-        leaves[tree] = [slope * node["value"] for node in nodes[forks:]]
-    leaves[0] += slope * model._baseline_prediction.item() + intercept
-    return Trees(entries, thresholds, leaves.astype(np.float32))
 
 
 def rates(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -112,7 +90,7 @@ def rates(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def calibration(pairs: pd.DataFrame, work: Path) -> tuple[float, float]:
-    """Platt's slope and intercept, from bases that the trees have not seen. It also fills in each pair's `chance`."""
+    """Platt's slope and intercept, from bases that the networks have not seen. It fills in each pair's `chance`."""
     cached = work / "pairs" / "unseen.npy"
     if not cached.exists():
         np.save(cached, unseen_log_odds(pairs))
@@ -124,14 +102,16 @@ def calibration(pairs: pd.DataFrame, work: Path) -> tuple[float, float]:
 
 
 def fitted_judge(pairs: pd.DataFrame, work: Path, without: str = "") -> Judge:
-    """Its trees see no program on the base `without`."""
+    """Its networks see no program on the base `without`."""
     slope, intercept = calibration(pairs, work)
     table = rates(pairs)
     # Hard strangers are those on a base that would get most of them a name by similarity.
     is_hard = table["similarity", "strangers"] > 0.5
     strangers_named = round(float(table["judge", "strangers"][is_hard].mean()), 3)
-    model = boosted(pairs[(pairs.query_base != without) & (pairs.known_base != without)])
-    return Judge(as_trees(model, slope, intercept), strangers_named)
+    judge = uncalibrated(pairs[(pairs.query_base != without) & (pairs.known_base != without)], SETTINGS)
+    networks = judge.networks
+    last = {"last_weights": slope * networks.last_weights, "last_biases": slope * networks.last_biases + intercept}
+    return Judge(judge.scaling, networks._replace(**last), strangers_named)
 
 
 def main() -> None:

@@ -14,19 +14,30 @@ import numpy as np
 from fetch import Build
 from linking import linked, untold
 from reading import Read, chosen_files, read
-from variants import configured, dumped, edited, overhauled, rewritten, shrunk, topmost, with_encrypted_strings
+from variants import (
+    configured,
+    dumped,
+    early_release,
+    edited,
+    overhauled,
+    rewritten,
+    shrunk,
+    topmost,
+    with_encrypted_strings,
+)
 
 from kinsift.kinship.channels.tokenizer import Tokenizer
 from kinsift.kinship.common.attribution import Attribution
 from kinsift.kinship.common.knowledge import Knowledge
 from kinsift.kinship.program_tokens import ProgramTokens
-from kinsift.kinship.token_sets import TokenSet
+from kinsift.kinship.token_sets import TokenSet, functions_of
 from kinsift.programs.program import Program
 
 C_LIBRARIES = ("libc6", "musl")
 APPS_ON_A_LIBRARY = 7
 APPS_ON_A_C_LIBRARY = 60
 SMALL_APPS, TEMPLATES, APPS_IN_A_TEMPLATE = 250, 30, 5
+FEWEST_TOKENS_OF_GROWN = 1500
 BYTECODE_LIBRARIES = 10  # of the families in Java and in Python, those that the others link
 BYTECODE = ("java", "python")
 _FEATURIZER = ProgramTokens()
@@ -48,6 +59,16 @@ def tokens_of(program: Program, *, is_blind: bool) -> TokenSet:
     else:
         attribution = _FEATURIZER.attribute(program)
     return TokenSet(*_FEATURIZER.row(attribution, _FEATURIZER.occurrences(attribution)))
+
+
+def _early_releases(rows: list[Row]) -> Iterator[Row]:
+    """Of large programs whose runtime is set aside, so that what remains of them is still their own."""
+    rng = np.random.default_rng(0)
+    for row in rows:
+        is_large = len(row.tokens.tokens) >= FEWEST_TOKENS_OF_GROWN and functions_of(row.tokens.values).max() > 100
+        is_all_own = not row.is_blind and row.base in ("c", "rust", "go", "dotnet", *BYTECODE)
+        if row.kind == "real" and is_large and is_all_own and rng.random() < 0.4:
+            yield row._replace(kind="early", tokens=early_release(row.tokens, rng))
 
 
 class Corpus:
@@ -80,7 +101,7 @@ class Corpus:
                 made = list(make(argument, np.random.default_rng(zlib.crc32(name.encode()))))
                 path.write_bytes(pickle.dumps(made))
             rows += pickle.loads(path.read_bytes())
-        return rows
+        return rows + list(_early_releases(rows))
 
     def _libraries(self) -> list[str]:
         return self.families_on("library") + [
@@ -158,7 +179,7 @@ class Corpus:
 
     def _in_template(self, name: str, rng: np.random.Generator) -> Iterator[Row]:
         """Small apps under one shared start, as a framework or a generator gives them. It is another program's top."""
-        count, has_text, is_blind = rng.integers(1, 8), rng.random() < 0.5, rng.random() < 0.5
+        count, has_text, is_blind = 2 ** rng.integers(6), rng.random() < 0.5, rng.random() < 0.5
         starts = {platform: shrunk(build.program, count) for platform, build in self.of_family(name).items()}
         for family in map(str, rng.choice([each for each in self._small_apps() if each != name], APPS_IN_A_TEMPLATE)):
             for platform, build in self.of_family(family).items():

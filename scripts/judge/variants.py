@@ -1,4 +1,4 @@
-"""Relatives that one compiler would make, derived from a program's description: small edits, and memory dumps."""
+"""Programs derived from a real one's description: edits, early releases, memory dumps and parts of libraries."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from linking import part_of
 from reading import Read
 
 from kinsift.kinship.standing import function_standings
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, FUNCTION_CHANNEL, TokenSet, functions_of
 from kinsift.programs.program import Program
 
 
@@ -71,6 +72,21 @@ def overhauled(library: Read, rng: np.random.Generator) -> Read:
     numbers = np.cumsum(kept) - 1
     exports = {name: int(numbers[function]) for name, function in library.exports.items() if kept[function]}
     return Read(part_of(library.program, kept), exports)
+
+
+def early_release(row: TokenSet, rng: np.random.Generator) -> TokenSet:
+    """Before most of its modules were written, and with the rest much changed. It is derived from the tokens alone."""
+    functions = functions_of(row.values)
+    count = int(functions.max()) + 1
+    is_written = _without_stretches(count, rng.integers(2, 12), 0.3, rng)
+    extents = rng.random(count) ** rng.uniform(0.3, 2)
+    lots = rng.random((2, len(functions)))
+    is_kept = np.where(functions < 0, lots[0] < is_written.mean(), is_written[functions])
+    is_changed = lots[1] < np.where(functions < 0, extents.mean() / 2, extents[functions])
+    is_changed |= (row.tokens >> CHANNEL_SHIFT == FUNCTION_CHANNEL) & (extents[functions] > 0.05)
+    tokens = (row.tokens ^ is_changed * rng.integers(1, 1 << 30))[is_kept]
+    order = np.argsort(tokens)
+    return TokenSet(tokens[order], row.values[is_kept][order])
 
 
 def topmost(program: Program) -> int:

@@ -3,13 +3,17 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from compiled import build, family_source, program
 from running import kinsift, records
 
-from kinsift.kinship.judge import profiles
-from kinsift.kinship.judge.facts import FACTS, Side, pair_facts, suits_judge
+from kinsift.kinship.judge import alignment, profiles
+from kinsift.kinship.judge.alignment import Alignment
+from kinsift.kinship.judge.facts import FACTS, pair_facts
 from kinsift.kinship.judge.judge import KIN_CHANCE, NAMING_SIMILARITY, built_in_judge, judged_similarity
-from kinsift.kinship.judge.trees import Trees
+from kinsift.kinship.judge.network import Networks, Scaling
+from kinsift.kinship.judge.profiles import Profiles
+from kinsift.kinship.judge.sides import Side, suits_judge
 from kinsift.kinship.program_tokens import ProgramTokens
 from kinsift.kinship.standing import function_standings, ranks_of
 from kinsift.kinship.token_sets import TokenSet
@@ -24,23 +28,50 @@ def side_of(row):
     return Side.of(row, np.ones(len(row.tokens), int), 8)
 
 
-def test_trees_follow_their_thresholds_and_send_missing_facts_either_way():
-    # Of two facts. Entry 0 is the first with missing as lowest, and entry 3 the second with missing as highest.
-    entries, thresholds = np.array([[0, 3, 3]], np.int16), np.array([[0.5, 2, 7]], np.float32)
-    trees = Trees(entries, thresholds, np.array([[10, 20, 30, 40]], np.float32))
-    cases = [(0, 2), (0.5, 3), (1, 7), (1, 8), (np.nan, 0), (1, np.nan)]
-    assert [trees.log_odds(np.array(facts)) for facts in cases] == [10, 20, 30, 40, 10, 40]
+def test_the_networks_give_the_mean_of_pytorchs():
+    torch.manual_seed(0)
+    linear, relu = torch.nn.Linear, torch.nn.ReLU
+    peers = [torch.nn.Sequential(linear(5, 8), relu(), linear(8, 4), relu(), linear(4, 1)) for _ in range(3)]
+    arrays = []
+    for layers in zip(*(peer[::2] for peer in peers), strict=True):
+        arrays += [torch.stack([each.weight.T for each in layers]), torch.stack([each.bias[None] for each in layers])]
+    inputs = torch.randn(7, 5)
+    expected = torch.stack([peer(inputs)[:, 0] for peer in peers]).mean(dim=0)
+    found = Networks(*(array.detach().numpy() for array in arrays)).log_odds(inputs.numpy())
+    assert found == pytest.approx(expected.detach().numpy(), abs=1e-6)
+
+
+def test_a_missing_fact_is_the_mean_and_an_unheard_of_one_is_bounded():
+    scaling = Scaling(units=np.ones(3), means=np.ones(3), deviations=np.full(3, 0.5))
+    assert scaling.inputs(np.array([np.nan, np.e**2 - 1, 1e30])) == pytest.approx([0, 2, 5])
 
 
 def test_a_block_without_counterpart_is_a_gap_and_scattered_changes_are_none():
     block, scattered = np.arange(100) >= 20, np.arange(100) % 5 > 0
-    found = profiles.profile_facts(np.ones((2, 100)), np.array([block, scattered], float), np.zeros(100, int))
+    profiled = Profiles.of(np.ones((2, 100)), np.array([block, scattered], float))
+    found = profiles.profile_facts(profiled, np.zeros(100, int))
     facts = dict(zip(profiles.FACTS, found.T, strict=True))
     rate = 80.25 / 100.5
     assert facts["gap tokens"].tolist() == [20, 1]
     assert facts["gap odds"] == pytest.approx(np.log((1 - rate / 8) / (1 - rate)) * np.array([20, 1]))
     assert facts["gap from an end"][0] == 0
     assert np.isnan(facts["top 3"]).all()
+
+
+def test_a_run_of_matches_is_in_line_and_strays_are_not():
+    first, second = np.arange(60), np.arange(60) + 100
+    second[[10, 30]] = 900, 3
+    aligned = Alignment.of(first, second)
+    assert np.flatnonzero(~aligned.is_in_line).tolist() == [10, 30]
+    assert aligned.chain[0].tolist() == np.delete(first, [10, 30]).tolist()
+
+
+@pytest.mark.parametrize(("their_gap", "facing"), [(0, 20), (80, 0)])
+def test_gaps_face_each_other_only_if_they_lie_on_the_same_side_of_the_shared_code(their_gap, facing):
+    is_matched = [(np.arange(100) < start) | (np.arange(100) >= start + 20) for start in (0, their_gap)]
+    sides = [Profiles.of(np.ones((1, 100)), each[None].astype(float)) for each in is_matched]
+    found = Alignment.of(*map(np.flatnonzero, is_matched)).facing_facts(sides)[0]
+    assert found[alignment.FACING_FACTS.index("tokens")] == facing
 
 
 def test_the_function_that_calls_all_others_stands_on_top():

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import xxhash
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from scipy.special import expit
 
 from kinsift.errors import ModelError
-from kinsift.kinship.judge.facts import FACTS, Side, pair_facts
-from kinsift.kinship.judge.trees import Trees
+from kinsift.kinship.judge.facts import FACTS, pair_facts
+from kinsift.kinship.judge.network import Networks, Scaling
+from kinsift.kinship.judge.sides import Side
+from kinsift.openset.confidence import expit
 
 WEIGHTS = Path(__file__).with_name("judge.safetensors")
 FAINT_SIMILARITY = 0.02  # pairs with less are not put before the judge, nor was it fitted on them
@@ -25,7 +27,8 @@ SURE_CHANCE = 0.9
 
 @dataclass(frozen=True)
 class Judge:
-    trees: Trees
+    scaling: Scaling
+    networks: Networks
     strangers_named: float  # its share of the strangers on bases that were kept out of its fitting
     version: str = ""
 
@@ -33,18 +36,25 @@ class Judge:
     def read(cls, path: Path) -> Judge:
         with safe_open(path, "numpy") as file:
             about = json.loads(file.metadata()["about"])
-            trees = Trees(*map(file.get_tensor, Trees._fields))
+            # In double precision, the order in which a machine adds them moves no verdict.
+            arrays = {name: file.get_tensor(name).astype(float) for name in Scaling._fields + Networks._fields}
         if tuple(about["facts"]) != FACTS:
             raise ModelError(f"{path} was fitted on other facts than this kinsift gives it")
-        return cls(trees, about["strangers_named"], xxhash.xxh3_64_hexdigest(path.read_bytes()))
+        scaling, networks = Scaling(*map(arrays.pop, Scaling._fields)), Networks(**arrays)
+        return cls(scaling, networks, about["strangers_named"], xxhash.xxh3_64_hexdigest(path.read_bytes()))
 
     def write(self, path: Path) -> None:
         about = {"facts": FACTS, "strangers_named": self.strangers_named}
-        save_file(self.trees._asdict(), path, {"about": json.dumps(about)})
+        weights = {name: array.astype(np.float16) for name, array in self.networks._asdict().items()}
+        save_file(self.scaling._asdict() | weights, path, {"about": json.dumps(about)})
 
-    def chance(self, first: Side, second: Side, similarity: float) -> float:
-        """That the two are of one family. `similarity` is their weighted one."""
-        return float(expit(self.trees.log_odds(pair_facts(first, second, similarity))))
+    def log_odds(self, facts: np.ndarray) -> np.ndarray:
+        """For each row of facts."""
+        return self.networks.log_odds(self.scaling.inputs(facts))
+
+    def chance(self, query: Side, known: Side, similarity: float, sibling: np.ndarray | None = None) -> float:
+        """That the two are of one family. `similarity` is their weighted one, and `sibling` as for `pair_facts`."""
+        return float(expit(self.log_odds(pair_facts(query, known, similarity, sibling)[None])[0]))
 
 
 def judged_similarity(similarity: float, chance: float) -> float:

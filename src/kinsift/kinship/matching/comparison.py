@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinsift.kinship.judge.facts import Side, suits_judge
 from kinsift.kinship.judge.judge import FAINT_SIMILARITY, built_in_judge, judged_similarity
+from kinsift.kinship.judge.sides import Side, suits_judge
 from kinsift.kinship.matching.similarity import Similarity, Sizes
 from kinsift.kinship.matching.stretches import beside_shared_stretch
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, IDENTITY_CHANNEL, TokenSet, locate, slots_of
@@ -29,8 +29,8 @@ class Comparer:
         self.weights = similarity.token_weights(self.holders)
         self.sizes = similarity.sizes(query, self.weights)
 
-    def ruling_on(self, other: TokenSet, weighted: float | None = None) -> Ruling:
-        """`weighted` is their weighted similarity, if that is at hand."""
+    def ruling_on(self, other: TokenSet, weighted: float | None = None, sibling: TokenSet | None = None) -> Ruling:
+        """`weighted` is their weighted similarity, if that is at hand. `sibling` is of the other's family."""
         if self._is_twin(other):
             return Ruling(1.0)
         weighted = self.weighted(other) if weighted is None else weighted
@@ -39,16 +39,15 @@ class Comparer:
         if weighted < FAINT_SIMILARITY or self._side is None or not suits_judge(other):
             return Ruling(weighted)
         side = Side.of(other, self.holders_of(other.tokens), self.similarity.most_classes)
-        chance = built_in_judge().chance(self._side, side, weighted)
+        chance = built_in_judge().chance(self._side, side, weighted, None if sibling is None else sibling.tokens)
         return Ruling(judged_similarity(weighted, chance), chance)
 
     def weighted(self, other: TokenSet, other_sizes: Sizes | None = None) -> float:
         return float(self.similarity.of(self._evidence(other, other_sizes)[0]))
 
-    def shares(self, other: TokenSet) -> np.ndarray:
-        """What each of the query's tokens adds to the judged similarity."""
+    def shares(self, other: TokenSet, whole: float) -> np.ndarray:
+        """What each of the query's tokens adds to their judged similarity, which is `whole`."""
         evidence, shared, found = self._evidence(other)
-        whole = self.ruling_on(other, float(self.similarity.of(evidence))).similarity
         # The channels share it out in proportion to their evidence, and their tokens by weight.
         per_weight = np.append(evidence * whole / max(evidence.sum(), 1e-300) / shared.clip(1e-300), 0)
         shares = np.zeros(len(self.weights))

@@ -13,8 +13,8 @@ from kinsift._util.checks import check_names, created
 from kinsift._util.fields import learned
 from kinsift._util.progress import Progress, silent
 from kinsift._util.setting_types import Count
-from kinsift.kinship.judge.facts import suits_judge
 from kinsift.kinship.judge.judge import NAMING_SIMILARITY, built_in_judge
+from kinsift.kinship.judge.sides import suits_judge
 from kinsift.kinship.matching.amending import Amendment, new_rows_of
 from kinsift.kinship.matching.capability import MatchesTokens
 from kinsift.kinship.matching.comparison import Comparer
@@ -172,7 +172,8 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
         return np.array(rows, np.intp), np.array([by_row[row] for row in rows])
 
     def shares(self, query: Vectors, row: int) -> np.ndarray:
-        return self._comparer(_only_set(query)).shares(TokenSet.of(self.index.sets, row))
+        search = self._search(_only_set(query))
+        return search.comparer.shares(TokenSet.of(self.index.sets, row), search.judged(row).ruling.similarity)
 
     def similarities(self, query: Vectors, x: Vectors) -> np.ndarray:
         comparer, x = self._comparer(_only_set(query)), sparse.csr_array(x)

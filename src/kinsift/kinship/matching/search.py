@@ -40,7 +40,7 @@ class Search:
         """Of any classes, best first."""
         twins = self.index.twins_of(self.comparer.query.tokens).tolist()
         others = (row for row in self._ranked[0].tolist() if row not in twins)
-        matches = [self._judged(row) for row in (*twins[:count], *islice(others, count + JUDGED_CLASSES))]
+        matches = [self.judged(row) for row in (*twins[:count], *islice(others, count + JUDGED_CLASSES))]
         return _best_first(matches)[:count]
 
     def best_of_classes(self) -> list[Match]:
@@ -58,10 +58,14 @@ class Search:
             matches.append(self._best_among(rows))
         return _best_first(matches)
 
+    def judged(self, row: int) -> Match:
+        known, weighted = TokenSet.of(self.index.sets, row), self._weighted(row)
+        return Match(row, weighted, self.comparer.ruling_on(known, weighted, self._sibling_of(row)))
+
     def _best_among(self, rows: list[int]) -> Match:
         matches = []
         for row in rows:
-            matches.append(match := self._judged(row))
+            matches.append(match := self.judged(row))
             if match.ruling.chance is None or match.ruling.similarity >= NAMING_SIMILARITY:
                 break
         return _best_first(matches)[0]
@@ -74,9 +78,11 @@ class Search:
             yield rows[is_member][:JUDGED_ROWS].tolist(), float(similarities[0])
             rows, similarities = rows[~is_member], similarities[~is_member]
 
-    def _judged(self, row: int) -> Match:
-        weighted = self._weighted(row)
-        return Match(row, weighted, self.comparer.ruling_on(TokenSet.of(self.index.sets, row), weighted))
+    def _sibling_of(self, row: int) -> TokenSet | None:
+        """A typical other row of its class: the nearest would be its copy, and the farthest may be mislabelled."""
+        rows = self._ranked[0]
+        others = rows[(self.classes[rows] == self.classes[row]) & (rows != row)]
+        return TokenSet.of(self.index.sets, others[len(others) // 2]) if len(others) else None
 
     def _weighted(self, row: int) -> float:
         return self.comparer.weighted(TokenSet.of(self.index.sets, row), self.index.sizes_of([row]))
