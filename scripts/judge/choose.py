@@ -38,14 +38,14 @@ class Rule(NamedTuple):
 
 _PROGRAM = r"(?!lib|python|ruby|php|lua|gir1|r-|node-|fp-)(?!.*-(dev|dbg|doc|data|common|prof)$)"
 RULES = {
-    "ocaml": Rule(r"\b(dh-ocaml|ocaml(-nox)?)\b", _PROGRAM, (200, 1300), 30),
-    "haskell": Rule(r"\bghc\b", _PROGRAM, (200, 1100), 22),
-    "pascal": Rule(r"\b(fpc|fp-compiler|lcl|lazarus)", _PROGRAM, (30, 3700), 16),
-    "d": Rule(r"\b(ldc|gdc|default-d-compiler|dh-dlang)\b", _PROGRAM, (30, 800), 6),
+    "ocaml": Rule(r"\b(dh-ocaml|ocaml(-nox)?)\b", _PROGRAM, (200, 2500), 55),
+    "haskell": Rule(r"\bghc\b", _PROGRAM, (200, 2500), 50),
+    "pascal": Rule(r"\b(fpc|fp-compiler|lcl|lazarus)", _PROGRAM, (30, 6000), 24),
+    "d": Rule(r"\b(ldc|gdc|default-d-compiler|dh-dlang)\b", _PROGRAM, (30, 2500), 10),
     "ada": Rule(r"\bgnat\b", _PROGRAM, (30, 800), 6),
     "nim": Rule(r"\bnim\b", _PROGRAM, (30, 800), 6),
-    "go": Rule(r"\bgolang-(go|any)\b", _PROGRAM, (400, 1100), 20),
-    "rust": Rule(r"\b(dh-)?cargo\b", _PROGRAM, (100, 600), 24),
+    "go": Rule(r"\bgolang-(go|any)\b", _PROGRAM, (400, 3000), 55),
+    "rust": Rule(r"\b(dh-)?cargo\b", _PROGRAM, (100, 1800), 45),
     "cython": Rule(r"\bcython3\b", "python3-", (12, 250), 50),
     "vala": Rule(r"\bvalac\b", _PROGRAM, (20, 200), 20),
     "static": Rule(r"\b(dietlibc-dev|musl-tools)\b", _PROGRAM, (10, 600), 10),

@@ -22,6 +22,7 @@ from debian import Archive
 HERE = Path(__file__).parent
 FILES_KEPT = 4  # the largest of a package; which of them all its builds hold shows only later
 FETCHED_AT_ONCE = 60
+_PROGRAM = re.compile(r"\.(pyd|so|exe)$|(/scripts|/bin)/[^./]+$")  # in a wheel
 
 
 class Build(NamedTuple):
@@ -56,7 +57,7 @@ def _wheel_modules(requirements: list[str], platform: str) -> Iterator[tuple[str
         for path in Path(folder).glob("*.whl"):
             name, version = path.name.lower().split("-")[:2]
             with zipfile.ZipFile(path) as wheel:
-                modules = [member for member in wheel.namelist() if member.endswith((".pyd", ".so"))]
+                modules = filter(_PROGRAM.search, wheel.namelist())
                 yield f"{name}=={version}", {member: wheel.read(member) for member in modules}
 
 

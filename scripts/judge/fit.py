@@ -24,7 +24,7 @@ from training import Settings, scaling_of, trained
 from kinsift.kinship.judge.facts import FACTS
 from kinsift.kinship.judge.judge import KIN_CHANCE, NAMING_SIMILARITY, WEIGHTS, Judge
 
-MODELS, MODELS_IN_A_FILE = 500, 50
+MODELS, MODELS_IN_A_FILE = 800, 50
 FOLDS = 4
 SETTINGS = Settings()
 REAL_STRANGERS_WEIGHT = 2.5  # of those that share much: the derived ones far outnumber them

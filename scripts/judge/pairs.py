@@ -32,6 +32,10 @@ SAME_AUTHORS = (
     ("pystemmer", "pypi-pystemmer"),
     ("statsprocessor", "maskprocessor"),
     ("hts-nim-tools", "mosdepth"),
+    ("rust-cbindgen", "rust-cbindgen-web"),
+    ("golang-github-golang-protobuf-1-3", "golang-github-golang-protobuf-1-5"),
+    ("rust-sequoia-keyring-linter", "rust-sequoia-sop", "rust-sequoia-sqv"),
+    ("haskell-debian", "cabal-debian"),
 )
 _AUTHORS = {family: group[0] for group in SAME_AUTHORS for family in group}
 _SIMILARITY = Similarity()
