@@ -14,8 +14,8 @@ FEWEST_WEAK = 4
 USUAL = 20  # patterns of a group, if all members hold them
 MOST = 40
 WANTED_PER_MEMBER = 8
-# The share of a member's patterns that must be left in a later version. Weak ones are met by chance, so more must.
-NEEDED_TEXT, NEEDED_WEAK, NEEDED_CODE = 0.25, 0.5, 0.3
+# The share of a member's patterns that must be left in a later version. Its authors' other work may hold a quarter.
+NEEDED_TEXT, NEEDED_CODE = 0.5, 0.3
 ALIKE = 0.5  # of the words of two texts
 
 
@@ -34,7 +34,7 @@ def groups_of(patterns: Sequence[Pattern], members: Sequence[set[str]]) -> list[
     code_group = _group("c", _chosen(code, lacking), lacking, NEEDED_CODE)
     text_group = _group("s", chosen, members, NEEDED_TEXT)
     if any(_count(chosen, held) < FEWEST_MATCHES for held in members):
-        text_group += _group("w", _chosen([*texts, *weak], lacking), lacking, NEEDED_WEAK, least=FEWEST_WEAK)
+        text_group += _group("w", _chosen([*texts, *weak], lacking), lacking, NEEDED_TEXT, least=FEWEST_WEAK)
     return text_group + code_group
 
 
