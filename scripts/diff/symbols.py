@@ -15,12 +15,14 @@ import lief
 SHORTEST = 64  # bytes, of a function that is scored
 UNKNOWN_SIZE = 1 << 30
 _CLONE = re.compile(r"\.(isra|constprop|lto_priv|localalias|llvm)[.\d]*|\.\d+$")
+_RUST_MANGLING = re.compile(r"^_R[A-Z]|17h[0-9a-f]{16}E$")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|\[[0-9a-f]+\]")
+_RUST_ARGUMENTS = re.compile(r"(?:(?<=\w)|::)<(?:[^<>]|->)*>|(?<=[ ,&(\[])<[^<>]*>|(?<=[^<]<)<[^<>]*>")
 _CYTHON_NUMBER = re.compile(r"\d+")  # a name's length, a count of the functions before it, or Cython's version
 
 
 class Symbol(NamedTuple):
-    """`name` is without what a build adds: the types of arguments, Rust's hashes, Cython's numbers, GCC's suffixes."""
+    """`name` is without what a build adds: types of arguments, Rust's generics, Cython's numbers, GCC's suffixes."""
 
     name: str = ""
     mangled: str = ""
@@ -34,7 +36,7 @@ def symbols_of(path: Path) -> dict[int, Symbol]:
     found = sorted((_CLONE.sub("", name), place, size) for name, place, size in found if place and ".cold" not in name)
     listed = "".join(f"{name.partition('.part')[0]}\n" for name, _, _ in found)
     demangled = subprocess.run(["c++filt", "-p"], input=listed, capture_output=True, text=True, check=True).stdout
-    named = zip(map(_lasting, demangled.splitlines()), found, strict=True)
+    named = zip(map(_lasting, demangled.splitlines(), listed.splitlines()), found, strict=True)
     return {address: Symbol(name, mangled, size) for name, (mangled, address, size) in reversed(list(named))}
 
 
@@ -63,8 +65,17 @@ def names_exports_only(symbols: dict[int, Symbol]) -> bool:
     return all(symbol.size == UNKNOWN_SIZE for symbol in symbols.values())
 
 
-def _lasting(name: str) -> str:
-    return _CYTHON_NUMBER.sub("", name) if "__pyx_" in name.lower() else _RUST_HASH.sub("", name)
+def _lasting(name: str, mangled: str) -> str:
+    if _RUST_MANGLING.search(mangled):
+        return _rust_path(_RUST_HASH.sub("", name))
+    return _CYTHON_NUMBER.sub("", name) if "__pyx_" in name.lower() else name
+
+
+def _rust_path(name: str) -> str:
+    """Rust has two manglings, of which only the newer gives generic arguments and numbers its closures."""
+    while (shorter := _RUST_ARGUMENTS.sub("", name)) != name:
+        name = shorter
+    return re.sub(r"[<>{}]|#\d+", "", name).replace("::drop_glue", "::drop_in_place")
 
 
 def true_pairs(old: dict[int, Symbol], new: dict[int, Symbol]) -> dict[int, int]:

@@ -21,6 +21,7 @@ from kinsift.kinship.diffing.scorer import Scorer, built_in_scorer, chances
 
 ROUNDS = 6
 _LEAST_CHANCE = 0.5  # above it, a pair is likelier right than wrong, and no function can be in two
+_LEAST_CHANCE_SHOWN = 0.8  # of functions that differ. From it, 19 in 20 pairs of the fitting's releases are right
 _LEAST_CHANCE_KEPT = 1e-3  # of a candidate, for the next round
 _LEAST_SHARE_OF_LITERALS = 0.1  # generated strangers had 0.03 at most, and the least of real relatives 0.27
 _SETTLED = 0.99
@@ -48,6 +49,7 @@ def pair_functions(old: Contents, new: Contents, scorer: Scorer | None = None) -
     if old.count and new.count:
         for each in rounds(old, new, scorer or built_in_scorer()):
             pairs = each.pairs
+        _drop((pairs.confidence < _LEAST_CHANCE_SHOWN) & (old.prints != new.prints[pairs.partners]), pairs)
         _drop_guesses(old, new, pairs)
         _follow_identical_callers(old, new, pairs)
         _pair_copies(old, new, pairs)
@@ -78,9 +80,12 @@ def no_pairs(count: int) -> Pairs:
 
 
 def _impose(pairs: Pairs, old: np.ndarray, new: np.ndarray, confidence: np.ndarray | float = 1.0) -> None:
-    displaced = np.isin(pairs.partners, new)
-    pairs.partners[displaced], pairs.confidence[displaced] = UNPAIRED, 0
+    _drop(np.isin(pairs.partners, new), pairs)
     pairs.partners[old], pairs.confidence[old] = new, confidence
+
+
+def _drop(is_dropped: NDArray[np.bool_], pairs: Pairs) -> None:
+    pairs.partners[is_dropped], pairs.confidence[is_dropped] = UNPAIRED, 0
 
 
 def _first_pairs(old: Contents, new: Contents) -> Pairs:
@@ -121,7 +126,7 @@ def _drop_guesses(old: Contents, new: Contents, pairs: Pairs) -> None:
     names = old.tokenizer.tokens("names"), new.tokenizer.tokens("names")
     for first, second in (_sole_holders(old.strings, new.strings), _sole_holders(*names)):
         is_attested[first[pairs.partners[first] == second]] = True
-    pairs.partners[~is_attested], pairs.confidence[~is_attested] = UNPAIRED, 0
+    _drop(~is_attested, pairs)
 
 
 def _share_of_literals(old: Contents, new: Contents, partners: NDArray[np.int64]) -> float:
