@@ -1,9 +1,10 @@
 """CPU time of `kinsift classify --no-cache` beside a peer's disassembly, and the share of its starts that we find.
 
-extraction_speed.py {smda,lancelot} FOLDER [--sample 30] [--seed 0] [--peer-python VENV/bin/python]
+extraction_speed.py {smda,lancelot} FOLDER [--sample 30] [--seed 0] [--megabytes 2 4] [--without FAMILY]
 
 Each side is one command over all the files, with start-up and every worker counted. The model has 30 other files of
-the folder. Lancelot gets PE files only. Linux only, with `kinsift` on the PATH.
+the folder. Lancelot gets PE files only. It also times the same files from the store, and the median file alone.
+Linux only, with `kinsift` on the PATH.
 """
 
 from __future__ import annotations
@@ -12,10 +13,12 @@ import argparse
 import json
 import random
 import sys
+import time
 from pathlib import Path
+from statistics import median
 
 import lief
-from protocols.timing import classify_seconds, timed
+from protocols.timing import classify_command, timed
 
 PEERS = {
     "smda": """
@@ -37,6 +40,7 @@ for path in sys.argv[1:]:
 """,
 }
 TRAINING_FILES = 30
+COLD_RUNS = 9
 
 
 def outside_plt(path: Path, addresses: list[int]) -> set[int]:
@@ -46,6 +50,21 @@ def outside_plt(path: Path, addresses: list[int]) -> set[int]:
     return {address for address in addresses if not any(address in table for table in tables)}
 
 
+def our_seconds(paths: list[Path], training: list[Path]) -> float:
+    with classify_command(training) as classify:
+        fresh = timed(*classify, "--no-cache", *paths)[0]
+        timed(*classify, *paths)
+        stored = timed(*classify, *paths)[0]
+        print(f"from the store: {stored:.2f} s, which is {stored / fresh:.2f} of a first run")
+        usual, runs = sorted(paths, key=lambda path: path.stat().st_size)[len(paths) // 2], []
+        for _ in range(COLD_RUNS):
+            start = time.perf_counter()
+            runs.append((timed(*classify, "--no-cache", usual)[0], time.perf_counter() - start))
+    cpu, wall = map(median, zip(*runs, strict=True))
+    print(f"one file of {usual.stat().st_size / 1000:.0f} kB: {cpu:.2f} CPU seconds, and {wall:.2f} s by the clock")
+    return fresh
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peer", choices=PEERS)
@@ -53,13 +72,17 @@ def main() -> None:
     parser.add_argument("--sample", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--megabytes", nargs=2, type=float, default=(0, 1000), help="the least and the most of a file")
+    parser.add_argument("--without", nargs="+", default=(), help="folders to leave out")
     args = parser.parse_args()
     magics = (b"MZ",) if args.peer == "lancelot" else (b"MZ", b"\x7fELF")
     paths = [path for path in sorted(args.folder.rglob("*")) if path.is_file() and path.read_bytes().startswith(magics)]
     random.Random(args.seed).shuffle(paths)
-    paths, training = paths[: args.sample], paths[args.sample :][:TRAINING_FILES]
+    least, most = (1e6 * each for each in args.megabytes)
+    fitting = [path for path in paths if least <= path.stat().st_size <= most and path.parent.name not in args.without]
+    paths, training = fitting[: args.sample], [path for path in paths if path not in fitting[: args.sample]]
 
-    ours = classify_seconds(paths, training)
+    ours = our_seconds(paths, training[:TRAINING_FILES])
     theirs, output = timed(args.peer_python, "-c", PEERS[args.peer], *paths)
     starts = list(map(json.loads, output.splitlines()))
     lines = map(json.loads, timed("kinsift", "extract", "--format", "jsonl", *paths)[1].splitlines())

@@ -20,7 +20,7 @@ from mcrit.Worker import Worker
 from .manifests import MODULES, Row, read_manifest
 from .programs import masked, split
 from .score import ranking_figures
-from .timing import classify_seconds
+from .timing import classify_command, timed
 
 # One file's functions: their shares of its matchable bytes, and their best score (0 to 1) in each file.
 Matches = tuple[np.ndarray, np.ndarray]
@@ -35,6 +35,7 @@ def subset(rows: list[Row]) -> list[Row]:
 
 def memory_worker() -> Worker:
     """It works in one process, without a database. The settings changed here do not affect matches."""
+    logging.disable(logging.INFO)
     config = McritConfig()
     config.STORAGE_CONFIG.STORAGE_METHOD = "memory"
     config.STORAGE_CONFIG.STORAGE_DROP_DISASSEMBLY = True  # or each look-up copies it
@@ -96,11 +97,11 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(20))
     args = parser.parse_args()
-    logging.disable(logging.INFO)
     rows = subset(read_manifest(args.manifest))
     family = np.array([row["family"] for row in rows])
     paths = [masked(row, args.corpus.resolve()) for row in rows]
-    ours = classify_seconds(paths, sorted(args.corpus.glob("*/*.bin"))[::10]) / len(rows)
+    with classify_command(sorted(args.corpus.glob("*/*.bin"))[::10]) as classify:
+        ours = timed(*classify, "--no-cache", *paths)[0] / len(rows)
     start = time.process_time()
     worker = index(rows, args.corpus.resolve())
     matches = [match(worker, number, family) for number in range(len(rows))]

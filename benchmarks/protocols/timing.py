@@ -9,7 +9,7 @@ import resource
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -28,11 +28,14 @@ def timed(*command: object) -> tuple[float, str]:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, output
 
 
-def classify_seconds(paths: Sequence[Path], training: Sequence[Path]) -> float:
-    """Of `kinsift classify --no-cache`, start-up included, with a model of the `training` files by their folders."""
+@contextlib.contextmanager
+def classify_command(training: Sequence[Path]) -> Iterator[list[object]]:
+    """With a model of the `training` files. A family is a folder, or a file if they all lie in one."""
+    is_flat = len({path.parent for path in training}) == 1
     with tempfile.TemporaryDirectory() as folder:
         for path in training:
-            (family := Path(folder, "train", path.parent.name)).mkdir(parents=True, exist_ok=True)
+            family = Path(folder, "train", path.stem if is_flat else path.parent.name)
+            family.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, family)
         timed("kinsift", "train", Path(folder, "train"), "-o", model := Path(folder, "model"))
-        return timed("kinsift", "classify", model, "--no-cache", "--format", "jsonl", *paths)[0]
+        yield ["kinsift", "classify", model, "--format", "jsonl"]

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, islice
+from pathlib import Path
 from typing import Any, Self
 
 from kinsift.errors import InputError
@@ -26,6 +27,7 @@ from kinsift.inputs.traits import Traits
 from kinsift.inputs.walk import File, describe_os_error
 from kinsift.inputs.workers.ordered import flat_map_in_order
 from kinsift.inputs.workers.pool import TaskFailed, Workers
+from kinsift.inputs.workers.warm_up import FILES_LOOKED_AT, modules_for_run
 from kinsift.samples import PLURALS, Batch, Failure, Kind, Origin
 
 _FILES_AHEAD = 64  # per worker: enough that one slow file leaves none idle
@@ -98,13 +100,19 @@ class Reader:
         self, files: Iterable[Item], kind: Kind | None, condenser: Condenser | None = None
     ) -> Iterator[Piece]:
         """Each file or row comes out once, in order. With `kind`, samples of any other kind are failures."""
-        threads = self.options.workers
+        threads, files = self.options.workers, self._prepared_for(iter(files))
         parse = partial(self._pieces, kind=kind, extractor=Extractor(self.options, self._workers, condenser))
         unpack = partial(self.unpack, kind=kind)
         unpacked = flat_map_in_order(unpack, self._bundled(files, kind), threads=threads, ahead=_ARCHIVES_AHEAD)
         parsed = flat_map_in_order(parse, self._bundled(unpacked, kind), threads=threads, ahead=_FILES_AHEAD)
         with closing(unpacked), closing(parsed):
             yield from chain.from_iterable(parsed)
+
+    def _prepared_for(self, files: Iterator[Item]) -> Iterator[Item]:
+        first = list(islice(files, FILES_LOOKED_AT))
+        contents = (file.content for file in first if isinstance(file, File))
+        self._workers.preloaded = modules_for_run([each for each in contents if isinstance(each, Path)])
+        return chain(first, files)
 
     def holds_data(self, file: File, kind: Kind | None) -> bool:
         with suppress(OSError):

@@ -90,6 +90,7 @@ class Workers:
     """One process for each thread that calls at once, started when first needed."""
 
     def __init__(self, limits: Limits) -> None:
+        self.preloaded: Sequence[str] = ()  # modules for every new process, whatever its first task is
         self._limits = limits
         self._launcher = Launcher(limits.seconds)
         self._lock = threading.RLock()  # an abandoned `run` may be collected while it is held
@@ -144,7 +145,7 @@ class Workers:
             if self._idle and not fresh:
                 process = self._idle.pop()
             else:
-                process = _Process(self._launcher.start(preload), self._limits)
+                process = _Process(self._launcher.start([*self.preloaded, *preload]), self._limits)
             self._busy.add(process)
             return process
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 import threading
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -27,7 +28,7 @@ _tally = _Tally()
 def decode(bits: int, code: bytes, pieces: NDArray[np.int64]) -> Iterator[NDArray]:
     """The states, BATCH at a time. A row of `pieces` holds a start and an end in `code`, and the start's address."""
     _tally.bytes_swept += int((pieces[:, 1] - pieces[:, 0]).sum())
-    if _tally.bytes_swept <= _BYTES_BEFORE_TEMPLATES:
+    if _tally.bytes_swept <= _BYTES_BEFORE_TEMPLATES and f"{__package__}.x86_templates" not in sys.modules:
         return decode_each(bits, code, pieces)
     from kinsift.programs.native.x86_templates import templates
 

@@ -178,3 +178,6 @@ def _unsigned(code: NDArray, start: int, size: int) -> np.int64:
 def _signed(code: NDArray, start: int, size: int) -> np.int64:
     unused_bits = (64 - 8 * size) % 64
     return _unsigned(code, start, size) << unused_bits >> unused_bits
+
+
+next(Templates(64).decode(b"\x90", np.array([[0, 1, 0]])))  # loads the compiled code, so that forked workers share it
