@@ -27,7 +27,7 @@ from kinsift.kinship.judge.judge import KIN_CHANCE, NAMING_SIMILARITY, WEIGHTS, 
 MODELS, MODELS_IN_A_FILE = 800, 50
 FOLDS = 4
 SETTINGS = Settings()
-REAL_STRANGERS_WEIGHT = 2.5  # of those that share much: the derived ones far outnumber them
+REAL_STRANGERS_WEIGHT = 2.5  # the derived ones far outnumber them
 
 
 def drawn_pairs(work: Path) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def uncalibrated(pairs: pd.DataFrame, settings: Settings) -> Judge:
     facts = facts_of(pairs)
     scaling = scaling_of(facts[::5])
     is_real = (pairs.query_kind == "real") & (pairs.known_kind == "real")
-    weights = np.where(is_real & ~pairs.is_kin & (pairs.weighted >= NAMING_SIMILARITY), REAL_STRANGERS_WEIGHT, 1)
+    weights = np.where(is_real & ~pairs.is_kin, REAL_STRANGERS_WEIGHT, 1)
     return Judge(scaling, trained(scaling.inputs(facts), pairs.is_kin.to_numpy(), weights, settings), np.nan)
 
 

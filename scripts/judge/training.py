@@ -20,7 +20,7 @@ _MASKS = 4096  # drawn once, since drawing them at each step takes longer than t
 
 
 class Settings(NamedTuple):
-    networks: int = 4
+    networks: int = 8
     widths: tuple[int, int] = (64, 32)
     epochs: int = 8
     dropped_facts: float = 0.3  # so that no verdict rests on a fact that holds for some runtimes only

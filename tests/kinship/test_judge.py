@@ -148,3 +148,9 @@ def test_explain_shows_what_a_stranger_shares_and_what_differs(on_one_base):
     shared, new = ({item["text"] for item in line[part] if item["kind"] == "string"} for part in ("evidence", "new"))
     assert shared and all(text in family_source("private base", functions=120) for text in shared)
     assert new and all(text in family_source("elm") for text in new)
+
+
+def test_a_stranger_that_shares_next_to_nothing_has_no_confidence(on_one_base, model):
+    (line,) = records("classify", model, on_one_base / "new" / "elm-0")
+    assert line["verdict"] == "unknown"
+    assert line["confidence"] < 0.15

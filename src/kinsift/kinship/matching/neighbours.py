@@ -131,6 +131,8 @@ class TokenNeighbours(Recognizer, MatchesTokens, Amends):
                 undecidable[row] = is_loader_only(search.comparer.query, matches[0].row, self.index, self.classes)
             if best.chance is not None:
                 chance[row] = best.chance
+            elif best.similarity < NAMING_SIMILARITY:
+                chance[row] = best.similarity
             if len(matches) > 1:
                 rival = matches[1].ruling.similarity
                 if best.chance is None or rival >= NAMING_SIMILARITY:  # else the judge has ruled it out
