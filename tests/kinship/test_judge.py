@@ -154,3 +154,9 @@ def test_a_stranger_that_shares_next_to_nothing_has_no_confidence(on_one_base, m
     (line,) = records("classify", model, on_one_base / "new" / "elm-0")
     assert line["verdict"] == "unknown"
     assert line["confidence"] < 0.15
+
+
+def test_one_shared_function_on_top_of_two_strangers_is_no_striking_fact():
+    profiled = Profiles.of(np.ones((1, 600)), np.eye(1, 600))
+    facts = dict(zip(profiles.FACTS, profiles.profile_facts(profiled, np.arange(600, 0, -1) // 3)[0], strict=True))
+    assert 1 < facts["second end"] <= 2

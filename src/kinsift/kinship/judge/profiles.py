@@ -130,4 +130,5 @@ def _of_top(profiles: Profiles, standings: np.ndarray) -> np.ndarray:
 
 
 def _relative_rates(profiles: Profiles, tokens: np.ndarray, matches: np.ndarray) -> np.ndarray:
-    return (matches / profiles.rates[:, None] + 1) / (tokens + 1)
+    """The matches over those that the whole program's rate foretells. One more of each keeps a lone match small."""
+    return (matches + 1) / (profiles.rates[:, None] * tokens + 1)
