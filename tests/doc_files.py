@@ -68,6 +68,8 @@ def _programs(folder):
     for name in ("labelled", "samples"):
         lay_out(folder / name, FAMILIES[:3], range(2))
     shutil.copy(program(FAMILIES[4]), folder / "sample.exe")
+    for release, name in enumerate(("old.exe", "new.exe")):
+        shutil.copy(program(FAMILIES[0], release), folder / name)
     (folder / "team.yar").write_text("rule yamlfmt { condition: true }")
     with zipfile.ZipFile(folder / "incoming.zip", "w") as archive:
         archive.write(program(FAMILIES[0], 2), "later.exe")

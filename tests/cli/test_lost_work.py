@@ -27,7 +27,7 @@ from kinsift.model import train as training
 # The service's own tests cover `serve` and `karton`, and `demo` calls `train` and `report`. `reproduce` resumes a
 # folder of its own.
 ELSEWHERE = {"serve", "karton", "demo", "reproduce"}
-ONLY_READ = {"audit", "extract", "info", "methods", "nodes", "similar", "status"}
+ONLY_READ = {"audit", "extract", "functions", "info", "methods", "nodes", "similar", "status"}
 
 
 def sizes(model):
@@ -74,6 +74,7 @@ def writers(world, table):
         "discover": [("discover", model, new, "--collection", table.with_name("c.db"), "--rules", ...)],
         "report": [("report", model, new, "--collection", table.with_name("c.db"), "-o", ...)],
         "family": [("family", model, "alder", "--rules", ...), ("family", model, "alder", "-o", ...)],
+        "diff": [("diff", *[world / "unseen" / "fir" / "fir-0.elf64"] * 2, "--page", ...)],
         "rescan": [("rescan", model, "--collection", ...)],
         "forget": [("forget", model, "--older-than", "1", "--collection", ...)],
         "evaluate": [("evaluate", table, "--scores", ...)],

@@ -29,12 +29,17 @@ LAST = Channel(
 )  # fmt: skip
 
 
+def built(family, release):
+    """Read here, since a worker's table lacks what a test has added."""
+    return read_program(compiled.program(family, release).read_bytes())
+
+
 def trained():
-    return kinsift.OpenSetClassifier().fit([compiled.program(family, 0) for family in FAMILIES], FAMILIES)
+    return kinsift.OpenSetClassifier().fit([built(family, 0) for family in FAMILIES], FAMILIES)
 
 
 def score(model):
-    return model.novelty_score([compiled.program("alder", 2)])[0]
+    return model.novelty_score([built("alder", 2)])[0]
 
 
 def channels_held(model):

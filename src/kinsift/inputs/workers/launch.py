@@ -110,6 +110,7 @@ def _serve_as_new_interpreter(seconds: float, parent: int, control: socket.socke
         for stream in (1, 2):
             os.dup2(nowhere, stream)
         os.closerange(3, 1 + max(int(each.name) for each in Path("/dev/fd").iterdir()))
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         os.environ.update(_ONE_THREAD)
         sys.path[:] = _module_path()
         sys.setrecursionlimit(sys.getrecursionlimit() + len(list(traceback.walk_stack(None))))

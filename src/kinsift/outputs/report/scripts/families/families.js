@@ -95,7 +95,7 @@ function familySections(family, linkTo, extra) {
     el(
       "section",
       {},
-      el("h2", {}, "Its alone", el("small", {}, `${hallmarks} that all its samples hold, and no other family.`)),
+      el("h2", {}, "Only in this family", el("small", {}, `${hallmarks} that all its samples hold, and no other family.`)),
       notes.map((note) => notice(`${note[0].toUpperCase()}${note.slice(1)}.`)),
       titled("Strings", strings, codeList),
       titled("Functions", functions, (found) => [el("p", { class: "faint text" }, `In ${representative}`), codeList(found)]),
