@@ -20,16 +20,21 @@ from kinsift.samples import Batch
 
 KINSIFT = (sys.executable, "-m", "kinsift")
 COMPARED = 100
-TOP = 3
+MOVED = 2
 
 
 def draw(centres, rng):
     return pd.DataFrame(rng.normal(np.outer(centres, 1 + 0.3 * (np.arange(8) % 3)), 1)).add_prefix("column")
 
 
-def top_columns(model, rows, trials):
-    explanations = Explainer(model, TOP, trials).explain([Batch.of("table", rows)])
-    return [{item.text for item in each.evidence + each.new} for each in explanations]
+def moved_columns_found(model, trials):
+    """Known rows get two columns moved away. The share of those that the explanation puts first."""
+    rng = np.random.default_rng(2)
+    rows = draw(rng.choice([0, 6, 12, 18], COMPARED), rng)
+    moved = rng.random(rows.shape).argsort(axis=1) < MOVED
+    explanations = Explainer(model, MOVED, trials).explain([Batch.of("table", rows + 8 * moved)])
+    named = [{item.text.split()[0] for item in each.new} for each in explanations]
+    return sum(len(ours & set(rows.columns[truth])) for ours, truth in zip(named, moved, strict=True)) / moved.sum()
 
 
 def main():
@@ -42,12 +47,11 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         known, new, path, page = (Path(name, each) for each in ("known.csv", "new.csv", "model", "report.html"))
         draw(families, rng).assign(family=[f"f{family}" for family in families]).to_csv(known, index=False)
-        (rows := draw(centres, rng)).to_csv(new, index=False)
+        draw(centres, rng).to_csv(new, index=False)
         timed(*KINSIFT, "train", known, "-o", path)
         print(f"{count} rows: {timed(*KINSIFT, 'report', path, new, '-o', page)[0]:.1f} CPU seconds")
-        hurried, thorough = (top_columns(Model.load(path), rows[:COMPARED], each) for each in (FEWEST_TRIALS, TRIALS))
-    kept = sum(len(ours & theirs) for ours, theirs in zip(hurried, thorough, strict=True)) / sum(map(len, thorough))
-    print(f"Of the {TOP} columns that `explain` puts first, the report has {kept:.0%} among its first {TOP}.")
+        hurried, thorough = (moved_columns_found(Model.load(path), each) for each in (FEWEST_TRIALS, TRIALS))
+    print(f"Of {MOVED} moved columns, the report puts {hurried:.0%} first, and `explain` {thorough:.0%}.")
 
 
 if __name__ == "__main__":
