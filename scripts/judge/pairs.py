@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from rows import Row
+from variants import lookalike
 
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.judge.facts import FACTS, pair_facts
@@ -25,6 +26,7 @@ OLD_MODELS = 0.1  # the share whose rows have no standings
 SIBLING_MODELS = 0.4  # the share that hold a second sample of each family
 MISLABELLED = 0.05  # the share of second samples that are a stranger's on the same base
 ALIASES = 0.04  # the share of families that a model holds under two names
+LOOKALIKES = 0.4  # the share of families that meet a stranger with a trace of their code
 # Packages that hold the same authors' code, and so are no strangers. Model-labelled, from the closest pairs' names.
 SAME_AUTHORS = (
     ("sdb", "mono-debugger-libs", "cecil-flowanalysis", "gtk-sharp-beans", "gio-sharp"),
@@ -79,10 +81,12 @@ class Drawer:
         if rng.random() < SIBLING_MODELS:
             families = [self._with_sibling(family, rng) for family in families]
         queries = {query for family in families for query in self._queries(self.rows[family.rows[0]], rng)}
-        table = self.pairs_met(families, sorted(queries), views, is_old=is_old)
+        queries -= {row for family in families for row in family.rows}
+        lookalikes = [each for family in families for each in self._lookalikes(self.rows[family.rows[0]], rng)]
+        table = self.pairs_met(families, [self.rows[row] for row in sorted(queries)] + lookalikes, views, is_old=is_old)
         return table.assign(seed=seed, model=model, views=views, is_blind=is_blind, is_old=is_old)
 
-    def pairs_met(self, families: list[Family], queries: list[int], views: str, *, is_old: bool) -> pd.DataFrame:
+    def pairs_met(self, families: list[Family], queries: list[Row], views: str, *, is_old: bool) -> pd.DataFrame:
         numbers = [row for family in families for row in family.rows]
         classes = np.arange(len(families)).repeat([len(family.rows) for family in families])
         known = [self.rows[row] for row in numbers]
@@ -96,7 +100,7 @@ class Drawer:
         modular_bases = np.where(is_modular, [row.base for row in known], "")
 
         described, facts = [], []
-        for query in (self.rows[number] for number in queries if number not in numbers):
+        for query in queries:
             tokens = _in_views(query.tokens, views)
             holders = index.holders_of(tokens.tokens)
             side = Side.of(tokens, holders, _SIMILARITY.most_classes)
@@ -141,6 +145,13 @@ class Drawer:
         strangers = [family for family in rng.permutation(list(others)) if family != known.family]
         kin = [*on_its_base[:2], *relatives[:1], *seen_otherwise[:1]]
         return kin + [rng.choice(others[family]) for family in strangers[:3]]
+
+    def _lookalikes(self, known: Row, rng: np.random.Generator) -> Iterator[Row]:
+        others = self.on_base[known.base, known.is_blind]
+        stranger = self.rows[rng.choice(others[rng.choice(list(others))])]
+        is_usable = stranger.family != known.family and suits_judge(stranger.tokens) and suits_judge(known.tokens)
+        if is_usable and rng.random() < LOOKALIKES:
+            yield stranger._replace(kind="lookalike", tokens=lookalike(stranger.tokens, known.tokens, rng))
 
 
 def _authors(row: Row) -> str:

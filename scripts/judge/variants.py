@@ -8,9 +8,13 @@ import numpy as np
 from linking import part_of
 from reading import Read
 
+from kinsift.kinship.channels.table import CHANNELS
+from kinsift.kinship.judge.sides import KIND_OF_CHANNEL
 from kinsift.kinship.standing import function_standings
-from kinsift.kinship.token_sets import CHANNEL_SHIFT, FUNCTION_CHANNEL, TokenSet, functions_of
+from kinsift.kinship.token_sets import CHANNEL_SHIFT, FUNCTION_CHANNEL, TokenSet, functions_of, notes_of
 from kinsift.programs.program import Program
+
+_STYLE = [CHANNELS[name].number for name, kind in KIND_OF_CHANNEL.items() if kind == "style"]
 
 
 def edited(program: Program, rng: np.random.Generator, *, may_lose_module: bool) -> Program:
@@ -87,6 +91,35 @@ def early_release(row: TokenSet, rng: np.random.Generator) -> TokenSet:
     tokens = (row.tokens ^ is_changed * rng.integers(1, 1 << 30))[is_kept]
     order = np.argsort(tokens)
     return TokenSet(tokens[order], row.values[is_kept][order])
+
+
+def lookalike(row: TokenSet, model: TokenSet, rng: np.random.Generator) -> TokenSet:
+    """With a part of the model's style, and a few of its functions: what is left of a runtime that is nearly known."""
+    tokens = row.tokens.copy()
+    is_style = [np.isin(each.tokens >> CHANNEL_SHIFT, _STYLE) for each in (row, model)]
+    is_taken = is_style[0] & (rng.random(len(tokens)) < 10 ** rng.uniform(-2, -0.6))
+    _overwrite(tokens, is_taken, rng.permutation(model.tokens[is_style[1]]))
+    for number in range(rng.integers(4)):
+        on_top = number == 0 and rng.random() < 0.5
+        ours, theirs = (_of_one_function(each, rng, on_top=on_top) for each in (row, model))
+        _overwrite(tokens, ours, model.tokens[theirs])
+    tokens, places = np.unique(tokens, return_index=True)
+    return TokenSet(tokens, row.values[places])
+
+
+def _of_one_function(row: TokenSet, rng: np.random.Generator, *, on_top: bool) -> np.ndarray:
+    functions = functions_of(row.values)
+    has_standing = (functions >= 0) & (row.tokens >> CHANNEL_SHIFT != FUNCTION_CHANNEL)
+    merits = has_standing * (on_top * notes_of(row.values) + rng.random(len(functions)))
+    return (functions >= 0) & (functions == functions[merits.argmax()])
+
+
+def _overwrite(tokens: np.ndarray, is_replaced: np.ndarray, others: np.ndarray) -> None:
+    """Each by one of the same channel, while they last."""
+    for channel in np.unique(others >> CHANNEL_SHIFT):
+        taken = others[others >> CHANNEL_SHIFT == channel]
+        places = np.flatnonzero(is_replaced & (tokens >> CHANNEL_SHIFT == channel))[: len(taken)]
+        tokens[places] = taken[: len(places)]
 
 
 def topmost(program: Program) -> int:
