@@ -22,12 +22,13 @@ from sklearn.linear_model import LogisticRegression
 from training import Settings, scaling_of, trained
 
 from kinsift.kinship.judge.facts import FACTS
-from kinsift.kinship.judge.judge import KIN_CHANCE, NAMING_SIMILARITY, WEIGHTS, Judge
+from kinsift.kinship.judge.judge import KIN_CHANCE, NAMING_SIMILARITY, WEIGHTS, Judge, faintness
 
 MODELS, MODELS_IN_A_FILE = 800, 50
 FOLDS = 4
 SETTINGS = Settings()
 REAL_STRANGERS_WEIGHT = 2.5  # the derived ones far outnumber them
+PRIOR_ODDS = 1.5  # strangers that share code are commoner among the pairs than in a feed
 
 
 def drawn_pairs(work: Path) -> pd.DataFrame:
@@ -96,8 +97,8 @@ def calibration(pairs: pd.DataFrame, work: Path) -> tuple[float, float]:
         np.save(cached, unseen_log_odds(pairs))
     log_odds = np.load(cached)
     platt = LogisticRegression().fit(log_odds[pairs.is_judged, None], pairs.is_kin[pairs.is_judged])
-    slope, intercept = platt.coef_.item(), platt.intercept_.item()
-    pairs["chance"] = expit(slope * log_odds + intercept)
+    slope, intercept = platt.coef_.item(), platt.intercept_.item() + np.log(PRIOR_ODDS)
+    pairs["chance"] = expit(slope * log_odds + intercept + faintness(pairs.weighted.to_numpy()))
     return slope, intercept
 
 

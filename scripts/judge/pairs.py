@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from rows import Row
-from variants import lookalike
+from variants import could_be_generated, lookalike, regenerated
 
 from kinsift.kinship.channels.table import CHANNELS
 from kinsift.kinship.judge.facts import FACTS, pair_facts
@@ -27,6 +27,7 @@ SIBLING_MODELS = 0.4  # the share that hold a second sample of each family
 MISLABELLED = 0.05  # the share of second samples that are a stranger's on the same base
 ALIASES = 0.04  # the share of families that a model holds under two names
 LOOKALIKES = 0.4  # the share of families that meet a stranger with a trace of their code
+GENERATED = 0.25  # the share of small families that meet a stranger from the same generator
 # Packages that hold the same authors' code, and so are no strangers. Model-labelled, from the closest pairs' names.
 SAME_AUTHORS = (
     ("sdb", "mono-debugger-libs", "cecil-flowanalysis", "gtk-sharp-beans", "gio-sharp"),
@@ -152,6 +153,8 @@ class Drawer:
         is_usable = stranger.family != known.family and suits_judge(stranger.tokens) and suits_judge(known.tokens)
         if is_usable and rng.random() < LOOKALIKES:
             yield stranger._replace(kind="lookalike", tokens=lookalike(stranger.tokens, known.tokens, rng))
+        if could_be_generated(known.tokens) and rng.random() < GENERATED:
+            yield known._replace(family="generated", kind="regenerated", tokens=regenerated(known.tokens, rng))
 
 
 def _authors(row: Row) -> str:

@@ -14,7 +14,12 @@ from kinsift.kinship.standing import function_standings
 from kinsift.kinship.token_sets import CHANNEL_SHIFT, FUNCTION_CHANNEL, TokenSet, functions_of, notes_of
 from kinsift.programs.program import Program
 
-_STYLE = [CHANNELS[name].number for name, kind in KIND_OF_CHANNEL.items() if kind == "style"]
+FEWEST_FILLED_IN, MOST_GENERATED_TOKENS = 12, 2000
+
+
+def _is_of_kinds(row: TokenSet, *kinds: str) -> np.ndarray:
+    numbers = [CHANNELS[name].number for name, kind in KIND_OF_CHANNEL.items() if kind in kinds]
+    return np.isin(row.tokens >> CHANNEL_SHIFT, numbers)
 
 
 def edited(program: Program, rng: np.random.Generator, *, may_lose_module: bool) -> Program:
@@ -96,13 +101,33 @@ def early_release(row: TokenSet, rng: np.random.Generator) -> TokenSet:
 def lookalike(row: TokenSet, model: TokenSet, rng: np.random.Generator) -> TokenSet:
     """With a part of the model's style, and a few of its functions: what is left of a runtime that is nearly known."""
     tokens = row.tokens.copy()
-    is_style = [np.isin(each.tokens >> CHANNEL_SHIFT, _STYLE) for each in (row, model)]
+    is_style = [_is_of_kinds(each, "style") for each in (row, model)]
     is_taken = is_style[0] & (rng.random(len(tokens)) < 10 ** rng.uniform(-2, -0.6))
     _overwrite(tokens, is_taken, rng.permutation(model.tokens[is_style[1]]))
     for number in range(rng.integers(4)):
         on_top = number == 0 and rng.random() < 0.5
         ours, theirs = (_of_one_function(each, rng, on_top=on_top) for each in (row, model))
         _overwrite(tokens, ours, model.tokens[theirs])
+    tokens, places = np.unique(tokens, return_index=True)
+    return TokenSet(tokens, row.values[places])
+
+
+def could_be_generated(row: TokenSet) -> bool:
+    """Whether it is small, and yet has enough text and numbers to be another program without them."""
+    filled_in = min(_is_of_kinds(row, kind).sum() for kind in ("text", "numbers"))
+    return bool(filled_in >= FEWEST_FILLED_IN and len(row.tokens) <= MOST_GENERATED_TOKENS)
+
+
+def regenerated(row: TokenSet, rng: np.random.Generator) -> TokenSet:
+    """Code of the same shape, with other text and other numbers throughout, as a generator writes it for another."""
+    kept_shares = np.ones(len(row.tokens))
+    kept_shares[_is_of_kinds(row, "text", "words", "numbers")] = rng.uniform(0, 0.05)
+    kept_shares[_is_of_kinds(row, "whole functions")] = rng.uniform(0, 0.9)
+    kept_shares[_is_of_kinds(row, "style")] = rng.uniform(0.2, 1)
+    kept_shares[row.tokens >> CHANNEL_SHIFT == CHANNELS["flow steps"].number] = rng.uniform(0, 0.3)
+    is_replaced = rng.random(len(row.tokens)) >= kept_shares
+    # Only the low bits change, so a token stays within its channel's sample.
+    tokens = row.tokens ^ is_replaced * rng.integers(1, 1 << 20, len(row.tokens))
     tokens, places = np.unique(tokens, return_index=True)
     return TokenSet(tokens, row.values[places])
 

@@ -21,7 +21,7 @@ from kinsift.openset.confidence import expit
 WEIGHTS = Path(__file__).with_name("judge.safetensors")
 FAINT_SIMILARITY = 0.02  # pairs with less are not put before the judge, nor was it fitted on them
 NAMING_SIMILARITY = 0.15  # where the judged similarity passes from strangers to kin
-KIN_CHANCE = 0.5  # even odds are cautious, since nearly half of the judge's pairs were strangers that share code
+KIN_CHANCE = 0.5
 SURE_CHANCE = 0.9
 
 
@@ -54,7 +54,13 @@ class Judge:
 
     def chance(self, query: Side, known: Side, similarity: float, sibling: np.ndarray | None = None) -> float:
         """That the two are of one family. `similarity` is their weighted one, and `sibling` as for `pair_facts`."""
-        return float(expit(self.log_odds(pair_facts(query, known, similarity, sibling)[None])[0]))
+        log_odds = self.log_odds(pair_facts(query, known, similarity, sibling)[None])[0]
+        return float(expit(log_odds + faintness(similarity)))
+
+
+def faintness(similarity: float | np.ndarray) -> np.ndarray:
+    """Log-odds against a pair that shares little: a large model always holds some stranger that shares a trace."""
+    return np.log(np.clip(similarity, FAINT_SIMILARITY, NAMING_SIMILARITY) / NAMING_SIMILARITY)
 
 
 def judged_similarity(similarity: float, chance: float) -> float:
