@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from kinsift._util import destinations
+from kinsift._util.counting import counted
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.remembering import opened
@@ -53,7 +54,8 @@ def _export_families(model_path: Path, families: list[str], output: Path, replac
         if not replace:
             saving.check_no_later_work(output, model)
         saving.save_as_output(model, output)
-    say(f"Wrote {output}, with {len(model.families)} families and {len(model.references)} samples")
+    contents = f"{counted(len(model.families), 'family')} and {counted(len(model.references), 'sample')}"
+    say(f"Wrote {output}, with {contents}")
 
 
 def _print_collection(model_path: Path, chosen: Path | None, format: str) -> None:

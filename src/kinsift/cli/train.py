@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kinsift._util import destinations
+from kinsift._util.counting import counted
 from kinsift.cli import options as opt
 from kinsift.cli.console import progress_display, say
 from kinsift.cli.reading import read_extra, with_reading_options
@@ -78,7 +79,8 @@ def train(
         _say_what_was_left_out(trained, families)
         for note in kept:
             say(note)
-        say(f"Learned {len(model.families)} families from {len(model.references)} samples: {output}")
+        families, samples = counted(len(model.families), "family"), counted(len(model.references), "sample")
+        say(f"Learned {families} from {samples}: {output}")
         expected = outlook(model, device, progress)
         for line in (expected.sentence(), *cautions(model, expected)):
             say(line)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 
+from kinsift._util.counting import counted
 from kinsift.cli import options as opt
 from kinsift.cli.console import say
 from kinsift.cli.editing import opened_to_edit
@@ -17,4 +18,5 @@ def upgrade(model_path: opt.ModelPath, output: opt.NewModel = None, replace: opt
         opened_to_edit(model_path, output, replace, whole=True) as (model, save),
     ):
         save(model)
-    say(f"Wrote {output or model_path}, with {len(model.families)} families and {len(model.references)} samples")
+    families, samples = counted(len(model.families), "family"), counted(len(model.references), "sample")
+    say(f"Wrote {output or model_path}, with {families} and {samples}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from kinsift._util.counting import counted
 from kinsift.analysis.explain.evidence import place_of
 from kinsift.analysis.family.hallmarks import Function
 from kinsift.analysis.family.overlap import Overlap
@@ -86,10 +87,6 @@ def describe_function(function: Function, family: Family) -> str:
 def describe_overlap(overlap: Overlap) -> str:
     items = f"{counted(overlap.functions, 'identical function')} and {counted(overlap.strings, 'string')}"
     return f"{overlap.share:.0%} of this family's code, {overlap.their_share:.0%} of theirs ({items})"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _shortened(text: str) -> str:
