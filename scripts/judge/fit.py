@@ -28,7 +28,7 @@ MODELS, MODELS_IN_A_FILE = 800, 50
 FOLDS = 4
 SETTINGS = Settings()
 REAL_STRANGERS_WEIGHT = 2.5  # the derived ones far outnumber them
-PRIOR_ODDS = 1.5  # strangers that share code are commoner among the pairs than in a feed
+PRIOR_ODDS = 1.25  # derived strangers outnumber the real ones, so the real pairs are kin more often
 
 
 def drawn_pairs(work: Path) -> pd.DataFrame:
