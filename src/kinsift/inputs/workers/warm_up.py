@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kinsift.filetypes.identify import is_type
 
-FILES_LOOKED_AT = 64
+FILES_LOOKED_AT = 256
 _FEWEST_OF_LONG_RUN, _BYTES_OF_LONG_RUN = 8, 12 << 20
 
 
