@@ -35,7 +35,10 @@ function refresh() {
   for (const button of byId("counts").children) button.ariaPressed = button.className === state.change;
   list.show(numbers, state.chosen);
   Object.assign(ribbons, { chosen: state.chosen, isLit: isListed }).draw();
-  fill(byId("chosen"), state.chosen === null ? faint("Choose a function to see more.") : about(functions[state.chosen]));
+  fill(
+    byId("chosen"),
+    state.chosen === null ? faint("Choose a function to see more.") : about(functions[state.chosen]),
+  );
 }
 
 function about({ change, places, name, size, similarity, confidence, came, went }) {

@@ -50,7 +50,12 @@ export class Ribbons {
       const height = edges[1] - edges[0];
       // A gap parts the neighbours that are tall enough. Whatever is not the same gets a pixel at least.
       const least = this.functions[number].change === "same" ? 0 : 1;
-      path.rect(side * width * (1 - COLUMN), edges[0], width * COLUMN, height > 3 ? height - 1 : Math.max(height, least));
+      path.rect(
+        side * width * (1 - COLUMN),
+        edges[0],
+        width * COLUMN,
+        height > 3 ? height - 1 : Math.max(height, least),
+      );
     }
     return path;
   }

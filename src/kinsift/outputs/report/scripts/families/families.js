@@ -49,7 +49,12 @@ export function drawFamilies(holder, overview, load, { first = null, extras = ()
 }
 
 function pickerOf({ names, sizes }, choose) {
-  const search = el("input", { id: "family-search", type: "search", "aria-label": "Find a family", placeholder: "Find" });
+  const search = el("input", {
+    id: "family-search",
+    type: "search",
+    "aria-label": "Find a family",
+    placeholder: "Find",
+  });
   const [buttons, count] = [el("div", { class: "names" }), el("p", { class: "faint", role: "status" })];
   let marked = null;
   const matching = () => [...sizes.keys()].filter((at) => names[at].toLowerCase().includes(search.value.toLowerCase()));
@@ -95,10 +100,18 @@ function familySections(family, linkTo, extra) {
     el(
       "section",
       {},
-      el("h2", {}, "Only in this family", el("small", {}, `${hallmarks} that all its samples hold, and no other family.`)),
+      el(
+        "h2",
+        {},
+        "Only in this family",
+        el("small", {}, `${hallmarks} that all its samples hold, and no other family.`),
+      ),
       notes.map((note) => notice(`${note[0].toUpperCase()}${note.slice(1)}.`)),
       titled("Strings", strings, codeList),
-      titled("Functions", functions, (found) => [el("p", { class: "faint text" }, `In ${representative}`), codeList(found)]),
+      titled("Functions", functions, (found) => [
+        el("p", { class: "faint text" }, `In ${representative}`),
+        codeList(found),
+      ]),
       family.isCut && faint("The page holds only the first of them. `kinsift family --format jsonl` lists all."),
       ruleContents(family.rule, family.check),
       extra,
