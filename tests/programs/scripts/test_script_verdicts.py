@@ -2,6 +2,7 @@
 
 import base64
 import random
+import shutil
 
 import pytest
 from compiled import lay_out
@@ -64,6 +65,14 @@ def test_a_pasted_library_that_nobody_has_seen_names_no_stranger(tmp_path):
     kinsift("train", saved(tmp_path / "train", {"heron/1": library + source("heron")}), "-o", tmp_path / "model")
     files = {"later": library + source("heron", 1), "stranger": source("jay") + library}
     assert verdicts(tmp_path / "model", saved(tmp_path / "test", files)) == {"later": "heron", "stranger": "unknown"}
+
+
+def test_a_pasted_library_joins_no_strangers_in_a_cluster(model, tmp_path):
+    library = "".join(source(f"library {part}") for part in range(6))
+    files = {f"{name}{release}": library + source(name, release) for name in ("kite", "lark") for release in range(2)}
+    lines = records("discover", shutil.copy(model, tmp_path), saved(tmp_path / "new", files))
+    clusters = {line["id"].rpartition("/")[2]: line["cluster"] for line in lines}
+    assert clusters["kite0"] == clusters["kite1"] != clusters["lark0"] == clusters["lark1"]
 
 
 def test_evidence_has_line_numbers(model, tmp_path):

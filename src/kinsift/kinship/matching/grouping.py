@@ -87,11 +87,12 @@ class _Merger:
         for pair in np.argpartition(between, ranks)[ranks].tolist():
             ruling = self._ruling(first[pair // len(second)], second[pair % len(second)], float(between[pair]))
             if ruling.chance is None:
-                return bool(between.mean() >= self.least or ruling.similarity == 1)
+                set_aside = between[pair] - ruling.similarity  # such as a library that both have pasted in
+                return bool(between.mean() - max(set_aside, 0) >= self.least or ruling.similarity == 1)
             rulings.append(ruling)
             if not 1 - _SURE < ruling.chance < _SURE:
                 break
-        similarity, chance = np.array(rulings).mean(axis=0)
+        similarity, chance = np.median(np.array(rulings), axis=0)
         return bool(chance >= _MERGING_CHANCE and similarity >= self.least)
 
     def _ruling(self, first: int, second: int, weighted: float) -> Ruling:
