@@ -4,7 +4,7 @@ python benchmarks/sweep.py CORPUS [--kinds table ...] [--small 54] [--only 'fit|
 
 Commands start cold. Functions run in this process, after an untimed round that pays for imports. Models learn two
 thirds of the families and are asked about all. `explain`, `review` and `report` get a hundredth of the samples, except
-of programs, which come from CORPUS: modules, or with `--small 8` whole executables. The kind `library`
+of scripts and programs. Those come from CORPUS: modules, or with `--small 8` whole executables. The kind `library`
 is the rest of the interface: losses, encoders, detectors, embeddings and plots.
 """
 
@@ -32,6 +32,8 @@ import kinsift
 from kinsift import detectors, embeddings, encoders, losses, plots
 
 SMALL = {"program": 54, "table": 1000, "sparse": 1000, "sequence": 300, "graph": 300, "image": 300, "library": 1000}
+SMALL["script"] = SMALL["program"]
+FILE_KINDS = ("program", "script")
 
 
 def command(*arguments):
@@ -45,12 +47,12 @@ def command(*arguments):
 def model_steps(kind, count, work, corpus):
     """Each step's name and call. Making the call may prepare what it needs, which is not timed."""
     known, new = samples(kind, count, 2 / 3, work / "known", corpus), samples(kind, count, 1, work / "new", corpus)
-    few = new if kind == "program" else samples(kind, count // 100, 1, work / "few", corpus)
+    few = new if kind in FILE_KINDS else samples(kind, count // 100, 1, work / "few", corpus)
     rows = np.flatnonzero(new.y == max(set(new.y) - set(known.y)))[:5]
     newcomers = [new.x[row] for row in rows] if isinstance(new.x, list) else getattr(new.x, "iloc", new.x)[rows]
     first, second = np.unique(known.y)[:2]
     file, other = work / "model", work / "other"
-    if kind == "program":
+    if kind in FILE_KINDS:
         yield "extract", lambda: list(kinsift.extract(new.path, cache=False))
         yield command("extract", new.path, "--no-cache")
         list(kinsift.extract(known.path, new.path))
@@ -97,6 +99,15 @@ def model_steps(kind, count, work, corpus):
     yield command("rename", file, first, "renamed", "-o", other)
     yield command("merge", file, first, second, "--into", first, "-o", other)
     yield command("audit", file)
+    if kind in FILE_KINDS:
+        old, later = known.x[np.argmax(known.y == first)], new.x[np.flatnonzero(new.y == first)[-1]]
+        yield "diff", partial(kinsift.diff, old, later)
+        yield "functions", partial(kinsift.functions, later, file)
+        yield "families, with rules", partial(model.families, rules=True)
+        yield command("diff", old, later)
+        yield command("functions", later, "--model", file)
+        yield command("family", file, "--rules", work / "rules.yar")
+        yield command("export", file, first, second, "-o", work / "exported")
 
 
 def library_steps(_, count, work, __):
@@ -152,7 +163,7 @@ def sweep(kind, count, corpus, only, profile):
             wanted = (step for step in steps if re.search(only, step[0]) and (commands or "kinsift" not in step[0]))
             return {name: timed(call, profile) for name, call in wanted}
 
-    round_of(count // 2 if kind == "program" else count // 3, commands=False)
+    round_of(count // 2 if kind in FILE_KINDS else count // 3, commands=False)
     small, large = round_of(count), round_of(10 * count, profile=profile)
     print(f"\n{kind:32}{count:9,}{10 * count:9,}   growth")
     for name, seconds in small.items():

@@ -54,6 +54,17 @@ def images(y, rng):
     return (patterns[y] + rng.integers(56, size=(len(y), 28, 28))).astype(np.uint8)
 
 
+def script(family, rng):
+    """JavaScript of 100 functions, a tenth of which are the sample's own."""
+    functions = []
+    for number in range(100):
+        chance = rng if rng.random() < 0.1 else np.random.default_rng([family, number])
+        name, member, *words = ("".join(chance.choice(list("aeioubdgklmnprst"), 8)) for _ in range(6))
+        body = f"return item.{member}('{' '.join(words)}', {chance.integers(9999)});"
+        functions.append(f"function {name}(item) {{ {body} }}\n{name}(this);")
+    return "\n".join(["var total = 0;", *functions])
+
+
 def saved(kind, x, y, stem):
     path = stem.with_suffix({"table": ".csv", "sequence": ".jsonl"}.get(kind, ".npz"))
     if kind == "table":
@@ -88,5 +99,12 @@ def samples(kind, count, share_of_families, stem, corpus):
         return Samples(paths, np.array([path.parent.name for path in paths]), stem)
     rng = np.random.default_rng([count, *stem.name.encode()])
     numbers = np.arange(count) % int(FAMILIES * share_of_families)
-    x, y = MAKERS[kind](numbers, rng), np.char.add("f", numbers.astype(str))
+    y = np.char.add("f", numbers.astype(str))
+    if kind == "script":
+        paths = [stem / family / f"{number}.js" for number, family in enumerate(y)]
+        for family, path in zip(numbers, paths, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(script(family, rng))
+        return Samples(paths, y, stem)
+    x = MAKERS[kind](numbers, rng)
     return Samples(x, y, saved(kind, x, y, stem))
