@@ -97,7 +97,8 @@ def calibration(pairs: pd.DataFrame, work: Path) -> tuple[float, float]:
         np.save(cached, unseen_log_odds(pairs))
     log_odds = np.load(cached)
     platt = LogisticRegression().fit(log_odds[pairs.is_judged, None], pairs.is_kin[pairs.is_judged])
-    slope, intercept = platt.coef_.item(), platt.intercept_.item() + np.log(PRIOR_ODDS)
+    slope = platt.coef_.item()
+    intercept = platt.intercept_.item() + np.log(PRIOR_ODDS)
     pairs["chance"] = expit(slope * log_odds + intercept + faintness(pairs.weighted.to_numpy()))
     return slope, intercept
 

@@ -79,8 +79,8 @@ def train(
         _say_what_was_left_out(trained, families)
         for note in kept:
             say(note)
-        families, samples = counted(len(model.families), "family"), counted(len(model.references), "sample")
-        say(f"Learned {families} from {samples}: {output}")
+        family_count, sample_count = counted(len(model.families), "family"), counted(len(model.references), "sample")
+        say(f"Learned {family_count} from {sample_count}: {output}")
         expected = outlook(model, device, progress)
         for line in (expected.sentence(), *cautions(model, expected)):
             say(line)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kinsift._util.counting import counted
 from kinsift.analysis.collection import clusters
 from kinsift.analysis.collection.collection import ROWS_AT_ONCE, Collection
 from kinsift.analysis.collection.database import Database, storable
@@ -64,7 +65,7 @@ class Editor:
             + (" (in this cluster)" if each.before.cluster == id else " (outside it)")
             for each in found.changed
         )
-        lines = [f"{count:,} sample{'s' * (count != 1)} would go {move}" for move, count in moves.most_common()]
+        lines = [f"{counted(count, 'sample')} would go {move}" for move, count in moves.most_common()]
         return Preview([*change.lines(), *lines], _digest(change.after))
 
     def name(self, source: Database, id: str, family: str, previewed: str, written: Database) -> Named:
