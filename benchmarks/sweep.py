@@ -4,7 +4,7 @@ python benchmarks/sweep.py CORPUS [--kinds table ...] [--small 54] [--only 'fit|
 
 Commands start cold. Functions run in this process, after an untimed round that pays for imports. Models learn two
 thirds of the families and are asked about all. `explain`, `review` and `report` get a hundredth of the samples, except
-of scripts and programs. Those come from CORPUS: modules, or with `--small 8` whole executables. The kind `library`
+of scripts and programs. Programs come from CORPUS: modules, or with `--small 8` whole executables. The kind `library`
 is the rest of the interface: losses, encoders, detectors, embeddings and plots.
 """
 
